@@ -1,0 +1,46 @@
+//! The command line: picks the subcommand, prints its error and chooses the exit status.
+
+mod check;
+mod compare;
+mod list;
+mod serve;
+mod stat;
+mod top;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Count hardware and software events per container, cgroup, task or CPU
+#[derive(Debug, Parser)]
+#[command(name = "ktally", version, infer_long_args = true)]
+enum Command {
+    /// Count events while a command runs, like `perf stat`
+    Stat(Box<stat::Args>),
+    /// List the events and metrics of this machine
+    List(list::Args),
+    /// Show which containers use the CPUs, live
+    Top(top::Args),
+    /// Export counts per container to Prometheus
+    Serve(serve::Args),
+    /// Compare the counts of two or more commands
+    Compare(compare::Args),
+    /// Say what this machine can count, and why not
+    Check(check::Args),
+}
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Stat(args) => stat::run(*args),
+        Command::List(args) => list::run(args),
+        Command::Top(args) => top::run(args),
+        Command::Serve(args) => serve::run(args),
+        Command::Compare(args) => compare::run(args),
+        Command::Check(args) => check::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("ktally: {error:#}");
+        ExitCode::FAILURE
+    })
+}

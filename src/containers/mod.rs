@@ -1,0 +1,1 @@
+//! From cgroup paths to the names of containers, pods and units.

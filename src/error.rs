@@ -1,0 +1,67 @@
+//! The library's error: a kind to match on, and one message with the cause and the remedy.
+
+use std::{fmt, io};
+
+/// A result whose error is ktally's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for callers that react differently to different failures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An event list is malformed or names an unknown event.
+    InvalidEvent,
+    /// A setting is malformed or contradicts another.
+    InvalidInput,
+    /// A process, cgroup, BPF program or file does not exist.
+    NotFound,
+    /// The caller lacks a privilege.
+    PermissionDenied,
+    /// The kernel or the machine lacks a feature.
+    Unsupported,
+    /// A documented limit, or one of the system's, was exceeded.
+    LimitExceeded,
+    /// The operating system reported something else.
+    Os,
+}
+
+/// A failure. Its text names the cause and, where there is one, the remedy.
+#[derive(Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+        }
+    }
+
+    /// Wraps a failed system call; `action` completes "cannot ...".
+    pub(crate) fn os(action: impl fmt::Display, cause: impl Into<io::Error>) -> Self {
+        let cause = cause.into();
+        let kind = match (cause.kind(), cause.raw_os_error()) {
+            (io::ErrorKind::NotFound, _) | (_, Some(libc::ESRCH)) => ErrorKind::NotFound,
+            (io::ErrorKind::PermissionDenied, _) => ErrorKind::PermissionDenied,
+            (_, Some(libc::EMFILE | libc::ENFILE)) => ErrorKind::LimitExceeded,
+            _ => ErrorKind::Os,
+        };
+        Self::new(kind, format!("cannot {action}: {cause}"))
+    }
+
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

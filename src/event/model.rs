@@ -1,0 +1,127 @@
+//! A resolved event: all that is needed to open it and to print it.
+
+use crate::host::cpus::CpuSet;
+use crate::name::Name;
+
+/// One thing to count on one PMU. A wildcard or a hybrid CPU yields several.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Event {
+    /// The printed name.
+    pub name: String,
+    pub source: Source,
+    pub unit: String,
+    /// The factor from a count to `unit`.
+    pub scale: f64,
+    /// Members of a group are adjacent, leader first.
+    pub group: Option<Group>,
+    /// Failing to open it is never fatal; it is then unsupported, with all of its group.
+    pub skippable: bool,
+    /// The `b` modifier.
+    pub needs_bpf: bool,
+    /// The cgroup that `-G` bound it to.
+    pub cgroup: Option<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Source {
+    Tool(Tool),
+    Perf(PerfEvent),
+    /// Known not to exist on this machine, so it is not even opened.
+    Absent,
+}
+
+/// Events that ktally measures itself, in nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Tool {
+    Duration,
+    User,
+    System,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Group {
+    /// Differs between adjacent groups.
+    pub id: usize,
+    /// If the kernel refuses a member, count all of them singly.
+    pub weak: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct PerfEvent {
+    pub encoding: Encoding,
+    /// The PMU's name in sysfs.
+    pub pmu: String,
+    pub scope: Scope,
+    /// A tracepoint filter.
+    pub filter: Option<String>,
+    /// Count on one CPU of each package.
+    pub per_package: bool,
+    /// A level rather than a total (`.snapshot` in sysfs).
+    pub is_level: bool,
+    /// The `percore` term.
+    pub per_core: bool,
+    /// The `P` modifier: lower `precise_ip` until the event opens.
+    pub highest_precision: bool,
+    /// `G` or `H` was given, so no fallback may change `exclude_guest`.
+    pub guest_given: bool,
+    /// Too costly or delicate to read from BPF (top-down events): it and its group always use
+    /// descriptors.
+    pub avoids_bpf: bool,
+}
+
+/// The CPUs on which a PMU counts.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Scope {
+    #[default]
+    AnyCpu,
+    /// A core PMU that covers some of the CPUs.
+    Cores(CpuSet),
+    /// A PMU outside the cores, opened on these CPUs and never for a task.
+    Uncore(CpuSet),
+}
+
+/// The fields of `perf_event_attr` that say what is counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Encoding {
+    pub type_: u32,
+    /// `config` to `config3`. A breakpoint has its address and length in the second and third.
+    pub config: [u64; 4],
+    pub bp_type: u32,
+    pub exclude: Exclude,
+    pub precise_ip: u8,
+    pub pinned: bool,
+    pub exclusive: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Exclude {
+    pub user: bool,
+    pub kernel: bool,
+    pub hypervisor: bool,
+    pub idle: bool,
+    pub host: bool,
+    pub guest: bool,
+}
+
+impl Event {
+    /// An ungrouped event that counts plain numbers.
+    pub fn new(name: impl Into<String>, source: Source) -> Self {
+        Self {
+            name: name.into(),
+            source,
+            unit: String::new(),
+            scale: 1.0,
+            group: None,
+            skippable: false,
+            needs_bpf: false,
+            cgroup: None,
+        }
+    }
+
+    pub fn perf(&self) -> Option<&PerfEvent> {
+        match &self.source {
+            Source::Perf(perf) => Some(perf),
+            Source::Tool(_) | Source::Absent => None,
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! What the machine says about itself.
+
+pub(crate) mod cpus;
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+
+/// Where PMUs and the CPU topology are described. `KTALLY_SYSFS` points it at a copy.
+pub(crate) fn sysfs() -> PathBuf {
+    std::env::var_os("KTALLY_SYSFS").map_or_else(|| "/sys".into(), PathBuf::from)
+}
+
+/// Reads a one-value file of sysfs or procfs.
+pub(crate) fn read_value(path: impl AsRef<Path>) -> Result<String> {
+    let path = path.as_ref();
+    let text = std::fs::read_to_string(path)
+        .map_err(|cause| Error::os(format_args!("read {}", path.display()), cause))?;
+    Ok(text.trim().to_owned())
+}

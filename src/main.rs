@@ -1,0 +1,5 @@
+//! The `ktally` command.
+
+fn main() -> std::process::ExitCode {
+    ktally::cli::main()
+}

@@ -1,0 +1,1 @@
+//! Values derived from counts, by formula.

@@ -1,0 +1,114 @@
+//! What to count: the one input of a [`Session`](crate::Session).
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::event::Event;
+use crate::host::cpus::CpuSet;
+use crate::name::Name;
+
+/// The most events in one session, after wildcards have been expanded.
+pub(crate) const MAX_EVENTS: usize = 4096;
+/// How many cgroups get a row of their own at one time, unless the plan says otherwise.
+pub(crate) const DEFAULT_MAX_CGROUPS: u32 = 32_768;
+
+/// How events are counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Backend {
+    /// BPF for cgroups where it is permitted, perf descriptors for everything else.
+    #[default]
+    Auto,
+    /// BPF, or an error if it cannot be had.
+    Bpf,
+    /// Perf descriptors alone.
+    Descriptors,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Plan {
+    pub events: Vec<Event>,
+    pub target: Target,
+    pub backend: Backend,
+    /// Keep a row for each CPU. Only for the CPU and cgroup targets.
+    pub per_cpu: bool,
+}
+
+#[derive(Clone)]
+pub(crate) enum Target {
+    /// Everything on these CPUs; `None` is every CPU, also those that come online later.
+    Cpus(Option<CpuSet>),
+    Cgroups(Cgroups),
+    Tasks(Tasks),
+    /// The time spent in the loaded BPF programs with these ids.
+    BpfPrograms(Vec<u32>),
+}
+
+impl Default for Target {
+    fn default() -> Self {
+        Self::Cpus(None)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Tasks {
+    pub which: TaskSet,
+    /// Also count the threads and children that they start.
+    pub inherit: bool,
+    /// Keep a row for each thread that exists at the start.
+    pub per_thread: bool,
+}
+
+#[derive(Clone)]
+pub(crate) enum TaskSet {
+    /// Whatever `Session::watch_command` is given.
+    Command,
+    Processes(Vec<u32>),
+    Threads(Vec<u32>),
+    /// Every thread of the machine.
+    All,
+}
+
+/// Told the name of each selected cgroup as soon as it is seen. It must not block.
+pub(crate) type BirthListener = Arc<dyn Fn(&Name) + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct Cgroups {
+    pub selection: Selection,
+    /// Count on these CPUs alone.
+    pub cpus: Option<CpuSet>,
+    /// Where the hierarchy is mounted; `None` looks in the mount table.
+    pub root: Option<PathBuf>,
+    pub max_cgroups: u32,
+    /// Drop the row of a removed cgroup once a snapshot has shown it as ended, so that memory
+    /// stays flat. Its counts stay in its parents' totals. Made again, the name gets a new row.
+    pub forget_ended: bool,
+    pub on_birth: Option<BirthListener>,
+}
+
+impl Cgroups {
+    pub fn new(selection: Selection) -> Self {
+        Self {
+            selection,
+            cpus: None,
+            root: None,
+            max_cgroups: DEFAULT_MAX_CGROUPS,
+            forget_ended: false,
+            on_birth: None,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Selection {
+    /// Paths below the root, in this order. A row includes the cgroup's descendants.
+    Names(Vec<Name>),
+    /// POSIX basic regular expressions. A row includes the cgroup's descendants.
+    Patterns(Vec<Name>),
+    /// The names in [`Event::cgroup`]; events without one count on all CPUs, in a
+    /// `Subject::Target` row.
+    PerEvent,
+    /// Every cgroup with its own counts, descendants left out, and a `Subject::Idle` row, so
+    /// that the rows add up to the machine. Needs BPF.
+    Partition,
+}

@@ -1,0 +1,1 @@
+//! Snapshots as text, CSV and JSON.

@@ -1,0 +1,1 @@
+//! All `unsafe` code, behind safe and owning types.

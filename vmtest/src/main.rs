@@ -1,0 +1,3 @@
+//! Runs a command in a QEMU guest.
+
+fn main() {}
