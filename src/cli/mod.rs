@@ -2,10 +2,13 @@
 
 mod check;
 mod compare;
+mod exit;
 mod list;
 mod serve;
+mod signals;
 mod stat;
 mod top;
+mod workload;
 
 use std::process::ExitCode;
 
@@ -31,7 +34,13 @@ enum Command {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        Err(error) => return refuse(&error),
+    };
+    // Our errors say what libbpf's log would; `stat -v` turns it on again.
+    libbpf_rs::set_print(None);
+    let outcome = match command {
         Command::Stat(args) => stat::run(*args),
         Command::List(args) => list::run(args),
         Command::Top(args) => top::run(args),
@@ -39,8 +48,16 @@ pub fn main() -> ExitCode {
         Command::Compare(args) => compare::run(args),
         Command::Check(args) => check::run(args),
     };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("ktally: {error:#}");
-        ExitCode::FAILURE
-    })
+    outcome.unwrap_or_else(|error| exit::report(&error))
+}
+
+/// Prints help, the version or a usage error, which has perf's status in perf's subcommands.
+fn refuse(error: &clap::Error) -> ExitCode {
+    let _ = error.print();
+    let subcommand = std::env::args_os().nth(1).unwrap_or_default();
+    if error.use_stderr() && (subcommand == "stat" || subcommand == "list") {
+        exit::USAGE.into()
+    } else {
+        ExitCode::from(error.exit_code() as u8)
+    }
 }

@@ -1,1 +1,6 @@
 //! All `unsafe` code, behind safe and owning types.
+
+#[cfg(feature = "cli")]
+pub(crate) mod child;
+#[cfg(feature = "cli")]
+pub(crate) mod signal;
