@@ -1,3 +1,24 @@
-//! The integration tests.
+//! The integration tests: one program that runs unchanged on a host and in a guest.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `KTALLY` | the program under test, instead of the one built with the suite |
+//! | `KTALLY_PERF` | a `perf` to compare with |
+//! | `KTALLY_TEST_GUEST=1` | the machine is disposable: CPUs, mounts and sysctls may be changed |
+//! | `KTALLY_ALLOW_SKIP` | the needs, separated by commas, for which a test may be skipped; if it is set, any other skip fails |
 
-fn main() {}
+mod support;
+mod workload;
+
+// One module for each subject, with a `register` function that is listed below.
+mod oracles;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    workload::run_if_asked().unwrap_or_else(|| {
+        let mut suite = support::Suite::default();
+        oracles::register(&mut suite);
+        suite.run()
+    })
+}
