@@ -1,0 +1,91 @@
+//! QEMU's command line.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::arch::Arch;
+use crate::host;
+use crate::options::Guest;
+
+/// A crash ends the guest at once. The clock and lockup checks are off because a busy host trips
+/// them; a real lockup still meets the time-out.
+const KERNEL_ARGUMENTS: &str =
+    "quiet panic=-1 oops=panic nosoftlockup no_timer_check tsc=reliable cryptomgr.notests";
+
+/// The command that boots `guest`, with its console on standard output.
+pub fn command(guest: &Guest, kernel: &Path, initramfs: &Path) -> Result<Command> {
+    let (online, possible) = (guest.cpus, guest.possible_cpus.unwrap_or(guest.cpus));
+    ensure!(
+        possible >= online,
+        "--possible-cpus must be at least --cpus ({online})"
+    );
+    let (machine, emulated_cpu, smp, console) = match guest.arch {
+        Arch::X86_64 => (
+            "pc",
+            "max",
+            format!("{online},maxcpus={possible}"),
+            "console=ttyS0".to_owned(),
+        ),
+        // This machine has no empty sockets, so the kernel is told to leave some CPUs off.
+        Arch::Arm64 => (
+            "virt",
+            "cortex-a72",
+            possible.to_string(),
+            format!("console=ttyAMA0 maxcpus={online}"),
+        ),
+    };
+    let kvm = guest.kvm && guest.arch == Arch::HOST && !guest.icount;
+    let (accelerator, cpu) = if kvm {
+        ("kvm", "host")
+    } else {
+        ("tcg", emulated_cpu)
+    };
+
+    // However vmtest ends, it leaves no guest running.
+    let mut qemu = Command::new(host::program("setpriv".as_ref())?);
+    qemu.args(["--pdeathsig", "KILL"])
+        .arg(host::program(
+            format!("qemu-system-{}", guest.arch.gnu()).as_ref(),
+        )?)
+        .args([
+            "-nodefaults",
+            "-display",
+            "none",
+            "-serial",
+            "stdio",
+            "-nic",
+            "none",
+            "-no-reboot",
+        ])
+        .args([
+            "-machine",
+            machine,
+            "-accel",
+            accelerator,
+            "-cpu",
+            cpu,
+            "-smp",
+            &smp,
+        ])
+        .args(["-m", &guest.memory.to_string()])
+        .args([
+            "-append",
+            &format!("{console} {KERNEL_ARGUMENTS} {}", guest.append.join(" ")),
+        ])
+        .arg("-kernel")
+        .arg(kernel)
+        .arg("-initrd")
+        .arg(initramfs);
+    if guest.icount {
+        qemu.args(["-icount", "shift=0,sleep=off"]);
+    }
+    for words in &guest.qemu {
+        qemu.args(
+            shlex::split(words)
+                .with_context(|| format!("--qemu {words}: a quote is not closed"))?,
+        );
+    }
+    Ok(qemu)
+}
