@@ -1,5 +1,25 @@
 //! From what the user typed to events that can be opened.
+//!
+//! `syntax` reads a list into `spec`s, `resolve` looks each up on this machine, and `arrange`
+//! applies modifiers and forms groups. [`Catalog`] is the way in.
 
+mod arrange;
+mod breakpoint;
+mod builtin;
+mod catalog;
+mod defaults;
+mod fault;
+mod format;
+mod group;
+mod lookup;
 mod model;
+mod modifiers;
+mod pmu;
+mod resolve;
+mod spec;
+mod syntax;
+mod terms;
+mod tracepoint;
 
+pub(crate) use catalog::{Catalog, Options};
 pub(crate) use model::*;

@@ -125,3 +125,22 @@ impl Event {
         }
     }
 }
+
+/// A metric as a vendor's table defines it. A field that the table leaves out is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct VendorMetric {
+    pub name: String,
+    /// In perf's expression language.
+    pub expression: String,
+    pub groups: Vec<String>,
+    /// A factor and a unit, such as `100%`.
+    pub scale_unit: Option<String>,
+    pub threshold: Option<String>,
+    /// For example `NO_GROUP_EVENTS`.
+    pub constraint: Option<String>,
+    /// Its heading among the default metrics.
+    pub default_group: Option<String>,
+    /// The PMU whose events it means, such as `cpu_atom`.
+    pub pmu: Option<String>,
+    pub description: String,
+}

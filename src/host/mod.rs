@@ -1,6 +1,7 @@
 //! What the machine says about itself.
 
 pub(crate) mod cpus;
+pub(crate) mod tracefs;
 
 use std::path::{Path, PathBuf};
 
@@ -17,4 +18,14 @@ pub(crate) fn read_value(path: impl AsRef<Path>) -> Result<String> {
     let text = std::fs::read_to_string(path)
         .map_err(|cause| Error::os(format_args!("read {}", path.display()), cause))?;
     Ok(text.trim().to_owned())
+}
+
+/// The sorted names in a directory; none if it cannot be read.
+pub(crate) fn file_names(directory: impl AsRef<Path>) -> Vec<String> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
+    let mut names: Vec<_> = entries
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
+    names.sort_unstable();
+    names
 }

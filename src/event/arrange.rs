@@ -1,0 +1,173 @@
+//! From a whole list to its events: modifiers, groups and their order.
+
+use super::catalog::Catalog;
+use super::fault::{Fault, Resolved};
+use super::group::{self, Topdown};
+use super::model::{Event, Group, Source};
+use super::modifiers::Modifiers;
+use super::spec::{Item, Spec};
+use super::syntax::parse_list;
+use crate::error::{Error, ErrorKind, Result};
+use crate::plan::MAX_EVENTS;
+
+/// The longest event list, in bytes.
+const MAX_LIST_BYTES: usize = 1 << 20;
+const REGROUPED: &str = "WARNING: events were regrouped to match PMUs";
+
+/// The events of one list.
+#[derive(Debug, Default)]
+pub(super) struct Expansion {
+    pub events: Vec<Event>,
+    /// How many of them the last item stands for.
+    pub last_item_len: usize,
+    pub warnings: Vec<String>,
+}
+
+/// Events that are scheduled together, or a single one.
+struct Batch {
+    events: Vec<Event>,
+    is_group: bool,
+    weak: bool,
+}
+
+impl Catalog {
+    pub(super) fn expand(&self, list: &str) -> Result<Expansion> {
+        if list.len() > MAX_LIST_BYTES {
+            let message = format!("an event list may have {MAX_LIST_BYTES} bytes; split it");
+            return Err(Error::new(ErrorKind::LimitExceeded, message));
+        }
+        let mut expansion = Expansion::default();
+        let batches = self.batches(list, &mut expansion);
+        let batches = batches.map_err(|fault| fault.into_error(list))?;
+        for mut batch in batches {
+            self.lead_with_slots(&mut batch);
+            if batch.is_group {
+                let (id, weak) = (self.new_group_id(), batch.weak);
+                group::bind(&mut batch.events, Group { id, weak });
+            }
+            expansion.events.append(&mut batch.events);
+        }
+        Ok(expansion)
+    }
+
+    fn batches<'a>(&self, list: &'a str, expansion: &mut Expansion) -> Resolved<'a, Vec<Batch>> {
+        let mut batches = Vec::new();
+        let mut total = 0;
+        for item in parse_list(list)? {
+            let before = total;
+            match item {
+                Item::Event(spec) => {
+                    for event in self.modified(&spec, None, &mut total)? {
+                        self.add_single(&mut batches, event);
+                    }
+                }
+                Item::Group { members, modifiers } => {
+                    let mut events = Vec::new();
+                    for spec in &members {
+                        events.append(&mut self.modified(spec, Some(modifiers), &mut total)?);
+                    }
+                    let is_as_written = events.len() == members.len();
+                    let groups = match modifiers.contains('X') {
+                        true => vec![events],
+                        false => group::split_by_pmu(events),
+                    };
+                    // Members that each stand for the same PMUs split without surprise.
+                    let is_even = groups.iter().all(|group| group.len() == members.len());
+                    if groups.len() > 1 && (is_as_written || !is_even) {
+                        expansion.warnings = vec![REGROUPED.to_owned()];
+                    }
+                    batches.extend(groups.into_iter().map(|events| Batch {
+                        events,
+                        is_group: true,
+                        weak: modifiers.contains('W'),
+                    }));
+                }
+            }
+            expansion.last_item_len = total - before;
+        }
+        Ok(batches)
+    }
+
+    /// The events of `spec` with its modifiers, and those of its group if it is in one.
+    fn modified<'a>(
+        &self,
+        spec: &Spec<'a>,
+        of_group: Option<&'a str>,
+        total: &mut usize,
+    ) -> Resolved<'a, Vec<Event>> {
+        if let Some(at) = spec.modifiers.find('W') {
+            let message = "'W' is for groups, as in {cycles,instructions}:W";
+            return Err(Fault::new(&spec.modifiers[at..=at], message));
+        }
+        let modifiers = Modifiers::default().with(spec.modifiers)?;
+        let modifiers = modifiers.with(of_group.unwrap_or_default())?;
+        let mut events = self.resolve(spec)?;
+        *total += events.len();
+        check_count(*total)?;
+        for event in &mut events {
+            self.modify(event, modifiers);
+        }
+        Ok(events)
+    }
+
+    pub(super) fn modify(&self, event: &mut Event, modifiers: Modifiers) {
+        modifiers.apply(event);
+        let is_topdown = group::topdown_role(&self.pmus, event).is_some();
+        if let Source::Perf(perf) = &mut event.source {
+            perf.avoids_bpf = is_topdown;
+            let exclude = &mut perf.encoding.exclude;
+            if self.options.all_user {
+                (exclude.user, exclude.kernel) = (false, true);
+            } else if self.options.all_kernel {
+                (exclude.user, exclude.kernel) = (true, false);
+            }
+        }
+    }
+
+    /// Ungrouped top-down events of one PMU gather where the first of them stood.
+    fn add_single(&self, batches: &mut Vec<Batch>, event: Event) {
+        let is_topdown = |event: &Event| event.perf().is_some_and(|perf| perf.avoids_bpf);
+        let is_its_batch = |batch: &&mut Batch| {
+            let is_repeat = batch.events.iter().any(|e| e.source == event.source);
+            let levels = |e: &Event| e.perf().map(|perf| perf.encoding.exclude);
+            let first = &batch.events[0];
+            !batch.is_group && is_topdown(first) && levels(first) == levels(&event) && !is_repeat
+        };
+        let gathered = is_topdown(&event).then(|| batches.iter_mut().find(is_its_batch));
+        match gathered.flatten() {
+            Some(batch) => batch.events.push(event),
+            None => batches.push(Batch {
+                events: vec![event],
+                is_group: false,
+                weak: false,
+            }),
+        }
+    }
+
+    /// Puts `slots` at the head of top-down metrics, adding it if it is missing.
+    fn lead_with_slots(&self, batch: &mut Batch) {
+        let position = |role| {
+            let has_role = |event| group::topdown_role(&self.pmus, event) == Some(role);
+            batch.events.iter().position(has_role)
+        };
+        let Some(metric) = position(Topdown::Metric) else {
+            return;
+        };
+        let slots = match position(Topdown::Slots) {
+            Some(index) => batch.events.remove(index),
+            None => group::slots_beside(&batch.events[metric]),
+        };
+        batch.events.insert(0, slots);
+        batch.is_group = true;
+    }
+}
+
+pub(super) fn check_count(events: usize) -> Result<()> {
+    if events > MAX_EVENTS {
+        let message = format!(
+            "more than {MAX_EVENTS} events, with wildcards expanded; name fewer or narrow the patterns"
+        );
+        return Err(Error::new(ErrorKind::LimitExceeded, message));
+    }
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! The event names that every machine understands.
+
+use super::model::Tool;
+use super::spec::strip_hex_prefix;
+
+/// The names of each hardware event; its index is its config number.
+pub(super) const HARDWARE: [&[&str]; 10] = [
+    &["cpu-cycles", "cycles"],
+    &["instructions"],
+    &["cache-references"],
+    &["cache-misses"],
+    &["branch-instructions", "branches"],
+    &["branch-misses"],
+    &["bus-cycles"],
+    &["stalled-cycles-frontend", "idle-cycles-frontend"],
+    &["stalled-cycles-backend", "idle-cycles-backend"],
+    &["ref-cycles"],
+];
+
+pub(super) const SOFTWARE: [&[&str]; 12] = [
+    &["cpu-clock"],
+    &["task-clock"],
+    &["page-faults", "faults"],
+    &["context-switches", "cs"],
+    &["cpu-migrations", "migrations"],
+    &["minor-faults"],
+    &["major-faults"],
+    &["alignment-faults"],
+    &["emulation-faults"],
+    &["dummy"],
+    &["bpf-output"],
+    &["cgroup-switches"],
+];
+
+pub(super) const TOOLS: [(Tool, &[&str]); 3] = [
+    (Tool::Duration, &["duration_time"]),
+    (Tool::User, &["user_time", "rusage_user_time", "ru_utime"]),
+    (
+        Tool::System,
+        &["system_time", "rusage_system_time", "ru_stime"],
+    ),
+];
+
+const CACHES: [&[&str]; 7] = [
+    &["L1-dcache", "l1-d", "l1d", "L1-data"],
+    &["L1-icache", "l1-i", "l1i", "L1-instruction"],
+    &["LLC", "L2"],
+    &["dTLB", "d-tlb", "Data-TLB"],
+    &["iTLB", "i-tlb", "Instruction-TLB"],
+    &["branch", "branches", "bpu", "btb", "bpc"],
+    &["node"],
+];
+const OPERATIONS: [&[&str]; 3] = [
+    &["load", "loads", "read"],
+    &["store", "stores", "write"],
+    &[
+        "prefetch",
+        "prefetches",
+        "speculative-read",
+        "speculative-load",
+    ],
+];
+const RESULTS: [&[&str]; 2] = [&["refs", "Reference", "ops", "access"], &["misses", "miss"]];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Builtin {
+    Hardware(u64),
+    Software(u64),
+    Cache(u64),
+    Raw(u64),
+    Tool(Tool),
+}
+
+/// Looks `name` up in any letter case.
+pub(super) fn find(name: &str) -> Option<Builtin> {
+    let is_named = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
+    let position = |table: &[&[&str]]| (0..).zip(table).find(|(_, n)| is_named(n)).map(|e| e.0);
+    let tool = || TOOLS.iter().find(|(_, names)| is_named(names));
+    position(&HARDWARE)
+        .map(Builtin::Hardware)
+        .or_else(|| position(&SOFTWARE).map(Builtin::Software))
+        .or_else(|| tool().map(|(tool, _)| Builtin::Tool(*tool)))
+        .or_else(|| cache(name).map(Builtin::Cache))
+        .or_else(|| raw(name).map(Builtin::Raw))
+}
+
+/// Every name that is worth suggesting.
+pub(super) fn names() -> impl Iterator<Item = String> {
+    let tools = TOOLS.into_iter().map(|(_, names)| names);
+    let fixed = HARDWARE.into_iter().chain(SOFTWARE).chain(tools).flatten();
+    fixed.map(|&name| name.to_owned()).chain(cache_names())
+}
+
+/// The usual spelling of each cache event.
+pub(super) fn cache_names() -> impl Iterator<Item = String> {
+    let spellings = CACHES.iter().flat_map(|cache| {
+        OPERATIONS.iter().flat_map(|operation| {
+            [
+                format!("{}-{}", cache[0], operation[1]),
+                format!("{}-{}-misses", cache[0], operation[0]),
+            ]
+        })
+    });
+    spellings.filter(|name| cache(name).is_some())
+}
+
+fn raw(name: &str) -> Option<u64> {
+    let digits = name.strip_prefix(['r', 'R'])?;
+    u64::from_str_radix(strip_hex_prefix(digits).unwrap_or(digits), 16).ok()
+}
+
+/// `CACHE[-OPERATION][-RESULT]`, the last two in either order.
+fn cache(name: &str) -> Option<u64> {
+    let (cache, mut rest) = take_word(&CACHES, name)?;
+    let (mut operation, mut result) = (None, None);
+    while let Some(tail) = rest.strip_prefix('-') {
+        let (slot, (index, after)) = match take_word(&OPERATIONS, tail) {
+            Some(found) => (&mut operation, found),
+            None => (&mut result, take_word(&RESULTS, tail)?),
+        };
+        if slot.replace(index).is_some() {
+            return None;
+        }
+        rest = after;
+    }
+    let operation = operation.unwrap_or(0);
+    let exists = match CACHES[cache][0] {
+        "L1-icache" => OPERATIONS[operation][0] != "store",
+        "iTLB" | "branch" => OPERATIONS[operation][0] == "load",
+        _ => true,
+    };
+    exists.then_some((cache | operation << 8 | result.unwrap_or(0) << 16) as u64)
+}
+
+/// The row of `table` that has a word with which `text` starts, and what follows the word.
+fn take_word<'a>(table: &[&[&str]], text: &'a str) -> Option<(usize, &'a str)> {
+    table.iter().enumerate().find_map(|(index, words)| {
+        words.iter().find_map(|word| {
+            let (start, rest) = text.split_at_checked(word.len())?;
+            let is_whole = rest.is_empty() || rest.starts_with('-');
+            (is_whole && start.eq_ignore_ascii_case(word)).then_some((index, rest))
+        })
+    })
+}

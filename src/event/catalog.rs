@@ -1,0 +1,145 @@
+//! The events of this machine, looked up on demand.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::path::PathBuf;
+
+use super::arrange::check_count;
+use super::model::{Event, VendorMetric};
+use super::pmu::{Pmu, Pmus};
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::tracefs::Tracefs;
+
+/// Settings that apply to every event.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Options {
+    /// Count user mode alone.
+    pub all_user: bool,
+    /// Count kernel mode alone.
+    pub all_kernel: bool,
+    /// On a hybrid CPU, the one kind of core to count on: `core`, `atom` or a PMU's name.
+    pub cpu_type: Option<String>,
+    /// Where the vendor's event tables are.
+    pub events_dir: Option<PathBuf>,
+}
+
+/// Turns event lists into [`Event`]s. It reads nothing until a name needs it.
+#[derive(Debug)]
+pub(crate) struct Catalog {
+    pub(super) options: Options,
+    pub(super) pmus: Pmus,
+    pub(super) tracefs: OnceCell<Tracefs>,
+    groups: Cell<usize>,
+    last_item_len: Cell<usize>,
+    warnings: RefCell<Vec<String>>,
+}
+
+impl Catalog {
+    pub fn new(options: Options) -> Self {
+        Self::with_sysfs(options, crate::host::sysfs())
+    }
+
+    pub(super) fn with_sysfs(options: Options, sysfs: PathBuf) -> Self {
+        Self {
+            options,
+            pmus: Pmus::new(sysfs),
+            tracefs: OnceCell::new(),
+            groups: Cell::new(0),
+            last_item_len: Cell::new(0),
+            warnings: RefCell::default(),
+        }
+    }
+
+    /// The events of one `-e` argument. Group ids differ across calls.
+    pub fn parse(&self, list: &str) -> Result<Vec<Event>> {
+        let expansion = self.expand(list)?;
+        check_count(expansion.events.len())?;
+        self.last_item_len.set(expansion.last_item_len);
+        let mut warnings = self.warnings.borrow_mut();
+        for warning in expansion.warnings {
+            if !warnings.contains(&warning) {
+                warnings.push(warning);
+            }
+        }
+        Ok(expansion.events)
+    }
+
+    /// The events of one `--pfm-events` argument.
+    pub fn parse_pfm(&self, _list: &str) -> Result<Vec<Event>> {
+        Err(Error::new(ErrorKind::Unsupported, "libpfm4 is not loaded"))
+    }
+
+    /// How many events, at the end of the last parsed list, its last item stands for. `--filter`
+    /// applies to these.
+    pub fn last_item_len(&self) -> usize {
+        self.last_item_len.get()
+    }
+
+    /// Whether `name` resolves. That does not prove that it opens.
+    pub fn has_event(&self, name: &str) -> bool {
+        self.expand(name).is_ok()
+    }
+
+    /// Lines for the user about the lists parsed so far.
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.warnings.take()
+    }
+
+    /// The metrics in the vendor's tables for this CPU; none without tables.
+    pub fn vendor_metrics(&self) -> Result<Vec<VendorMetric>> {
+        Ok(Vec::new())
+    }
+
+    /// The id by which tables are chosen, such as `GenuineIntel-6-8F-8`.
+    pub fn cpu_id(&self) -> Option<String> {
+        std::env::var("PERF_CPUID").ok()
+    }
+
+    /// The names of the core PMUs that events are opened on: several on a hybrid CPU.
+    pub fn core_pmu_names(&self) -> Result<Vec<String>> {
+        let cores = self.core_pmus()?;
+        Ok(cores.into_iter().map(|pmu| pmu.name.clone()).collect())
+    }
+
+    /// A group id that no other event of this catalog has.
+    pub fn new_group_id(&self) -> usize {
+        self.groups.update(|count| count + 1);
+        self.groups.get()
+    }
+
+    pub(super) fn tracefs(&self) -> Result<&Tracefs> {
+        if let Some(tracefs) = self.tracefs.get() {
+            return Ok(tracefs);
+        }
+        let tracefs = Tracefs::open()?;
+        Ok(self.tracefs.get_or_init(|| tracefs))
+    }
+
+    /// The core PMUs, narrowed by [`Options::cpu_type`].
+    pub(super) fn core_pmus(&self) -> Result<Vec<&Pmu>> {
+        let cores = self.pmus.cores();
+        let Some(kind) = &self.options.cpu_type else {
+            return Ok(cores);
+        };
+        let kind = kind.trim().to_ascii_lowercase();
+        let is_kind = |pmu: &&Pmu| pmu.name == kind || pmu.name.ends_with(&format!("_{kind}"));
+        let chosen: Vec<_> = cores.iter().copied().filter(is_kind).collect();
+        if chosen.is_empty() {
+            let names: Vec<_> = cores.iter().map(|pmu| pmu.name.as_str()).collect();
+            let known = match names.as_slice() {
+                [] => "it has no core PMU".to_owned(),
+                names => format!("it has {}", names.join(" and ")),
+            };
+            let kind = kind.escape_debug();
+            let message = format!("this machine has no CPU type '{kind}'; {known}");
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        Ok(chosen)
+    }
+
+    /// The chosen core PMUs, then all that are not core PMUs.
+    pub(super) fn selected_pmus(&self) -> Result<Vec<&Pmu>> {
+        let mut pmus = self.core_pmus()?;
+        pmus.extend(self.pmus.all().iter().filter(|pmu| !pmu.is_core()));
+        Ok(pmus)
+    }
+}

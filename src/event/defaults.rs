@@ -1,0 +1,90 @@
+//! The events that are counted when none are named, and those that `-d` adds.
+
+use super::catalog::Catalog;
+use super::model::{Event, Source};
+use super::pmu::Pmu;
+use crate::error::Result;
+use crate::host::read_value;
+
+const STALLS: [&str; 2] = ["stalled-cycles-frontend", "stalled-cycles-backend"];
+
+/// Each default hardware event, and the names under which x86 and Arm PMUs list it.
+const LISTED_AS: [(&str, &[&str]); 4] = [
+    ("cycles", &["cpu-cycles", "cpu_cycles"]),
+    ("instructions", &["instructions", "inst_retired"]),
+    (
+        "branches",
+        &["branch-instructions", "br_retired", "pc_write_retired"],
+    ),
+    ("branch-misses", &["branch-misses", "br_mis_pred"]),
+];
+
+const DETAILED: [&str; 3] = [
+    "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+    "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
+    "L1-dcache-prefetches,L1-dcache-prefetch-misses",
+];
+
+impl Catalog {
+    /// perf's default set, all skippable. `cpu_target` chooses the clock.
+    pub fn defaults(&self, cpu_target: bool) -> Result<Vec<Event>> {
+        let clock = if cpu_target { "cpu" } else { "task" };
+        let software = format!("{clock}-clock,context-switches,cpu-migrations,page-faults");
+        let mut events = self.skippable(&software)?;
+        for (name, listed_as) in LISTED_AS {
+            for mut event in self.skippable(name)? {
+                let cores = self.pmus.cores();
+                let is_its_pmu = |pmu: &&Pmu| event.perf().is_some_and(|e| e.pmu == pmu.name);
+                if cores
+                    .into_iter()
+                    .filter(is_its_pmu)
+                    .any(|pmu| lacks(pmu, listed_as))
+                {
+                    event.source = Source::Absent;
+                }
+                events.push(event);
+            }
+            if name == "cycles" {
+                for stall in self.default_stalls() {
+                    events.extend(self.skippable(stall)?);
+                }
+            }
+        }
+        Ok(events)
+    }
+
+    /// The cache events of `-d` (level 1) to `-ddd`, all skippable.
+    pub fn detailed(&self, level: u8) -> Result<Vec<Event>> {
+        let mut events = Vec::new();
+        for list in DETAILED.into_iter().take(level.into()) {
+            events.extend(self.skippable(list)?);
+        }
+        Ok(events)
+    }
+
+    fn skippable(&self, list: &str) -> Result<Vec<Event>> {
+        let mut events = self.expand(list)?.events;
+        events.iter_mut().for_each(|event| event.skippable = true);
+        Ok(events)
+    }
+
+    /// The stall events that the `cpu` PMU has, and has counters for.
+    fn default_stalls(&self) -> Vec<&'static str> {
+        let cores = self.pmus.cores();
+        let is_listed = |stall: &&str| cores.iter().any(|p| p.name == "cpu" && p.lists(stall));
+        let mut stalls: Vec<_> = STALLS.into_iter().filter(is_listed).collect();
+        // With both, the set fills every counter of such a CPU, and the watchdog holds one.
+        let watchdog = || read_value("/proc/sys/kernel/nmi_watchdog").is_ok_and(|on| on == "1");
+        if stalls.len() == STALLS.len() && watchdog() {
+            stalls.pop();
+        }
+        stalls
+    }
+}
+
+/// An Arm PMU opens events that it lacks, and they then occupy a counter. Only a PMU that lists
+/// its cycles under a name we know can be believed about the rest.
+fn lacks(pmu: &Pmu, listed_as: &[&str]) -> bool {
+    let lists_any = |names: &[&str]| names.iter().any(|name| pmu.lists(name));
+    lists_any(LISTED_AS[0].1) && !lists_any(listed_as)
+}

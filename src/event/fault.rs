@@ -1,0 +1,117 @@
+//! What is wrong with an event list, and where.
+
+use winnow::stream::Offset;
+
+use crate::error::{Error, ErrorKind};
+use crate::name::Name;
+
+/// How many characters of a long list are shown on each side of a fault.
+const CONTEXT: usize = 36;
+/// Longer tokens are shortened in messages and get no suggestion.
+const LONGEST_TOKEN: usize = 128;
+
+pub(super) type Resolved<'a, T> = Result<T, Fault<'a>>;
+
+#[derive(Debug)]
+pub(super) enum Fault<'a> {
+    /// `token` is a slice of the list.
+    At { token: &'a str, message: String },
+    /// The list may be right, but the machine or a table could not be read.
+    Other(Error),
+}
+
+impl<'a> Fault<'a> {
+    pub fn new(token: &'a str, message: impl Into<String>) -> Self {
+        Self::At {
+            token,
+            message: message.into(),
+        }
+    }
+
+    /// `token` is no known `what`. Offers the nearest of `known`, or else `advice`.
+    pub fn unknown<S: AsRef<str>>(
+        what: &str,
+        token: &'a str,
+        known: impl IntoIterator<Item = S>,
+        advice: &str,
+    ) -> Self {
+        let remedy = nearest(token, known).map_or_else(
+            || advice.to_owned(),
+            |name| format!("did you mean '{}'?", name.as_ref()),
+        );
+        let shown = shorten(token);
+        Self::new(token, format!("unknown {what} '{shown}'; {remedy}"))
+    }
+
+    /// The message, then `list` with carets under the token.
+    pub fn into_error(self, list: &str) -> Error {
+        let (token, message) = match self {
+            Self::At { token, message } => (token, message),
+            Self::Other(error) => return error,
+        };
+        let start = token.offset_from(&list);
+        let before = list[..start].rsplit(['\r', '\n']).next().unwrap_or("");
+        let before = match before.char_indices().nth_back(CONTEXT) {
+            Some((cut, _)) => format!("...{}", printable(&before[cut..])),
+            None => printable(before),
+        };
+        let after = &list[start + token.len()..];
+        let after = after.split(['\r', '\n']).next().unwrap_or("");
+        let after = printable(&truncate(after, CONTEXT));
+        let token = printable(&shorten(token));
+        let indent = " ".repeat(before.chars().count());
+        let carets = "^".repeat(token.chars().count().max(1));
+        let message = printable(&message);
+        Error::new(
+            ErrorKind::InvalidEvent,
+            format!("{message}\n  {before}{token}{after}\n  {indent}{carets}"),
+        )
+    }
+
+    pub fn into_message(self) -> String {
+        match self {
+            Self::At { message, .. } => message,
+            Self::Other(error) => error.to_string(),
+        }
+    }
+}
+
+impl From<Error> for Fault<'_> {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+/// The candidate that `typed` is most likely a slip for.
+pub(super) fn nearest<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
+    if typed.len() > LONGEST_TOKEN {
+        return None;
+    }
+    let typed = typed.to_ascii_lowercase();
+    let allowed = (typed.len() / 3).clamp(1, 4);
+    known
+        .into_iter()
+        .filter(|name| name.as_ref().len().abs_diff(typed.len()) <= allowed)
+        .map(|name| {
+            let distance = strsim::osa_distance(&typed, &name.as_ref().to_ascii_lowercase());
+            (distance, name)
+        })
+        .filter(|(distance, _)| *distance <= allowed)
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, name)| name)
+}
+
+pub(super) fn shorten(token: &str) -> String {
+    truncate(token, LONGEST_TOKEN)
+}
+
+fn truncate(text: &str, characters: usize) -> String {
+    match text.char_indices().nth(characters) {
+        Some((cut, _)) => format!("{}...", &text[..cut]),
+        None => text.to_owned(),
+    }
+}
+
+pub(super) fn printable(text: &str) -> String {
+    Name::from(text.replace('\t', " ").as_str()).to_string()
+}

@@ -1,0 +1,282 @@
+//! From one event as it was written to the events that it stands for on this machine.
+
+use perf_event_open_sys::bindings as abi;
+
+use super::builtin::{self, Builtin};
+use super::catalog::Catalog;
+use super::fault::{Fault, Resolved};
+use super::model::{Encoding, Event, PerfEvent, Scope, Source};
+use super::modifiers::Modifiers;
+use super::pmu::{Alias, Pmu};
+use super::spec::{Head, Spec, Term, number};
+use super::terms::{self, Terms};
+use super::{breakpoint, tracepoint};
+
+/// On a hybrid CPU, the upper half of a generic event's config names its PMU.
+const PMU_TYPE_SHIFT: u32 = 32;
+
+impl Catalog {
+    /// The events of `spec`, named but without modifiers.
+    pub(super) fn resolve<'a>(&self, spec: &Spec<'a>) -> Resolved<'a, Vec<Event>> {
+        let terms = Terms::sort(spec.terms.as_deref().unwrap_or_default())?;
+        let fields = &terms.fields;
+        let mut events = match spec.head {
+            Head::Name(name) => self.named(name, spec.terms.is_some(), fields)?,
+            Head::Pair(first, second) => overridden(self.pair(first, second)?, fields)?,
+            Head::Breakpoint {
+                address,
+                length,
+                access,
+            } => {
+                let mut event = fixed("breakpoint", breakpoint::encode(address, length, access)?);
+                event.name = format!("mem:{address}");
+                overridden(vec![event], fields)?
+            }
+        };
+        let typed: String = spec.text.split_whitespace().collect();
+        for event in &mut events {
+            if let Some(label) = terms.label {
+                event.name = label.to_owned();
+            } else if event.name.is_empty() {
+                event.name = self.printed_name(&typed, event);
+            }
+            if let Source::Perf(perf) = &mut event.source {
+                perf.per_core = terms.per_core;
+            }
+        }
+        Ok(events)
+    }
+
+    /// What was typed; on a hybrid CPU, with the kind of core.
+    fn printed_name(&self, typed: &str, event: &Event) -> String {
+        match event.perf() {
+            Some(PerfEvent {
+                pmu,
+                scope: Scope::Cores(_),
+                ..
+            }) => match typed.split_once('/') {
+                Some((head, rest)) if !self.pmus.matching(head).is_empty() => {
+                    format!("{pmu}/{rest}")
+                }
+                Some((head, rest)) => format!("{pmu}/{head},{rest}"),
+                None => format!("{pmu}/{typed}/"),
+            },
+            _ => typed.to_owned(),
+        }
+    }
+
+    fn named<'a>(
+        &self,
+        name: &'a str,
+        has_slashes: bool,
+        fields: &[Term<'a>],
+    ) -> Resolved<'a, Vec<Event>> {
+        if let Some(builtin) = builtin::find(name) {
+            return overridden(self.builtin(builtin)?, fields);
+        }
+        if has_slashes {
+            let pmus = self.pmus.matching(name);
+            if !pmus.is_empty() {
+                return any_of(pmus, |pmu| self.on_pmu(pmu, fields));
+            }
+        }
+        let aliases = self.aliases(name)?;
+        if aliases.is_empty() {
+            return Err(self.unknown_name(name, has_slashes));
+        }
+        any_of(aliases, |(pmu, alias)| {
+            self.aliased(pmu, name, &alias, fields)
+        })
+    }
+
+    fn pair<'a>(&self, first: &'a str, second: &'a str) -> Resolved<'a, Vec<Event>> {
+        if let (Some(type_), Some(config)) = (number(first), number(second)) {
+            let too_large = |_| Fault::new(first, "a PMU's type has 32 bits");
+            return Ok(vec![
+                self.numeric(type_.try_into().map_err(too_large)?, config)?,
+            ]);
+        }
+        let found = self.tracefs().map_err(Fault::from);
+        let found = found.and_then(|tracefs| tracepoint::find(tracefs, first, second));
+        if found.is_err() && builtin::find(first).is_some() {
+            // `cycles:x` has a bad modifier rather than a bad tracepoint.
+            Modifiers::default().with(second)?;
+        }
+        let event = |(name, id)| Event {
+            name,
+            ..fixed("tracepoint", encoding(abi::PERF_TYPE_TRACEPOINT, id))
+        };
+        Ok(found?.into_iter().map(event).collect())
+    }
+
+    fn numeric(&self, type_: u32, config: u64) -> crate::Result<Event> {
+        let encoding = encoding(type_, config);
+        let mut pmus = self.pmus.all().iter();
+        match pmus.find(|pmu| pmu.identity().is_ok_and(|identity| identity.0 == type_)) {
+            Some(pmu) => self.event_on(pmu, encoding),
+            None => Ok(fixed("cpu", encoding)),
+        }
+    }
+
+    fn builtin(&self, builtin: Builtin) -> crate::Result<Vec<Event>> {
+        let (type_, config) = match builtin {
+            Builtin::Tool(tool) => {
+                let mut event = Event::new("", Source::Tool(tool));
+                event.unit = "ns".into();
+                return Ok(vec![event]);
+            }
+            Builtin::Software(config) => {
+                let mut event = fixed("software", encoding(abi::PERF_TYPE_SOFTWARE, config));
+                if config <= abi::PERF_COUNT_SW_TASK_CLOCK.into() {
+                    (event.unit, event.scale) = ("msec".into(), 1e-6);
+                }
+                return Ok(vec![event]);
+            }
+            Builtin::Hardware(config) => (abi::PERF_TYPE_HARDWARE, config),
+            Builtin::Cache(config) => (abi::PERF_TYPE_HW_CACHE, config),
+            Builtin::Raw(config) => (abi::PERF_TYPE_RAW, config),
+        };
+        let cores = self.core_pmus()?;
+        if cores.is_empty() {
+            return Ok(vec![fixed("cpu", encoding(type_, config))]);
+        }
+        let on_core = |pmu| self.generic(pmu, type_, config);
+        cores.into_iter().map(on_core).collect()
+    }
+
+    /// A hardware, cache or raw event on one core PMU.
+    fn generic(&self, pmu: &Pmu, type_: u32, config: u64) -> crate::Result<Event> {
+        let own_type = pmu.identity()?.0;
+        let encoding = match (self.pmus.is_hybrid(), type_) {
+            (false, _) => encoding(type_, config),
+            (true, abi::PERF_TYPE_RAW) => encoding(own_type, config),
+            (true, _) => encoding(type_, config | u64::from(own_type) << PMU_TYPE_SHIFT),
+        };
+        self.event_on(pmu, encoding)
+    }
+
+    /// `pmu/fields/`, where one bare field may name an event.
+    fn on_pmu<'a>(&self, pmu: &Pmu, fields: &[Term<'a>]) -> Resolved<'a, Event> {
+        let type_ = pmu.identity()?.0;
+        for (index, field) in fields.iter().enumerate() {
+            if field.value.is_some() || pmu.format(field.key)?.is_some() {
+                continue;
+            }
+            let others = [&fields[..index], &fields[index + 1..]].concat();
+            let mut event = match (builtin::find(field.key), pmu.alias(field.key)?) {
+                (_, Some(alias)) => return self.aliased(pmu, field.key, &alias, &others),
+                (Some(Builtin::Raw(config)), _) => self.event_on(pmu, encoding(type_, config))?,
+                (Some(Builtin::Hardware(config)), _) if pmu.is_core() => {
+                    self.generic(pmu, abi::PERF_TYPE_HARDWARE, config)?
+                }
+                (Some(Builtin::Cache(config)), _) if pmu.is_core() => {
+                    self.generic(pmu, abi::PERF_TYPE_HW_CACHE, config)?
+                }
+                (Some(builtin @ Builtin::Software(_)), _) if type_ == abi::PERF_TYPE_SOFTWARE => {
+                    self.builtin(builtin)?.remove(0)
+                }
+                _ => match self.vendor_alias(pmu, field.key)? {
+                    Some(alias) => return self.aliased(pmu, field.key, &alias, &others),
+                    None => break,
+                },
+            };
+            if let Source::Perf(perf) = &mut event.source {
+                let formats = (perf.encoding.type_ == type_).then_some(pmu);
+                let bits = terms::encode(formats, &others)?;
+                perf.encoding.config = std::array::from_fn(|i| perf.encoding.config[i] | bits[i]);
+            }
+            return Ok(event);
+        }
+        let encoding = Encoding {
+            type_,
+            config: terms::encode(Some(pmu), fields)?,
+            ..Encoding::default()
+        };
+        Ok(self.event_on(pmu, encoding)?)
+    }
+
+    fn aliased<'a>(
+        &self,
+        pmu: &Pmu,
+        name: &'a str,
+        alias: &Alias,
+        fields: &[Term<'a>],
+    ) -> Resolved<'a, Event> {
+        let encoding = Encoding {
+            type_: pmu.identity()?.0,
+            config: terms::encode_alias(pmu, name, &alias.terms, fields)?,
+            ..Encoding::default()
+        };
+        let mut event = self.event_on(pmu, encoding)?;
+        (event.unit, event.scale) = (alias.unit.clone(), alias.scale.unwrap_or(1.0));
+        if let Source::Perf(perf) = &mut event.source {
+            (perf.per_package, perf.is_level) = (alias.per_package, alias.is_level);
+        }
+        Ok(event)
+    }
+
+    pub(super) fn event_on(&self, pmu: &Pmu, encoding: Encoding) -> crate::Result<Event> {
+        let mut event = fixed(&pmu.name, encoding);
+        if let Source::Perf(perf) = &mut event.source {
+            perf.scope = match &pmu.identity()?.1 {
+                // The only core PMU also covers CPUs that come online later.
+                Scope::Cores(_) if !self.pmus.is_hybrid() => Scope::AnyCpu,
+                scope => scope.clone(),
+            };
+        }
+        Ok(event)
+    }
+}
+
+/// The events of the candidates that have one; if none has, the first one's fault.
+fn any_of<'a, T>(
+    candidates: Vec<T>,
+    resolve: impl FnMut(T) -> Resolved<'a, Event>,
+) -> Resolved<'a, Vec<Event>> {
+    let mut events = Vec::new();
+    let mut first_fault = None;
+    for outcome in candidates.into_iter().map(resolve) {
+        match outcome {
+            Ok(event) => events.push(event),
+            Err(fault @ Fault::Other(_)) => return Err(fault),
+            Err(fault) => first_fault = first_fault.or(Some(fault)),
+        }
+    }
+    match first_fault {
+        Some(fault) if events.is_empty() => Err(fault),
+        _ => Ok(events),
+    }
+}
+
+/// Applies `config=` and its like to events that have no PMU terms.
+fn overridden<'a>(mut events: Vec<Event>, fields: &[Term<'a>]) -> Resolved<'a, Vec<Event>> {
+    let words = terms::encode(None, fields)?;
+    for event in &mut events {
+        if let Source::Perf(perf) = &mut event.source {
+            for (index, key) in super::format::CONFIG_WORDS.iter().enumerate() {
+                if fields.iter().any(|field| field.is(key)) {
+                    perf.encoding.config[index] = words[index];
+                }
+            }
+        }
+    }
+    Ok(events)
+}
+
+fn encoding(type_: u32, config: u64) -> Encoding {
+    Encoding {
+        type_,
+        config: [config, 0, 0, 0],
+        ..Encoding::default()
+    }
+}
+
+/// An unnamed event of a PMU that counts on every CPU.
+pub(super) fn fixed(pmu: &str, encoding: Encoding) -> Event {
+    let perf = PerfEvent {
+        encoding,
+        pmu: pmu.to_owned(),
+        ..PerfEvent::default()
+    };
+    Event::new("", Source::Perf(perf))
+}

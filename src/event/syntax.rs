@@ -1,0 +1,171 @@
+//! The grammar of event lists: text to [`Item`]s. It never looks at the machine.
+
+use winnow::ascii::{multispace0, space0};
+use winnow::combinator::{alt, delimited, eof, not, opt, preceded, terminated};
+use winnow::error::ContextError;
+use winnow::prelude::*;
+use winnow::token::{one_of, take_till, take_while};
+
+use super::fault::{Fault, Resolved};
+use super::modifiers::is_modifier;
+use super::spec::{Head, Item, Spec, Term};
+
+/// The context is what was expected.
+type Expected = ContextError<&'static str>;
+type Parsed<T> = winnow::Result<T, Expected>;
+
+/// Parses the argument of one `-e`.
+pub(super) fn parse_list(text: &str) -> Resolved<'_, Vec<Item<'_>>> {
+    let items = |input: &mut _| sequence(input, item);
+    parse_all(text, items, "a comma")
+}
+
+/// Parses `event=0x3c,umask=1`, the form in which sysfs and the tables define an event.
+pub(super) fn parse_terms(text: &str) -> Resolved<'_, Vec<Term<'_>>> {
+    parse_all(text, |input: &mut _| sequence(input, term), "a comma")
+}
+
+fn parse_all<'a, T>(
+    text: &'a str,
+    parser: impl Parser<&'a str, T, Expected>,
+    then: &'static str,
+) -> Resolved<'a, T> {
+    terminated(parser, eof.context(then))
+        .parse(text)
+        .map_err(|error| {
+            let rest = &text[error.offset()..];
+            let expected = error.inner().context().next().unwrap_or(&"an event");
+            let length = rest.chars().next().map_or(0, char::len_utf8);
+            Fault::new(&rest[..length], format!("expected {expected}"))
+        })
+}
+
+/// One or more elements, separated by commas or line ends, with any blanks around them.
+fn sequence<'a, T>(
+    input: &mut &'a str,
+    mut element: impl Parser<&'a str, T, Expected>,
+) -> Parsed<Vec<T>> {
+    let line_end = (space0, one_of(['\r', '\n']), multispace0);
+    let mut separator = opt(alt((
+        (multispace0, ',').void(),
+        (line_end, not(alt((eof, "}", "/")))).void(),
+    )));
+    let mut elements = Vec::new();
+    loop {
+        elements.push(preceded(multispace0, element.by_ref()).parse_next(input)?);
+        if separator.parse_next(input)?.is_none() {
+            multispace0.parse_next(input)?;
+            return Ok(elements);
+        }
+    }
+}
+
+fn item<'a>(input: &mut &'a str) -> Parsed<Item<'a>> {
+    if opt((opt(word), mark('{'))).parse_next(input)?.is_none() {
+        return event.map(Item::Event).parse_next(input);
+    }
+    let members = sequence(input, event)?;
+    '}'.context("a comma or '}'").parse_next(input)?;
+    let modifiers = colon_modifiers(input)?;
+    Ok(Item::Group { members, modifiers })
+}
+
+fn event<'a>(input: &mut &'a str) -> Parsed<Spec<'a>> {
+    let parts = |input: &mut &'a str| {
+        let (head, terms) = (head, terms).parse_next(input)?;
+        let modifiers = match terms {
+            Some(_) => opt(letters).parse_next(input)?,
+            None => None,
+        };
+        let modifiers = modifiers.map_or_else(|| colon_modifiers(input), Ok)?;
+        Ok((head, terms, modifiers))
+    };
+    let ((head, terms, modifiers), text) = parts.with_taken().parse_next(input)?;
+    Ok(Spec {
+        text,
+        head,
+        terms,
+        modifiers,
+    })
+}
+
+fn head<'a>(input: &mut &'a str) -> Parsed<Head<'a>> {
+    let first = word.context("an event").parse_next(input)?;
+    if first.eq_ignore_ascii_case("mem") && opt(mark(':')).parse_next(input)?.is_some() {
+        return breakpoint(input);
+    }
+    let second = word.verify(|second: &str| !second.chars().all(is_modifier));
+    Ok(match opt(preceded(mark(':'), second)).parse_next(input)? {
+        Some(second) => Head::Pair(first, second),
+        None => Head::Name(first),
+    })
+}
+
+fn breakpoint<'a>(input: &mut &'a str) -> Parsed<Head<'a>> {
+    let numeral = || word.verify(|word: &str| word.starts_with(|c: char| c.is_ascii_digit()));
+    let access = letters.verify(|access: &str| access.starts_with(['r', 'w', 'x']));
+    Ok(Head::Breakpoint {
+        address: numeral()
+            .context("an address such as 0x1000")
+            .parse_next(input)?,
+        length: opt(preceded(mark('/'), numeral())).parse_next(input)?,
+        access: opt(preceded(mark(':'), access)).parse_next(input)?,
+    })
+}
+
+fn terms<'a>(input: &mut &'a str) -> Parsed<Option<Vec<Term<'a>>>> {
+    if opt(mark('/')).parse_next(input)?.is_none() {
+        return Ok(None);
+    }
+    if opt('/').parse_next(input)?.is_some() {
+        return Ok(Some(Vec::new()));
+    }
+    let terms = sequence(input, term)?;
+    '/'.context("a comma or the closing '/'")
+        .parse_next(input)?;
+    Ok(Some(terms))
+}
+
+fn term<'a>(input: &mut &'a str) -> Parsed<Term<'a>> {
+    let key = word
+        .context("a term such as event=0x3c")
+        .parse_next(input)?;
+    if opt(mark('=')).parse_next(input)?.is_none() {
+        return Ok(Term { key, value: None });
+    }
+    let quoted = take_till(1.., |c: char| c == '\'' || c.is_control());
+    let bare = take_while(1.., |c| is_word(c) || c == ':');
+    let value = alt((delimited('\'', quoted, '\''), bare))
+        .context("a number, a name, or a name between single quotes")
+        .parse_next(input)?;
+    Ok(Term {
+        key,
+        value: Some(value),
+    })
+}
+
+/// The letters after a colon; empty if there is no colon.
+fn colon_modifiers<'a>(input: &mut &'a str) -> Parsed<&'a str> {
+    match opt(mark(':')).parse_next(input)? {
+        Some(()) => letters
+            .context("a modifier such as u or k")
+            .parse_next(input),
+        None => Ok(&input[..0]),
+    }
+}
+
+fn mark<'a>(mark: char) -> impl Parser<&'a str, (), Expected> {
+    (space0, mark, space0).void()
+}
+
+fn letters<'a>(input: &mut &'a str) -> Parsed<&'a str> {
+    take_while(1.., |c: char| c.is_ascii_alphabetic()).parse_next(input)
+}
+
+fn word<'a>(input: &mut &'a str) -> Parsed<&'a str> {
+    take_while(1.., is_word).parse_next(input)
+}
+
+fn is_word(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "_-.*?[]!".contains(c)
+}

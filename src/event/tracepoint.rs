@@ -1,0 +1,49 @@
+//! Tracepoints by name or glob.
+
+use glob::Pattern;
+
+use super::fault::{Fault, Resolved};
+use super::spec::{glob_matches, is_glob};
+use crate::host::tracefs::Tracefs;
+
+const ADVICE: &str = "`ktally list tracepoint` shows them all";
+
+/// The name and id of each tracepoint that `system:event` stands for, in directory order.
+pub(super) fn find<'a>(
+    tracefs: &Tracefs,
+    system: &'a str,
+    event: &'a str,
+) -> Resolved<'a, Vec<(String, u64)>> {
+    if let Some(id) = tracefs.id(system, event)? {
+        return Ok(vec![(format!("{system}:{event}"), id)]);
+    }
+    let (system_pattern, event_pattern) = (pattern(system)?, pattern(event)?);
+    let systems = tracefs.systems()?;
+    let mut found = Vec::new();
+    let mut passed_over = Vec::new();
+    for system in systems.iter().filter(|s| glob_matches(&system_pattern, s)) {
+        for event in tracefs.events(system)? {
+            if !glob_matches(&event_pattern, &event) {
+                passed_over.push(event);
+            } else if let Some(id) = tracefs.id(system, &event)? {
+                found.push((format!("{system}:{event}"), id));
+            }
+        }
+    }
+    if !found.is_empty() {
+        Ok(found)
+    } else if passed_over.is_empty() {
+        Err(Fault::unknown("tracepoint system", system, systems, ADVICE))
+    } else if is_glob(event) {
+        Err(Fault::new(
+            event,
+            format!("no tracepoint matches; {ADVICE}"),
+        ))
+    } else {
+        Err(Fault::unknown("tracepoint", event, passed_over, ADVICE))
+    }
+}
+
+fn pattern(text: &str) -> Resolved<'_, Pattern> {
+    Pattern::new(text).map_err(|error| Fault::new(text, format!("bad pattern: {}", error.msg)))
+}

@@ -1,0 +1,129 @@
+//! The kernel's list of tracepoints.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+
+use rustix::fs::{Dir, FileType, Mode, OFlags};
+use rustix::io::Errno;
+use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags};
+
+use crate::error::{Error, ErrorKind, Result};
+
+const MOUNT_POINTS: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
+const DIRECTORY: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
+
+/// The `events` directory of tracefs.
+#[derive(Debug)]
+pub(crate) struct Tracefs {
+    events: OwnedFd,
+}
+
+impl Tracefs {
+    /// Uses a mounted tracefs, or else a mount that is attached nowhere and ends with this value.
+    pub fn open() -> Result<Self> {
+        let mut denied = None;
+        let elsewhere = std::iter::once_with(mounted_elsewhere).flatten();
+        for root in MOUNT_POINTS.map(String::from).into_iter().chain(elsewhere) {
+            match Self::at(&root) {
+                Ok(tracefs) => return Ok(tracefs),
+                Err(Errno::ACCESS) => denied = denied.or(Some(root)),
+                Err(_) => {}
+            }
+        }
+        Self::detached().map_err(|cause| unavailable(denied, cause))
+    }
+
+    /// Uses the tracefs, or the copy of one, at `root`.
+    pub fn at(root: &str) -> rustix::io::Result<Self> {
+        let events = rustix::fs::open(format!("{root}/events"), DIRECTORY, Mode::empty())?;
+        Ok(Self { events })
+    }
+
+    fn detached() -> rustix::io::Result<Self> {
+        let context = rustix::mount::fsopen("tracefs", FsOpenFlags::FSOPEN_CLOEXEC)?;
+        rustix::mount::fsconfig_create(&context)?;
+        let read_only = MountAttrFlags::MOUNT_ATTR_RDONLY;
+        let mount = rustix::mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, read_only)?;
+        let events = rustix::fs::openat(&mount, "events", DIRECTORY, Mode::empty())?;
+        Ok(Self { events })
+    }
+
+    /// The number for `perf_event_attr::config`, if the tracepoint exists.
+    pub fn id(&self, system: &str, event: &str) -> Result<Option<u64>> {
+        let path = format!("{system}/{event}/id");
+        let file = match rustix::fs::openat(&self.events, &path, OFlags::CLOEXEC, Mode::empty()) {
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::NAMETOOLONG) => return Ok(None),
+            opened => opened.map_err(|cause| unreadable(&path, cause))?,
+        };
+        let text = io::read_to_string(File::from(file));
+        let text = text.map_err(|cause| unreadable(&path, cause))?;
+        Ok(text.trim().parse().ok())
+    }
+
+    pub fn systems(&self) -> Result<Vec<String>> {
+        self.events(".")
+    }
+
+    /// The tracepoints of `system`, in directory order.
+    pub fn events(&self, system: &str) -> Result<Vec<String>> {
+        let list = || -> rustix::io::Result<_> {
+            let directory = rustix::fs::openat(&self.events, system, DIRECTORY, Mode::empty())?;
+            let mut names = Vec::new();
+            for entry in Dir::new(directory)? {
+                let entry = entry?;
+                let name = entry.file_name().to_string_lossy();
+                if entry.file_type() == FileType::Directory && !name.starts_with('.') {
+                    names.push(name.into_owned());
+                }
+            }
+            Ok(names)
+        };
+        list().map_err(|cause| unreadable(system, cause))
+    }
+}
+
+fn mounted_elsewhere() -> Vec<String> {
+    let table = std::fs::read("/proc/self/mounts").unwrap_or_default();
+    let mount_point = |line: &str| {
+        let mut fields = line.split(' ').skip(1);
+        let (path, kind) = (fields.next()?, fields.next()?);
+        (kind == "tracefs").then(|| path.to_owned())
+    };
+    let table = String::from_utf8_lossy(&table);
+    table.lines().filter_map(mount_point).collect()
+}
+
+const GRANT: &str =
+    "run as root, or let your group read tracefs: sudo mount -o remount,gid=$(id -g),mode=750";
+
+fn unreadable(path: &str, cause: impl Into<io::Error>) -> Error {
+    let error = Error::os(format_args!("read events/{path} in tracefs"), cause);
+    match error.kind() {
+        kind @ ErrorKind::PermissionDenied => {
+            Error::new(kind, format!("{error}; {GRANT} {}", MOUNT_POINTS[0]))
+        }
+        _ => error,
+    }
+}
+
+fn unavailable(denied: Option<String>, cause: Errno) -> Error {
+    let (kind, reason) = match (denied, cause) {
+        (_, Errno::NODEV) => (
+            ErrorKind::Unsupported,
+            "this kernel has no tracefs; use one built with CONFIG_FTRACE".to_owned(),
+        ),
+        (Some(root), _) => (
+            ErrorKind::PermissionDenied,
+            format!("no permission to read {root}; {GRANT} {root}"),
+        ),
+        (None, _) => (
+            ErrorKind::PermissionDenied,
+            format!(
+                "tracefs is not mounted, and mounting it takes CAP_SYS_ADMIN; run as root, or mount it: sudo mount -t tracefs -o gid=$(id -g),mode=750 tracefs {}",
+                MOUNT_POINTS[0]
+            ),
+        ),
+    };
+    Error::new(kind, format!("cannot look up tracepoints: {reason}"))
+}
