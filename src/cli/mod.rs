@@ -4,6 +4,7 @@ mod check;
 mod compare;
 mod exit;
 mod list;
+mod select;
 mod serve;
 mod signals;
 mod stat;

@@ -1,0 +1,134 @@
+//! The flags that choose, group and order containers.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::Selector;
+use super::group::{Order, SortKey};
+use super::query::{By, Field, Filter, Query};
+use crate::containers::Resolver;
+use crate::plan::{self, DEFAULT_MAX_CGROUPS, Selection};
+use crate::snapshot::EventInfo;
+
+const HEADING: &str = "Containers";
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct CgroupArgs {
+    /// Where the cgroup hierarchy is mounted [default: from the mount table]
+    #[arg(long, value_name = "DIR", help_heading = HEADING)]
+    pub cgroup_root: Option<PathBuf>,
+
+    /// How many cgroups are counted apart at one time; more are counted in their parents
+    #[arg(long, value_name = "N", help_heading = HEADING, default_value_t = DEFAULT_MAX_CGROUPS,
+          value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_cgroups: u32,
+}
+
+impl CgroupArgs {
+    pub fn plan(&self, selection: Selection) -> plan::Cgroups {
+        plan::Cgroups {
+            root: self.cgroup_root.clone(),
+            max_cgroups: self.max_cgroups,
+            ..plan::Cgroups::new(selection)
+        }
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct Args {
+    /// Select these pods: a list of names, which may hold * and ?
+    #[arg(long, value_name = "NAMES", help_heading = HEADING)]
+    pod: Vec<String>,
+
+    /// Select the pods of these Kubernetes namespaces
+    #[arg(long, value_name = "NAMES", help_heading = HEADING)]
+    namespace: Vec<String>,
+
+    /// Select these containers, by name or id
+    #[arg(long, value_name = "NAMES", help_heading = HEADING)]
+    container: Vec<String>,
+
+    /// Add counts up by this [default: container]
+    #[arg(long, value_name = "WHAT", ignore_case = true, help_heading = HEADING)]
+    pub by: Option<By>,
+
+    /// Where the host's /var and /run are, in which names are looked up
+    #[arg(long, value_name = "DIR", default_value = "/", help_heading = HEADING)]
+    host_root: PathBuf,
+}
+
+impl Args {
+    /// True if the user asked for containers.
+    pub fn is_given(&self) -> bool {
+        self.by.is_some() || self.lists().iter().any(|(_, lists)| !lists.is_empty())
+    }
+
+    pub fn start(&self) -> Result<Selector> {
+        Ok(Selector {
+            query: self.query()?,
+            names: Resolver::start(&self.host_root)?,
+        })
+    }
+
+    pub(super) fn query(&self) -> Result<Query> {
+        let filters = (self.lists().into_iter())
+            .filter(|(_, lists)| !lists.is_empty())
+            .map(|(field, lists)| Filter::parse(field, lists));
+        let filters = filters.collect::<Result<_>>()?;
+        Ok(Query::new(self.by.unwrap_or_default(), filters))
+    }
+
+    fn lists(&self) -> [(Field, &[String]); 3] {
+        [
+            (Field::Namespace, &self.namespace),
+            (Field::Pod, &self.pod),
+            (Field::Container, &self.container),
+        ]
+    }
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(skip)]
+pub(crate) struct TableArgs {
+    /// Order the rows by an event, by `cpu` time or by `name` [default: cpu]
+    #[arg(long, value_name = "KEY", help_heading = HEADING)]
+    pub sort: Option<String>,
+
+    /// Show the first N rows, and add the rest up in one
+    #[arg(long, value_name = "N", help_heading = HEADING)]
+    pub top: Option<NonZeroUsize>,
+}
+
+impl TableArgs {
+    pub fn is_given(&self) -> bool {
+        self.sort.is_some() || self.top.is_some()
+    }
+
+    pub fn order(&self, events: &[EventInfo]) -> Result<Order> {
+        let mut keys = vec![("cpu", SortKey::CpuTime), ("name", SortKey::Name)];
+        let events = events.iter().enumerate();
+        keys.extend(events.map(|(at, event)| (event.name.as_str(), SortKey::Event(at))));
+        Ok(Order {
+            key: self.sort_key(&keys)?.unwrap_or_default(),
+            top: self.top,
+        })
+    }
+
+    /// The key that `--sort` names, if it was given.
+    pub fn sort_key<K: Copy>(&self, keys: &[(&str, K)]) -> Result<Option<K>> {
+        let Some(wanted) = self.sort.as_deref().map(str::trim) else {
+            return Ok(None);
+        };
+        let found = (keys.iter()).find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        let (_, key) = found.with_context(|| {
+            let names: Vec<_> = keys.iter().map(|(name, _)| *name).collect();
+            let (wanted, names) = (wanted.escape_debug(), names.join(", "));
+            format!("cannot sort by '{wanted}'; --sort takes one of: {names}")
+        })?;
+        Ok(Some(*key))
+    }
+}

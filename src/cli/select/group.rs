@@ -1,0 +1,126 @@
+//! Adding rows up in groups, and ordering the groups. Pure.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use super::query::{Key, Query};
+use crate::containers::Identity;
+use crate::name::Name;
+use crate::snapshot::{Count, Row, RowId, Subject};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Order {
+    pub(super) key: SortKey,
+    pub(super) top: Option<NonZeroUsize>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) enum SortKey {
+    #[default]
+    CpuTime,
+    Name,
+    Event(usize),
+}
+
+/// Collects the members of each group, in the order of the keys.
+pub(crate) fn gather<T>(members: impl IntoIterator<Item = (Key, T)>) -> Vec<(Key, Vec<T>)> {
+    let mut groups = HashMap::<Key, Vec<T>>::new();
+    for (key, member) in members {
+        groups.entry(key).or_default().push(member);
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    groups
+}
+
+/// Moves the members of the named groups after the first `top` into [`Key::Other`].
+pub(crate) fn keep_top<T>(groups: &mut Vec<(Key, Vec<T>)>, top: Option<NonZeroUsize>) {
+    let named = groups.partition_point(|(key, _)| matches!(key, Key::Named(_)));
+    if let Some(top) = top.map(NonZeroUsize::get).filter(|&top| top < named) {
+        let end = groups.partition_point(|(key, _)| *key <= Key::Other);
+        let rest = groups.drain(top..end).flat_map(|(_, members)| members);
+        let other = (Key::Other, rest.collect());
+        groups.insert(top, other);
+    }
+}
+
+/// Adds `counts` to `total`, event by event.
+pub(crate) fn add(total: &mut Vec<Option<Count>>, counts: &[Option<Count>]) {
+    total.resize(total.len().max(counts.len()), None);
+    for (total, count) in total.iter_mut().zip(counts) {
+        if let Some(count) = count {
+            *total.get_or_insert_default() += *count;
+        }
+    }
+}
+
+/// For how many nanoseconds the owner of `counts` ran.
+pub(crate) fn cpu_time(counts: &[Option<Count>]) -> u64 {
+    let times = counts.iter().flatten().map(|count| count.enabled);
+    times.max().unwrap_or(0)
+}
+
+/// Turns the rows of a partition into rows of groups, which add up to the same.
+pub(super) fn table(
+    rows: &[Row],
+    query: &Query,
+    order: &Order,
+    identify: impl Fn(&Name) -> Arc<Identity>,
+) -> Vec<Row> {
+    let (mut members, mut ungrouped) = (Vec::new(), Vec::new());
+    for subject in rows.chunk_by(|a, b| a.subject == b.subject) {
+        match &subject[0].subject {
+            Subject::Idle => members.push((Key::Idle, subject)),
+            Subject::Cgroup(cgroup) => {
+                let identity = identify(cgroup);
+                let key = query.key(query.by, cgroup, &identity);
+                // A container that did not run is news; a slice that only holds others is not.
+                let mut counts = subject.iter().flat_map(|row| row.counts.iter().flatten());
+                let ran = counts.any(|count| *count != Count::default());
+                if ran || identity.is_container() || key == Key::Host {
+                    members.push((key, subject));
+                }
+            }
+            Subject::Target | Subject::Thread { .. } => ungrouped.extend_from_slice(subject),
+        }
+    }
+    let mut groups = gather(members);
+    let named = groups.partition_point(|(key, _)| matches!(key, Key::Named(_)));
+    groups[..named].sort_by_cached_key(|(_, members)| {
+        let rows = members.iter().copied().flatten();
+        Reverse(rows.map(|row| order.key.weight(row)).sum::<u128>())
+    });
+    keep_top(&mut groups, order.top);
+    let rows = groups.iter().flat_map(|(key, members)| sum(key, members));
+    rows.chain(ungrouped).collect()
+}
+
+impl SortKey {
+    fn weight(self, row: &Row) -> u128 {
+        u128::from(match self {
+            Self::CpuTime => cpu_time(&row.counts),
+            Self::Name => 0,
+            Self::Event(at) => row.counts[at].map_or(0, |count| count.value),
+        })
+    }
+}
+
+/// A group's row, or its row for each CPU.
+fn sum(key: &Key, members: &[&[Row]]) -> impl Iterator<Item = Row> {
+    let rows = members.iter().copied().flatten();
+    let ended = rows.clone().all(|row| row.ended);
+    let mut cpus = BTreeMap::new();
+    for row in rows {
+        add(cpus.entry(row.cpu).or_default(), &row.counts);
+    }
+    cpus.into_iter().map(move |(cpu, counts)| Row {
+        id: RowId(BuildHasherDefault::<DefaultHasher>::new().hash_one((key, cpu))),
+        subject: Subject::Cgroup(key.label()),
+        cpu,
+        ended,
+        counts,
+    })
+}

@@ -1,0 +1,59 @@
+//! Choosing and grouping containers, for `stat`, `top` and `serve` alike.
+
+mod args;
+mod group;
+mod query;
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+pub(crate) use self::args::{Args, CgroupArgs, TableArgs};
+pub(crate) use self::group::Order;
+pub(crate) use self::query::{By, Query};
+use crate::containers::Resolver;
+use crate::plan::{self, Selection};
+use crate::snapshot::Snapshot;
+
+/// A query together with the names that it is asked about.
+#[derive(Debug)]
+pub(crate) struct Selector {
+    query: Query,
+    names: Resolver,
+}
+
+impl Selector {
+    pub fn query(&self) -> &Query {
+        &self.query
+    }
+
+    pub fn names(&self) -> &Resolver {
+        &self.names
+    }
+
+    /// Counts every cgroup apart, and looks each one's name up as it is born.
+    pub fn plan(&self, cgroups: &CgroupArgs) -> plan::Cgroups {
+        plan::Cgroups {
+            on_birth: Some(self.names.listener()),
+            ..cgroups.plan(Selection::Partition)
+        }
+    }
+
+    /// One row for each group. A cgroup changes group when its name is found, so take
+    /// differences before this step, not after.
+    pub fn table(&self, snapshot: &Snapshot, order: &Order) -> Snapshot {
+        self.names.catch_up();
+        let identify = |cgroup: &_| self.names.identify(cgroup);
+        Snapshot {
+            rows: group::table(&snapshot.rows, &self.query, order, identify),
+            events: Arc::clone(&snapshot.events),
+            ..*snapshot
+        }
+    }
+
+    /// The flags, such as `--pod 'web'`, that have matched nothing so far.
+    pub fn unmatched(&self) -> Vec<String> {
+        self.query.unmatched()
+    }
+}

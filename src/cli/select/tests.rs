@@ -1,0 +1,1 @@
+//! Grouping on plain data.

@@ -1,0 +1,87 @@
+//! Reading files that others control, without leaving a directory, blocking or filling memory.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use rustix::fs::{Dir, Mode, OFlags, ResolveFlags};
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, Result};
+
+/// Podman lists all containers in one file, at about 1 kB each.
+pub(super) const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_DIRECTORY_ENTRIES: usize = 100_000;
+
+/// A directory that stands for `/`: no path or symbolic link leads out of it.
+#[derive(Debug)]
+pub(super) struct Root {
+    directory: OwnedFd,
+    /// Nothing leads out of the real `/`, so it needs no `openat2`, which some sandboxes refuse.
+    confine: bool,
+}
+
+impl Root {
+    pub fn new(path: &Path) -> Result<Self> {
+        let open = || {
+            let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+            let root = Self {
+                directory: rustix::fs::open(path, flags, Mode::empty())?,
+                confine: path != Path::new("/"),
+            };
+            root.open(".", flags)?;
+            io::Result::Ok(root)
+        };
+        open().map_err(|cause| Error::os(format_args!("open --host-root {path:?}"), cause))
+    }
+
+    /// A directory below this one, as a root of its own.
+    pub fn enter(&self, path: &str) -> io::Result<Self> {
+        Ok(Self {
+            directory: self.open(path, OFlags::PATH | OFlags::DIRECTORY)?,
+            confine: true,
+        })
+    }
+
+    /// The names in a directory. Its entries are neither opened nor followed.
+    pub fn list(&self, path: &str) -> io::Result<impl Iterator<Item = String> + use<>> {
+        let entries = Dir::new(self.open(path, OFlags::RDONLY | OFlags::DIRECTORY)?)?;
+        Ok(entries
+            .map_while(Result::ok)
+            .take(MAX_DIRECTORY_ENTRIES)
+            .map(|entry| entry.file_name().to_string_lossy().into_owned())
+            .filter(|name| name != "." && name != ".."))
+    }
+
+    /// The contents of a regular file.
+    pub fn read(&self, path: &str) -> io::Result<Vec<u8>> {
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY;
+        let file = File::from(self.open(path, flags)?);
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Err(io::Error::other("not a regular file"));
+        }
+        if metadata.len() > MAX_FILE_BYTES {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let mut bytes = Vec::with_capacity(metadata.len() as usize);
+        file.take(metadata.len()).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Keeps only the fields that `T` has: these files also hold containers' secrets.
+    pub fn json<T: DeserializeOwned>(&self, path: &str) -> Option<T> {
+        serde_json::from_slice(&self.read(path).ok()?).ok()
+    }
+
+    fn open(&self, path: &str, flags: OFlags) -> io::Result<OwnedFd> {
+        let (flags, mode) = (flags | OFlags::CLOEXEC, Mode::empty());
+        Ok(if self.confine {
+            let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+            rustix::fs::openat2(&self.directory, path, flags, mode, resolve)?
+        } else {
+            rustix::fs::openat(&self.directory, path, flags, mode)?
+        })
+    }
+}
