@@ -65,7 +65,7 @@ pub(super) fn bind(members: &mut [Event], group: Group) {
 }
 
 /// The `slots` event that can lead the top-down event `metric`.
-pub(super) fn slots_beside(metric: &Event) -> Event {
+pub(crate) fn slots_beside(metric: &Event) -> Event {
     let mut slots = Event::new("slots", metric.source.clone());
     if let Source::Perf(perf) = &mut slots.source {
         perf.encoding.config = [SLOTS, 0, 0, 0];

@@ -22,4 +22,5 @@ mod terms;
 mod tracepoint;
 
 pub(crate) use catalog::{Catalog, Options};
+pub(crate) use group::slots_beside;
 pub(crate) use model::*;

@@ -1,0 +1,188 @@
+//! The one planning step: compile the metrics, place their events, bind them to indices.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashSet;
+
+use super::compile::{Compiled, Compiler};
+use super::definitions::{Definition, Definitions};
+use super::placement::{Placement, contender};
+use super::program::Input;
+use super::value::{Bound, Format, Metrics, Style};
+use super::{builtin, formula, ratios};
+use crate::error::Result;
+use crate::event::{Catalog, Event, Source};
+use crate::name::Name;
+use crate::plan::{Plan, Target};
+
+/// The metrics that one name selected. It is an error only if none of them can be compiled;
+/// otherwise those that cannot are blank.
+pub(super) type Request<'a> = Vec<&'a Definition>;
+
+#[derive(Clone, Copy)]
+pub(super) struct Options {
+    pub group: bool,
+    pub share: bool,
+    pub count_for_thresholds: bool,
+}
+
+pub(super) fn plan(
+    plan: &mut Plan,
+    definitions: &Definitions,
+    requests: &[Request],
+    options: Options,
+) -> Result<Metrics> {
+    let mut metrics = Metrics::default();
+    ratios::bind(&plan.events, &mut metrics);
+
+    let is_default_topdown = |event: &Event| event.skippable && event.name.contains("topdown-");
+    let default_topdown = match plan.events.iter().any(is_default_topdown) {
+        true => builtin::topdown_level_1(definitions.catalog),
+        false => Vec::new(),
+    };
+    let mut compiler = Compiler::new(definitions, &plan.target);
+    let mut compiled = compile_each(&mut compiler, &default_topdown);
+    let mut seen = FxHashSet::default();
+    for request in requests {
+        let mut failures = Vec::new();
+        for &definition in request {
+            if seen.insert(std::ptr::from_ref(definition)) {
+                let outcome = compiler.compile(definition, options.count_for_thresholds);
+                compiled.push(outcome.unwrap_or_else(|error| {
+                    failures.push(error);
+                    Compiled::blank(definition)
+                }));
+            }
+        }
+        if failures.len() == request.len() {
+            return Err(failures.swap_remove(0));
+        }
+    }
+    if compiled.is_empty() {
+        return Ok(metrics);
+    }
+
+    // The largest first, so that smaller metrics can share its group.
+    let mut by_size: Vec<_> = compiled.iter().enumerate().collect();
+    by_size
+        .sort_by_cached_key(|(_, metric)| Reverse(events_of(metric).filter_map(contender).count()));
+    let cgroups = bound_cgroups(&plan.events);
+    let mut placement = Placement::new(&mut plan.events, definitions.catalog, options.share);
+    for cgroup in &cgroups {
+        let mut bound = Vec::new();
+        for &(order, metric) in &by_size {
+            let together = options.group && metric.may_group;
+            let placed = bind(
+                metric,
+                cgroup,
+                together,
+                &mut placement,
+                definitions.catalog,
+            )?;
+            bound.push((order, placed));
+        }
+        bound.sort_by_key(|(order, _)| *order);
+        for (_, (line, metric)) in bound {
+            metrics.add(line, metric);
+        }
+    }
+    Ok(metrics)
+}
+
+/// Adds the events of top-down level 1 where sysfs lists them, as groups that may fail to open.
+pub(crate) fn add_default_topdown(events: &mut Vec<Event>, catalog: &Catalog) {
+    let level_1 = builtin::topdown_level_1(catalog);
+    let Ok(definitions) = Definitions::new(catalog, Vec::new()) else {
+        return;
+    };
+    let target = Target::default();
+    let mut compiler = Compiler::new(&definitions, &target);
+    let compiled = compile_each(&mut compiler, &level_1);
+    let wanted: Vec<_> = compiled.iter().flat_map(events_of).cloned().collect();
+    let start = events.len();
+    if wanted.is_empty()
+        || Placement::new(events, catalog, true)
+            .place(&wanted, true)
+            .is_err()
+    {
+        return events.truncate(start);
+    }
+    for event in &mut events[start..] {
+        event.skippable = true;
+        if let Some(group) = &mut event.group {
+            group.weak = false;
+        }
+    }
+}
+
+/// Compiles those that can be.
+fn compile_each<'a>(compiler: &mut Compiler<'a>, metrics: &'a [Definition]) -> Vec<Compiled<'a>> {
+    let compiled = metrics.iter().map(|metric| compiler.compile(metric, false));
+    compiled.flatten().collect()
+}
+
+fn events_of<'a>(metric: &'a Compiled) -> impl Iterator<Item = &'a Event> {
+    metric.reads.iter().flat_map(|read| &read.instances)
+}
+
+/// The cgroups that `-G` named, each of which gets every metric; otherwise just `None`.
+fn bound_cgroups(events: &[Event]) -> Vec<Option<Name>> {
+    let mut seen = FxHashSet::default();
+    let named = events.iter().filter_map(|event| event.cgroup.as_ref());
+    let distinct: Vec<_> = named.filter(|&name| seen.insert(name)).collect();
+    if distinct.is_empty() {
+        return vec![None];
+    }
+    distinct.into_iter().cloned().map(Some).collect()
+}
+
+/// Places a metric's events. Returns it bound, with the event on whose line it is shown.
+fn bind(
+    metric: &Compiled,
+    cgroup: &Option<Name>,
+    together: bool,
+    placement: &mut Placement,
+    catalog: &Catalog,
+) -> Result<(usize, Bound)> {
+    let is_tool = |event: &Event| matches!(event.source, Source::Tool(_));
+    let mut wanted: Vec<_> = events_of(metric).cloned().collect();
+    if wanted.is_empty() {
+        // It needs a line to stand on.
+        wanted = catalog.parse("duration_time")?;
+    }
+    for event in wanted.iter_mut().filter(|event| !is_tool(event)) {
+        event.cgroup.clone_from(cgroup);
+    }
+    let indices = placement.place(&wanted, together)?;
+    let line = indices[wanted.iter().position(|event| !is_tool(event)).unwrap_or(0)];
+    let mut indices = indices.into_iter();
+    let inputs = metric.reads.iter().map(|read| {
+        let instances = indices.by_ref().take(read.instances.len()).collect();
+        Input::new(placement.events, instances, read.in_units)
+    });
+
+    let definition = metric.definition;
+    let name = match &definition.core_pmu {
+        Some(pmu) => format!("{} [{pmu}]", definition.name),
+        None => definition.name.clone(),
+    };
+    let (unit, format, style) = match definition.scale_unit.as_deref() {
+        Some(mut unit) => {
+            let scale = formula::decimal(&mut unit).unwrap_or(1.0);
+            let unit = format!("{}  {name}", unit.trim());
+            (unit, Format::new(8, 1, ""), Style::Scaled(scale))
+        }
+        None => (name.clone(), Format::new(8, 2, ""), Style::Plain),
+    };
+    let bound = Bound {
+        name,
+        unit,
+        format,
+        style,
+        program: metric.program.clone(),
+        inputs: inputs.collect(),
+        value: metric.value,
+        threshold: metric.threshold,
+    };
+    Ok((line, bound))
+}
