@@ -11,6 +11,7 @@ mod support;
 mod workload;
 
 // One module for each subject, with a `register` function that is listed below.
+mod exact;
 mod oracles;
 
 use std::process::ExitCode;
@@ -18,6 +19,7 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     workload::run_if_asked().unwrap_or_else(|| {
         let mut suite = support::Suite::default();
+        exact::register(&mut suite);
         oracles::register(&mut suite);
         suite.run()
     })

@@ -12,14 +12,9 @@ pub fn register(suite: &mut Suite) {
 
 fn each_touched_page_faults_once() {
     let mut worker = Process::worker("touch 1 touch 1");
-    let stat = format!("/proc/{}/stat", worker.pid());
-    let minor_faults = || -> u64 {
-        let line = machine::read(&stat);
-        line.split(' ').nth(9).unwrap().parse().unwrap()
-    };
-    let before = minor_faults();
+    let before = worker.minor_faults();
     worker.run("touch 2000");
-    let faults = minor_faults() - before;
+    let faults = worker.minor_faults() - before;
     assert!((2000..2010).contains(&faults), "{faults}");
 }
 

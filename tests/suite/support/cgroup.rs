@@ -49,6 +49,12 @@ impl Cgroup {
         child
     }
 
+    /// The CPU time in the scheduler's books, on version 2.
+    pub fn cpu_ms(&self) -> f64 {
+        let stat = machine::read(self.path().join("cpu.stat"));
+        machine::values(&stat, "usage_usec").next().unwrap() as f64 / 1e3
+    }
+
     /// Moves a process here.
     pub fn admit(&self, pid: u32) {
         machine::write(self.path().join("cgroup.procs"), pid);

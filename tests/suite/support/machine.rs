@@ -16,8 +16,41 @@ pub fn write(path: impl AsRef<Path>, value: impl ToString) {
         .unwrap_or_else(|e| panic!("write {}: {e}", path.display()));
 }
 
+/// The numbers on the lines `KEY NUMBER` or `KEY: NUMBER` of a kernel file.
+pub fn values(text: &str, key: &str) -> impl Iterator<Item = u64> {
+    let rests = text.lines().filter_map(move |line| line.strip_prefix(key));
+    rests.filter_map(|rest| rest.trim_start_matches(':').trim().parse().ok())
+}
+
 pub fn is_guest() -> bool {
     std::env::var_os("KTALLY_TEST_GUEST").is_some_and(|value| value == "1")
+}
+
+/// The size of a repetitive job: a tenth in a guest, which is emulated.
+pub fn scaled(size: u64) -> u64 {
+    if is_guest() { size / 10 } else { size }
+}
+
+/// A setting of the kernel, changed until this is dropped. For guests.
+#[derive(Debug)]
+pub struct Setting {
+    file: String,
+    before: String,
+}
+
+impl Setting {
+    pub fn change(file: &str, value: impl ToString) -> Self {
+        assert!(is_guest(), "only a guest may have {file} changed");
+        let (file, before) = (file.to_owned(), read(file));
+        write(&file, value);
+        Self { file, before }
+    }
+}
+
+impl Drop for Setting {
+    fn drop(&mut self) {
+        write(&self.file, &self.before);
+    }
 }
 
 /// The online CPUs that a workload may be pinned to.

@@ -2,6 +2,8 @@
 
 pub mod cgroup;
 pub mod csv;
+#[allow(unsafe_code)]
+mod filter;
 pub mod machine;
 mod need;
 pub mod process;
@@ -9,9 +11,12 @@ pub mod stat;
 mod suite;
 #[allow(unsafe_code)]
 mod sys;
+mod target;
 
 pub use cgroup::Scratch;
+pub use filter::TracingFilter;
 pub use need::Need;
 pub use process::Process;
-pub use stat::{GETPPID, Stat};
+pub use stat::{GETPPID, Report, Running, Stat};
 pub use suite::{Backend, Suite};
+pub use target::{Scope, Target};

@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fd::OwnedFd;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, kill_process_group, pidfd_open};
 
-use super::sys;
+use super::{machine, sys};
 use crate::workload::SUBCOMMAND;
 
 /// The longest wait for anything: far more than an emulated guest on a loaded host needs.
@@ -145,6 +145,29 @@ impl Process {
             }
             bytes.push(byte[0]);
         }
+    }
+
+    /// Waits until the main thread has left its CPU to sleep.
+    #[track_caller]
+    pub fn wait_until_asleep(&self) {
+        // Unlike the state in `stat`, this file says "running" until the switch is complete.
+        let file = format!("/proc/{}/syscall", self.pid());
+        if !eventually(|| machine::read(&file) != "running") {
+            self.fail("never sleeps");
+        }
+    }
+
+    /// The `prog_id` or `map_id` of each BPF object that the process holds.
+    pub fn bpf_ids(&self, key: &str) -> Vec<u64> {
+        let files = std::fs::read_dir(format!("/proc/{}/fdinfo", self.pid())).unwrap();
+        let infos = files.filter_map(|file| std::fs::read_to_string(file.ok()?.path()).ok());
+        machine::values(&infos.collect::<String>(), key).collect()
+    }
+
+    /// How often the process has had a minor page fault, by the kernel's books.
+    pub fn minor_faults(&self) -> u64 {
+        let stat = machine::read(format!("/proc/{}/stat", self.pid()));
+        stat.split(' ').nth(9).unwrap().parse().unwrap()
     }
 
     pub fn signal(&self, signal: Signal) {

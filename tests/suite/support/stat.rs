@@ -23,6 +23,7 @@ pub const GETPPID: &str = "syscalls:sys_enter_getppid";
 pub struct Stat {
     options: Vec<String>,
     launcher: Vec<String>,
+    entry: String,
     command: Vec<String>,
 }
 
@@ -49,7 +50,14 @@ impl Stat {
 
     /// Gives ktally a workload to run.
     pub fn workload(mut self, steps: &str) -> Self {
-        self.command = [vec!["--".into()], workload(steps)].concat();
+        let steps = format!("{} {steps}", self.entry);
+        self.command = [vec!["--".into()], workload(&steps)].concat();
+        self
+    }
+
+    /// Puts these steps before those of the workload.
+    pub(super) fn entering(mut self, steps: &str) -> Self {
+        self.entry = steps.into();
         self
     }
 
@@ -199,6 +207,21 @@ impl Report {
         let counts: Vec<_> = self.rows.iter().map(|row| row.number() as u64).collect();
         assert_eq!(counts, expected, "{self}");
         self.assert_quiet();
+    }
+
+    /// Demands a failure with one line that holds each of these phrases, and no counts.
+    #[track_caller]
+    pub fn assert_refused(&self, phrases: &[&str]) {
+        assert!(self.status != 0 && self.rows.is_empty(), "{self}");
+        assert_eq!(self.stderr.lines().count(), 1, "{self}");
+        self.assert_says(phrases);
+    }
+
+    #[track_caller]
+    pub fn assert_says(&self, phrases: &[&str]) {
+        for phrase in phrases {
+            assert!(self.stderr.contains(phrase), "no word of {phrase}: {self}");
+        }
     }
 
     /// Demands that nothing but the turning on and off of events was mentioned.

@@ -6,7 +6,7 @@ use std::sync::{PoisonError, RwLock};
 
 use libtest_mimic::{Arguments, Completion, Trial};
 
-use super::Need;
+use super::{Need, Scope, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
@@ -40,7 +40,26 @@ impl Suite {
 
     /// Registers a test once for each back end, as `NAME::bpf` and `NAME::descriptors`.
     pub fn on_both<F: Fn(Backend) + Copy + Send + 'static>(&mut self, needs: &[Need], test: F) {
-        let name = name_of::<F>();
+        self.named_on_both(name_of::<F>(), needs, test);
+    }
+
+    /// Registers a test for each scope and back end, as `NAME::cgroup::bpf` and so on.
+    pub fn in_scopes<F>(&mut self, scopes: &[Scope], needs: &[Need], test: F)
+    where
+        F: Fn(&Target) + Copy + Send + 'static,
+    {
+        for &scope in scopes {
+            let (label, need) = scope.name_and_need();
+            let name = format!("{}::{label}", name_of::<F>());
+            let run = move |backend| test(&Target::new(backend, scope));
+            self.named_on_both(&name, &[needs, &[need]].concat(), run);
+        }
+    }
+
+    pub fn named_on_both<F>(&mut self, name: &str, needs: &[Need], test: F)
+    where
+        F: Fn(Backend) + Copy + Send + 'static,
+    {
         let bpf = [needs, &[Need::Bpf]].concat();
         self.named(&format!("{name}::bpf"), &bpf, move || test(Backend::Bpf));
 

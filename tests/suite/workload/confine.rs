@@ -70,10 +70,10 @@ pub fn become_user(uid: u32, capabilities: &str) -> io::Result<()> {
     Ok(())
 }
 
-pub fn limit_open_files(limit: u64) -> io::Result<()> {
+pub fn limit(resource: Resource, limit: Option<u64>) -> io::Result<()> {
     let both = Rlimit {
-        current: Some(limit),
-        maximum: Some(limit),
+        current: limit,
+        maximum: limit,
     };
-    Ok(rustix::process::setrlimit(Resource::Nofile, both)?)
+    Ok(rustix::process::setrlimit(resource, both)?)
 }

@@ -22,12 +22,13 @@
 //! | `exit N`, `exit-thread`, `raise SIGNAL` | end the process, the thread alone, or by a signal |
 //! | `say WORD`, `say-tid` | write a line to standard output |
 //! | `hear` | sleep until a line arrives on standard input |
-//! | `signal FIFO`, `await FIFO` | meet another task at a named pipe |
+//! | `mkfifo FIFO`, `signal FIFO`, `await FIFO` | make a named pipe; meet another task at it |
 //! | `obey` | run each line of standard input as steps and answer `ok`, until `leave` |
 //! | `unshare pid\|cgroup\|mount` | go on in a new namespace |
 //! | `mount TYPE DIR`, `bind FROM TO`, `unmount DIR` | change mounts; `unshare mount` first |
 //! | `user UID CAPABILITIES` | become that user, keeping a hexadecimal mask of capabilities |
 //! | `open-files N` | set the soft and the hard limit on descriptors |
+//! | `unlimit-memlock` | lift the limit on locked memory, which BPF maps count against before Linux 5.11 |
 
 mod confine;
 mod parse;

@@ -35,6 +35,7 @@ pub enum Step {
     Say(String),
     SayTid,
     Hear,
+    Mkfifo(PathBuf),
     Signal(PathBuf),
     Await(PathBuf),
     Obey,
@@ -44,6 +45,7 @@ pub enum Step {
     Unmount(PathBuf),
     User(u32, String),
     OpenFiles(u64),
+    UnlimitMemlock,
 }
 
 pub fn steps(words: impl IntoIterator<Item = String>) -> io::Result<Block> {
@@ -87,6 +89,7 @@ impl<I: Iterator<Item = String>> Words<I> {
             "say" => Step::Say(self.value()?),
             "say-tid" => Step::SayTid,
             "hear" => Step::Hear,
+            "mkfifo" => Step::Mkfifo(self.value()?),
             "signal" => Step::Signal(self.value()?),
             "await" => Step::Await(self.value()?),
             "obey" => Step::Obey,
@@ -95,6 +98,7 @@ impl<I: Iterator<Item = String>> Words<I> {
             "bind" => Step::Bind(self.value()?, self.value()?),
             "unmount" => Step::Unmount(self.value()?),
             "user" => Step::User(self.value()?, self.value()?),
+            "unlimit-memlock" => Step::UnlimitMemlock,
             "open-files" => Step::OpenFiles(self.value()?),
             _ => return Err(io::Error::other(format!("unknown step '{verb}'"))),
         })

@@ -9,7 +9,8 @@ use std::process::Command;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use rustix::process::Pid;
+use rustix::fs::{CWD, Mode, mkfifoat};
+use rustix::process::{Pid, Resource};
 use rustix::thread::CpuSet;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -93,6 +94,7 @@ impl Task {
             Step::Say(word) => say(word)?,
             Step::SayTid => say(&rustix::thread::gettid().as_raw_nonzero().to_string())?,
             Step::Hear => drop(hear()?),
+            Step::Mkfifo(fifo) => mkfifoat(CWD, fifo, Mode::RUSR | Mode::WUSR)?,
             Step::Signal(fifo) => drop(File::options().write(true).open(fifo)?),
             Step::Await(fifo) => drop(fs::read(fifo)?),
             Step::Obey => self.obey()?,
@@ -101,7 +103,8 @@ impl Task {
             Step::Bind(from, to) => rustix::mount::mount_bind(from, to)?,
             Step::Unmount(dir) => confine::unmount(dir)?,
             Step::User(uid, capabilities) => confine::become_user(*uid, capabilities)?,
-            Step::OpenFiles(limit) => confine::limit_open_files(*limit)?,
+            Step::OpenFiles(limit) => confine::limit(Resource::Nofile, Some(*limit))?,
+            Step::UnlimitMemlock => confine::limit(Resource::Memlock, None)?,
         }
         Ok(())
     }

@@ -1,0 +1,127 @@
+//! Many cgroups and threads, and what happens when there is no more room.
+
+use std::time::Duration;
+
+use rustix::process::Signal;
+
+use crate::support::cgroup::Cgroup;
+use crate::support::machine::{self, scaled};
+use crate::support::process::workload;
+use crate::support::{Backend, GETPPID, Need, Process, Report, Scratch, Stat, Suite};
+
+pub fn register(suite: &mut Suite) {
+    let shared = &[Need::Cgroups, Need::Bpf];
+    // A new cgroup borrows a row until it is known to be unwatched, even another test's.
+    let alone = &[Need::Cgroups, Need::Bpf, Need::Alone];
+    suite.test(shared, descriptors_do_not_grow_with_cgroups);
+    suite.test(&[Need::Bpf], descriptors_do_not_grow_with_threads);
+    suite.test(shared, parents_stay_exact_when_rows_run_out);
+    suite.test(alone, rows_of_removed_cgroups_are_used_again);
+    suite.test(alone, nothing_is_lost_silently_while_ktally_is_stopped);
+}
+
+/// A limit that leaves one descriptor for each CPU, and ktally a few of its own.
+fn few_descriptors() -> String {
+    format!("open-files {}", machine::cpus().len() + 64)
+}
+
+fn watch_subtree(top: &Cgroup) -> Stat {
+    Stat::calls(Backend::Bpf).with(&format!("-a --for-each-cgroup ^{}", top.name))
+}
+
+/// Makes a child for each number, with that many calls in it, and gives the sum of the calls.
+fn visit(worker: &mut Process, top: &Cgroup, numbers: impl Iterator<Item = u64>) -> u64 {
+    let visits = numbers.inspect(|n| {
+        let child = top.child(&n.to_string());
+        worker.run(&format!("join {child} calls {n}"));
+    });
+    let calls = visits.sum();
+    worker.run(&format!("join {top}"));
+    calls
+}
+
+/// Checks the parent's row, and gives how many of the visited children have their right count.
+#[track_caller]
+fn exact_children(report: &Report, top: &Cgroup, calls: u64) -> u64 {
+    assert_eq!(report.sum(GETPPID, &top.name), calls as f64, "{report}");
+    let rows = report.rows.iter();
+    rows.filter(|row| row.cgroup == top.at(&row.value).name)
+        .count() as u64
+}
+
+fn descriptors_do_not_grow_with_cgroups() {
+    let top = Scratch::new();
+    let children = machine::cpus().len() as u64 + 150;
+    for n in 1..=children {
+        top.child(&n.to_string());
+    }
+    let stat = watch_subtree(&top).after(&few_descriptors()).start();
+    let calls = visit(&mut Process::worker(""), &top, 1..=children);
+    let report = stat.stop();
+    assert_eq!(exact_children(&report, &top, calls), children, "{report}");
+}
+
+fn descriptors_do_not_grow_with_threads() {
+    let threads = machine::cpus().len() as u64 + 100;
+    // Each thread takes one byte of standard input: an empty line.
+    let mut worker = Process::start(&workload(&format!(
+        "repeat {threads} {{ thread {{ hear calls 10 }} }} say ready wait say done hear"
+    )));
+    worker.expect("ready");
+    let stat = Stat::calls(Backend::Bpf).with(&format!("-p {}", worker.pid()));
+    let stat = stat.after(&few_descriptors()).start();
+    (0..threads).for_each(|_| worker.send(""));
+    worker.expect("done");
+    stat.stop().assert_counts(&[threads * 10]);
+}
+
+fn parents_stay_exact_when_rows_run_out() {
+    let top = Scratch::new();
+    let stat = watch_subtree(&top).with("--max-cgroups 8").start();
+    let calls = visit(&mut Process::worker(""), &top, 1..=30);
+    let report = stat.stop();
+    let exact = exact_children(&report, &top, calls);
+    assert!(exact <= 8, "{report}");
+    let message = report
+        .stderr
+        .lines()
+        .find(|line| line.contains("--max-cgroups"));
+    let lost = message.and_then(|line| line.split(' ').find_map(|word| word.parse::<u64>().ok()));
+    assert!(
+        lost >= Some(30 - exact),
+        "the loss is understated: {report}"
+    );
+}
+
+fn rows_of_removed_cgroups_are_used_again() {
+    let top = Scratch::new();
+    let stat = watch_subtree(&top).with("--max-cgroups 100").start();
+    let mut worker = Process::worker("");
+    let mut calls = 0;
+    for round in 0..4 {
+        let numbers = round * 30 + 1..=round * 30 + 30;
+        calls += visit(&mut worker, &top, numbers.clone());
+        for n in numbers {
+            std::fs::remove_dir(top.at(&n.to_string()).path()).unwrap();
+        }
+        // Nothing announces that a row is free, a tenth of a second after the removal. The last
+        // round needs only those of the first, which by then have had ten times as long.
+        std::thread::sleep(Duration::from_millis(if round < 3 { 350 } else { 0 }));
+    }
+    let report = stat.stop();
+    assert_eq!(exact_children(&report, &top, calls), 120, "{report}");
+    report.assert_quiet();
+}
+
+fn nothing_is_lost_silently_while_ktally_is_stopped() {
+    let top = Scratch::new();
+    let stat = watch_subtree(&top).start();
+    stat.process.signal(Signal::STOP);
+    let children = scaled(2000);
+    let calls = visit(&mut Process::worker(""), &top, 1..=children);
+    stat.process.signal(Signal::CONT);
+    let report = stat.stop();
+    if exact_children(&report, &top, calls) != children {
+        report.assert_says(&["dropped"]);
+    }
+}

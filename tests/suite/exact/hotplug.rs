@@ -1,0 +1,50 @@
+//! CPUs that go offline and come back.
+
+use crate::support::machine::{self, Setting};
+use crate::support::{Need, Scope, Suite, Target};
+
+pub fn register(suite: &mut Suite) {
+    let needs = &[Need::Guest, Need::Alone, Need::TwoCpus];
+    suite.in_scopes(
+        &Scope::ALL,
+        needs,
+        a_cpu_may_be_offline_at_the_start_and_join_later,
+    );
+    suite.in_scopes(
+        &Scope::ALL,
+        needs,
+        a_cpu_that_returns_is_counted_again_and_may_then_stay_off,
+    );
+}
+
+/// Takes CPU 1 offline, which leaves a gap where there are three.
+fn unplug() -> Setting {
+    Setting::change("/sys/devices/system/cpu/cpu1/online", 0)
+}
+
+/// ktally reopens the counters one wake-up after the CPU is back; the spinning leaves room for it.
+const ON_THE_RETURNED_CPU: &str = "pin 1 spin 300";
+
+fn a_cpu_may_be_offline_at_the_start_and_join_later(target: &Target) {
+    let offline = unplug();
+    let mut stat = target.calls().workload("obey").start();
+    stat.process.run(&format!(
+        "pin {} calls 10000",
+        machine::cpus().pop().unwrap()
+    ));
+    drop(offline);
+    stat.process
+        .run(&format!("{ON_THE_RETURNED_CPU} calls 313"));
+    stat.leave().assert_counts(&[10_313]);
+}
+
+fn a_cpu_that_returns_is_counted_again_and_may_then_stay_off(target: &Target) {
+    let mut stat = target.calls().workload("obey").start();
+    stat.process.run("pin 1 calls 1000 pin 0");
+    drop(unplug());
+    stat.process
+        .run(&format!("{ON_THE_RETURNED_CPU} calls 10000 pin 0"));
+    let _offline = unplug();
+    stat.process.run("calls 313");
+    stat.leave().assert_counts(&[11_313]);
+}
