@@ -38,7 +38,7 @@ pub enum Need {
 
 impl Need {
     /// The name in the report and in `KTALLY_ALLOW_SKIP`, and whether the machine meets the need.
-    pub(super) fn probe(self) -> (&'static str, bool) {
+    pub fn probe(self) -> (&'static str, bool) {
         let met = |need: Self| need.probe().1;
         match self {
             Self::Alone => ("alone", true),

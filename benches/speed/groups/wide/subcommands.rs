@@ -1,0 +1,99 @@
+//! The other subcommands, and the library.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Instant;
+
+use super::Size;
+use crate::bench::Bench;
+use crate::options::output_of;
+use crate::report::Target::AtMost;
+use crate::report::{Cells, Column, Row, Target, Unit};
+use crate::rig::contest::{Contender, Summary, interleave, once};
+use crate::rig::counting::{LeadIn, time};
+use crate::rig::tree::Tree;
+use crate::rig::usage;
+use crate::support::{Process, process};
+
+const EIGHT_EVENTS: &str =
+    "cpu-clock,task-clock,cs,migrations,faults,minor-faults,major-faults,alignment-faults";
+
+pub fn run(bench: &Bench) {
+    let row = Row::new("wide/list", "`list`", Unit::Nanoseconds);
+    bench.measure([row.target(Target::NO_WORSE)], || {
+        prints(bench, &bench.both("list"), &Tree::new(), "cpu-clock")
+    });
+    for size in Size::both(bench, 100) {
+        let rows = size.race("compare", "`compare`, # runs of two commands");
+        bench.measure(rows, || compare(bench, size.amount.max(2)));
+    }
+    for size in Size::both(bench, 500) {
+        let what = "a `serve` scrape, # cgroups x 8 events";
+        let limit = |most| size.is_large.then_some(AtMost(most));
+        let rows = [
+            size.row("serve", what, Unit::Nanoseconds)
+                .target(limit(100e6)),
+            size.row("serve-memory", "its memory", Unit::Bytes)
+                .target(limit(60e6)),
+        ];
+        bench.measure(rows, || serve(bench, size.amount));
+    }
+}
+
+/// The time of commands whose output must hold `proof`.
+fn prints(bench: &Bench, tools: &[Contender], tree: &Tree, proof: &str) -> Vec<Cells> {
+    interleave(tools, bench.scaled(10), Summary::Median, |who| {
+        let (time, output) = time(&who.command(""), tree, LeadIn::NOTHING);
+        assert!(output.stdout.contains(proof), "printed no {proof}");
+        vec![time]
+    })
+}
+
+fn compare(bench: &Bench, runs: usize) -> Vec<Cells> {
+    let arguments = format!("--warmup 0 -r {runs} true 'true again'");
+    let mut tools = vec![bench.ktally(&format!("compare {arguments}"))];
+    let arguments = format!("--shell none {arguments}");
+    if output_of("hyperfine", &["--version"]).is_ok() {
+        tools.push(Contender::new(Column::Hyperfine, "hyperfine", &arguments));
+    }
+    prints(bench, &tools, &Tree::new(), "true again")
+}
+
+fn serve(bench: &Bench, cgroups: usize) -> Vec<Cells> {
+    let tree = Tree::with(cgroups);
+    let serve = format!("serve --listen 127.0.0.1:0 -e {EIGHT_EVENTS}");
+    once(&[bench.ktally(&serve)], |who| {
+        let server = Process::start(&who.command(""));
+        process::eventually(|| server.stderr().contains('\n'));
+        let said = server.stderr();
+        let address = said.split("http://").nth(1);
+        let address = address.and_then(|url| url.split_once("/metrics"));
+        let (address, _) = address.unwrap_or_else(|| panic!("did not start: {said}"));
+        // Cgroups that never ran are not exported.
+        tree.visit(0..cgroups, "touch 10");
+
+        let mut time = 0.0;
+        let memory = usage::peak_memory(server.pid(), || {
+            time = Summary::Median.of((0..9).map(|_| scrape(address, &tree, cgroups)));
+            drop(server);
+        });
+        vec![time, memory]
+    })
+}
+
+fn scrape(address: &str, tree: &Tree, cgroups: usize) -> f64 {
+    let (start, mut page) = (Instant::now(), String::new());
+    let mut stream = TcpStream::connect(address).unwrap();
+    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    stream.read_to_string(&mut page).unwrap();
+    let time = start.elapsed().as_nanos() as f64;
+    let totals = page
+        .lines()
+        .filter(|l| l.starts_with("container_perf_events_total"));
+    let (series, known) = (
+        totals.filter(|l| l.contains(&tree.name)).count(),
+        8 * cgroups,
+    );
+    assert!(series >= known, "exported {series} of {known} series");
+    time
+}

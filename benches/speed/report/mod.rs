@@ -1,0 +1,124 @@
+//! Results as plain data, and their renderings.
+
+pub mod docs;
+pub mod plot;
+pub mod table;
+mod target;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use target::Target;
+
+/// Who or what was measured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Column {
+    Ktally,
+    PerfBpf,
+    Perf,
+    Hyperfine,
+    Empty,
+    Nothing,
+}
+
+impl Column {
+    /// The tools that ktally is up against. Ratios refer to the first that a row has.
+    pub const PEERS: [Self; 3] = [Self::PerfBpf, Self::Perf, Self::Hyperfine];
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Ktally => "ktally",
+            Self::PerfBpf => "perf BPF",
+            Self::Perf => "perf",
+            Self::Hyperfine => "hyperfine",
+            Self::Empty => "empty program",
+            Self::Nothing => "added to",
+        }
+    }
+}
+
+/// A figure for each contender, or why it has none. Less is better.
+pub type Cells = BTreeMap<Column, Result<f64, String>>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unit {
+    Nanoseconds,
+    Instructions,
+    Bytes,
+    /// Counts that differ from the known ones. Any at all is a fault.
+    Errors,
+}
+
+impl Unit {
+    pub fn format(self, value: f64) -> String {
+        let (divisor, suffix) = match (self, value.abs()) {
+            (Self::Instructions | Self::Errors, _) => (1.0, ""),
+            (Self::Bytes, _) => (1e6, " MB"),
+            (Self::Nanoseconds, ..1e5) => (1.0, " ns"),
+            (Self::Nanoseconds, ..1e10) => (1e6, " ms"),
+            (Self::Nanoseconds, _) => (1e9, " s"),
+        };
+        let value = value / divisor;
+        let decimals = match value.abs() {
+            _ if divisor == 1.0 => 0,
+            ..10.0 => 2,
+            ..100.0 => 1,
+            _ => 0,
+        };
+        format!("{value:.decimals$}{suffix}")
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Row {
+    /// `group/name`
+    pub name: String,
+    pub what: String,
+    pub unit: Unit,
+    pub targets: Vec<Target>,
+    pub cells: Cells,
+    pub skipped: Option<String>,
+}
+
+impl Row {
+    pub fn new(name: impl Into<String>, what: impl Into<String>, unit: Unit) -> Self {
+        Self {
+            name: name.into(),
+            what: what.into(),
+            unit,
+            targets: Vec::new(),
+            cells: Cells::new(),
+            skipped: None,
+        }
+    }
+
+    pub fn target(mut self, target: impl Into<Option<Target>>) -> Self {
+        self.targets.extend(target.into());
+        self
+    }
+
+    /// The name without its group.
+    pub fn short_name(&self) -> &str {
+        self.name.split_once('/').map_or(&self.name, |(_, n)| n)
+    }
+
+    pub fn figure(&self, column: Column) -> Option<f64> {
+        self.cells.get(&column)?.as_ref().ok().copied()
+    }
+
+    /// The peers that have a figure.
+    pub fn peers(&self) -> impl Iterator<Item = (Column, f64)> {
+        let figures = Column::PEERS.map(|peer| Some((peer, self.figure(peer)?)));
+        figures.into_iter().flatten()
+    }
+
+    /// True if ktally did not count, or counted wrong. Being slow is no fault.
+    pub fn shows_a_fault(&self) -> bool {
+        match self.cells.get(&Column::Ktally) {
+            Some(Ok(figure)) => self.unit == Unit::Errors && *figure != 0.0,
+            Some(Err(_)) => true,
+            None => false,
+        }
+    }
+}
