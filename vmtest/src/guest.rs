@@ -20,15 +20,30 @@ use crate::{debian, host, init, kernels, libraries, qemu};
 /// Runs the guest's command, copying its output to `output` line by line.
 pub fn run(guest: &Guest, output: &mut impl Write) -> Result<Verdict> {
     let kernel = kernels::image(&guest.kernel, guest.arch)?;
-    let initramfs = tempfile::NamedTempFile::with_prefix("vmtest-")?;
-    files(guest)?.write(initramfs.as_file())?;
-    let qemu = qemu::command(guest, &kernel, initramfs.path())?;
+    let root = tempfile::NamedTempFile::with_prefix("vmtest-")?;
+    match &guest.root {
+        Some(directory) => write_disk(directory, root.path())?,
+        None => files(guest)?.write(root.as_file())?,
+    }
+    let qemu = qemu::command(guest, &kernel, root.path())?;
     let (console, timed_out) = watch(qemu, Duration::from_secs(guest.timeout.into()), output)?;
     let rules = Rules {
         needs_tests: guest.tests,
         forbids_skips: guest.allow_skip.as_deref() == Some(""),
     };
     Ok(verdict::judge(&console, timed_out, rules))
+}
+
+/// The image is sparse, so its size costs nothing.
+fn write_disk(directory: &Path, image: &Path) -> Result<()> {
+    let mut mke2fs = Command::new("/sbin/mke2fs");
+    host::output(
+        mke2fs
+            .args(["-q", "-t", "ext4", "-d"])
+            .args([directory, image])
+            .arg("8G"),
+    )?;
+    Ok(())
 }
 
 /// Host paths stay the same in the guest, so that paths compiled into test programs hold.

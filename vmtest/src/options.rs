@@ -51,6 +51,12 @@ pub struct Guest {
     /// Run shell code as root before the command
     #[arg(long, value_name = "CODE")]
     pub setup: Vec<String>,
+    /// Boot from a disk made of this directory, with the command as init. It sets the machine up
+    /// itself, and ends by printing `@@vmtest-status STATUS` on the console
+    #[arg(long, value_name = "DIRECTORY", conflicts_with_all = [
+        "cgroups", "user", "caps", "paranoid", "programs", "files", "env", "setup", "allow_skip",
+    ])]
+    pub root: Option<PathBuf>,
     /// Fail unless the output ends a run of at least one test
     #[arg(long)]
     pub tests: bool,

@@ -14,8 +14,9 @@ use crate::options::Guest;
 const KERNEL_ARGUMENTS: &str =
     "quiet panic=-1 oops=panic nosoftlockup no_timer_check tsc=reliable cryptomgr.notests";
 
-/// The command that boots `guest`, with its console on standard output.
-pub fn command(guest: &Guest, kernel: &Path, initramfs: &Path) -> Result<Command> {
+/// The command that boots `guest`, from `root`, a disk or an initramfs, with its console on
+/// standard output.
+pub fn command(guest: &Guest, kernel: &Path, root: &Path) -> Result<Command> {
     let (online, possible) = (guest.cpus, guest.possible_cpus.unwrap_or(guest.cpus));
     ensure!(
         possible >= online,
@@ -70,14 +71,25 @@ pub fn command(guest: &Guest, kernel: &Path, initramfs: &Path) -> Result<Command
             &smp,
         ])
         .args(["-m", &guest.memory.to_string()])
-        .args([
-            "-append",
-            &format!("{console} {KERNEL_ARGUMENTS} {}", guest.append.join(" ")),
-        ])
         .arg("-kernel")
-        .arg(kernel)
-        .arg("-initrd")
-        .arg(initramfs);
+        .arg(kernel);
+    let mut arguments = format!("{console} {KERNEL_ARGUMENTS} {}", guest.append.join(" "));
+    if guest.root.is_some() {
+        // NVMe is the one disk driver that Debian's cloud kernels have built in.
+        let drive = format!(
+            "file={},if=none,id=root,format=raw,cache=unsafe",
+            root.display()
+        );
+        qemu.args(["-drive", &drive, "-device", "nvme,drive=root,serial=root"]);
+        arguments += &format!(
+            " root=/dev/nvme0n1 rw rootwait init={} -- {}",
+            guest.command[0],
+            guest.command[1..].join(" ")
+        );
+    } else {
+        qemu.arg("-initrd").arg(root);
+    }
+    qemu.args(["-append", &arguments]);
     if guest.icount {
         qemu.args(["-icount", "shift=0,sleep=off"]);
     }
