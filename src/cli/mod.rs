@@ -3,6 +3,7 @@
 mod check;
 mod compare;
 mod exit;
+mod generate;
 mod list;
 mod select;
 mod serve;
@@ -31,6 +32,9 @@ enum Command {
     Compare(compare::Args),
     /// Say what this machine can count, and why not
     Check(check::Args),
+    /// Write man pages and shell completions
+    #[command(hide = true)]
+    Generate(generate::Args),
 }
 
 /// Runs the command line of this process.
@@ -48,6 +52,7 @@ pub fn main() -> ExitCode {
         Command::Serve(args) => serve::run(args),
         Command::Compare(args) => compare::run(args),
         Command::Check(args) => check::run(args),
+        Command::Generate(args) => generate::run(args),
     };
     outcome.unwrap_or_else(|error| exit::report(&error))
 }

@@ -33,6 +33,15 @@ pub fn unpacked(suite: &str, arch: Arch, packages: &[impl AsRef<str>]) -> Result
     })
 }
 
+/// A cached directory with the archives that make up a source package.
+pub fn source(suite: &str, package: &str) -> Result<PathBuf> {
+    cache::directory(&format!("source-{suite}-{package}"), |into| {
+        let archive = Archive::with_index("deb-src", suite, Arch::HOST)?;
+        let download = ["source", "--download-only", "--only-source", package];
+        host::output(archive.apt("apt-get").args(download).current_dir(into)).map(drop)
+    })
+}
+
 /// One suite of Debian's archive, with a private package index.
 pub struct Archive {
     state: PathBuf,
@@ -42,11 +51,15 @@ pub struct Archive {
 
 impl Archive {
     pub fn open(suite: &str, arch: Arch) -> Result<Self> {
+        Self::with_index("deb", suite, arch)
+    }
+
+    fn with_index(kind: &str, suite: &str, arch: Arch) -> Result<Self> {
         ensure!(
             Path::new(KEYRING).exists(),
             "{KEYRING} is missing; install debian-archive-keyring"
         );
-        let name = format!("apt-{suite}-{}", arch.debian());
+        let name = format!("{kind}-{suite}-{}", arch.debian());
         let archive = Self {
             _lock: cache::lock(&name)?,
             state: cache::path(&name)?,
@@ -62,7 +75,7 @@ impl Archive {
             fs::create_dir_all(archive.state.join("archives/partial"))?;
             fs::write(archive.state.join("status"), "")?;
             let source = format!(
-                "deb [signed-by={KEYRING} target=Packages] {} {suite} main\n",
+                "{kind} [signed-by={KEYRING} target=Packages,Sources] {} {suite} main\n",
                 mirror()?
             );
             fs::write(archive.state.join("sources.list"), source)?;

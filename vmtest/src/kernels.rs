@@ -11,7 +11,7 @@ use crate::debian::Archive;
 
 /// Name, Debian suite and start of the package's name. Point releases leave the archive, so the
 /// newest one that matches is taken.
-const SERIES: [(&str, &str, &str); 4] = [
+pub const SERIES: [(&str, &str, &str); 4] = [
     ("5.10", "bullseye", "linux-image-5.10."),
     ("6.1", "bookworm", "linux-image-6.1."),
     ("6.12", "trixie", "linux-image-6.12."),

@@ -10,6 +10,7 @@ mod init;
 mod initramfs;
 mod kernels;
 mod libraries;
+mod matrix;
 mod options;
 mod qemu;
 mod verdict;
@@ -29,6 +30,8 @@ use arch::Arch;
 enum Command {
     /// Boot a kernel, run a command, and exit with its status
     Run(Box<options::Guest>),
+    /// Run ktally's test suite in every guest of vmtest/guests.txt
+    Matrix(matrix::Args),
     /// Print the path of a kernel's image, fetching it if needed
     Kernel {
         /// 5.10, 6.1, 6.12 or 7
@@ -54,6 +57,13 @@ enum Command {
         #[arg(required = true)]
         packages: Vec<String>,
     },
+    /// Fetch a Debian source package into the cache, and print the directory
+    Source {
+        /// A Debian suite, such as bookworm
+        suite: String,
+        /// The source package's NAME, or NAME=VERSION
+        package: String,
+    },
 }
 
 fn main() -> ExitCode {
@@ -72,7 +82,9 @@ fn run(command: Command) -> Result<ExitCode> {
                 ExitCode::from(failure.exit_status())
             }
         }),
+        Command::Matrix(args) => Ok(ExitCode::from(u8::from(!matrix::run(&args)?))),
         Command::Kernel { name, arch } => print(kernels::image(&name, arch)?),
+        Command::Source { suite, package } => print(debian::source(&suite, &package)?),
         Command::Sysroot { arch } => print(libraries::sysroot(arch)?),
         Command::Unpack {
             arch,
