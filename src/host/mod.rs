@@ -1,6 +1,8 @@
 //! What the machine says about itself.
 
 pub(crate) mod cpus;
+#[cfg(feature = "cli")]
+pub(crate) mod topology;
 pub(crate) mod tracefs;
 
 use std::path::{Path, PathBuf};

@@ -3,4 +3,6 @@
 #[cfg(feature = "cli")]
 pub(crate) mod child;
 #[cfg(feature = "cli")]
+pub(crate) mod locale;
+#[cfg(feature = "cli")]
 pub(crate) mod signal;

@@ -1,10 +1,202 @@
-//! `ktally stat`.
+//! `ktally stat`: flags become settings, a series of runs counts, and the reporter prints.
+
+mod args;
+mod attached;
+mod clock;
+mod control;
+mod counters;
+mod event_list;
+mod lists;
+mod messages;
+mod output;
+mod reporter;
+mod run;
+mod schedule;
+mod series;
+mod settings;
+mod target;
+mod wait;
 
 use std::process::ExitCode;
 
-#[derive(Debug, clap::Args)]
-pub(super) struct Args {}
+use anyhow::{Result, anyhow};
+use libbpf_rs::PrintLevel;
 
-pub(super) fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+pub(super) use self::args::Args;
+use self::attached::Attached;
+use self::control::Control;
+use self::counters::Counters;
+use self::messages::{LossLog, Messages};
+use self::output::Output;
+use self::reporter::Reporter;
+use self::run::Runner;
+use self::series::Series;
+use self::settings::Settings;
+use super::exit::{self, OrExit};
+use super::signals::Signals;
+use crate::error::ErrorKind;
+use crate::plan::{Plan, Selection, Target};
+use crate::sys::signal;
+
+pub(super) fn run(args: Args) -> Result<ExitCode> {
+    let settings = Settings::new(&args).or_exit(exit::INVALID)?;
+    let mut series =
+        Series::new(&args, settings.schedule.interval.is_some()).or_exit(exit::USAGE)?;
+    let mut runner = prepare(&args, settings).or_exit(exit::FATAL)?;
+
+    // The runs before a failure are still printed.
+    let counted = series.run(&mut runner);
+    let matched = check_matches(&runner);
+    let printed = if matched.is_ok() {
+        series.print_totals(&mut runner)
+    } else {
+        Ok(())
+    };
+    runner.losses.finish(runner.reporter.messages);
+    counted.or_exit(exit::FATAL)?;
+    matched
+        .and_then(|()| check_containers(&runner))
+        .or_exit(exit::INVALID)?;
+    if !printed.as_ref().is_err_and(exit::is_closed_pipe) {
+        printed.or_exit(exit::FATAL)?;
+    }
+
+    let status = series.exit.map_or(0, |exit| exit::status_of(exit.status));
+    match runner.stopped_by {
+        // So that a shell's loop ends too, as it does with any interrupted program.
+        Some(number)
+            if series.exit.is_none() || (status == 0 && runner.schedule.runs != Some(1)) =>
+        {
+            drop(runner);
+            signal::die_by(number);
+            Ok(ExitCode::from(128 + number as u8))
+        }
+        _ => Ok(status.into()),
+    }
+}
+
+/// Opens everything that the runs need.
+fn prepare(args: &Args, settings: Settings) -> Result<Runner> {
+    let messages = Messages {
+        quiet: args.output.quiet,
+        verbosity: args.output.verbose,
+    };
+    if messages.verbosity > 0 {
+        let level = if messages.verbosity > 1 {
+            PrintLevel::Debug
+        } else {
+            PrintLevel::Info
+        };
+        libbpf_rs::set_print(Some((level, |_, line| exit::say(line.trim_end()))));
+    }
+    settings
+        .warnings
+        .iter()
+        .for_each(|warning| messages.warn(warning));
+    messages.encodings(&settings.plan.events);
+
+    let control = args
+        .timing
+        .control
+        .as_deref()
+        .map(Control::open)
+        .transpose()
+        .or_exit(exit::USAGE)?;
+    let output = Output::open(&args.output)?;
+    let mut reporter = Reporter::new(&settings, &args.output, output, messages);
+    // After the output, which can wait for a FIFO's reader, and before any thread.
+    let signals = Signals::catch()?;
+
+    let Settings {
+        mut plan, schedule, ..
+    } = settings;
+    let mut selector = None;
+    if let Target::Cgroups(cgroups) = &mut plan.target
+        && matches!(cgroups.selection, Selection::Partition)
+    {
+        let selector = selector.insert(args.containers.start().or_exit(exit::INVALID)?);
+        cgroups.on_birth = selector.plan(&args.target.cgroups).on_birth;
+    }
+    let counts_command = target::is_command(&plan.target);
+    let attached = Attached::of(&plan.target).filter(|_| args.command.is_empty());
+    let mut counters = open_counters(plan)?;
+    if let Some(selector) = selector {
+        let order = args
+            .order
+            .order(&counters.snapshot()?.events)
+            .or_exit(exit::INVALID)?;
+        reporter.containers = Some((selector, order));
+    }
+    counters
+        .session()
+        .notices()
+        .iter()
+        .for_each(|notice| messages.warn(notice));
+    for name in counters.session().unmatched() {
+        messages.warn(format_args!("no cgroup matches '{name}' yet"));
+    }
+    reporter.begin(&args.output)?;
+    Ok(Runner {
+        schedule,
+        counters,
+        reporter,
+        losses: LossLog::default(),
+        control: control.unwrap_or_default(),
+        signals,
+        counts_command,
+        attached,
+        stopped_by: None,
+    })
+}
+
+fn open_counters(plan: Plan) -> Result<Counters> {
+    let names_cgroups = plan.events.iter().any(|event| event.cgroup.is_some());
+    Counters::open(plan).or_else(|error| {
+        let status = match error.kind() {
+            ErrorKind::InvalidEvent => exit::USAGE,
+            ErrorKind::NotFound if names_cgroups => exit::USAGE,
+            ErrorKind::NotFound | ErrorKind::InvalidInput => exit::INVALID,
+            _ => exit::FATAL,
+        };
+        Err(error).or_exit(status)
+    })
+}
+
+/// Warns of each name and pattern that never matched, and fails if none did.
+fn check_matches(runner: &Runner) -> Result<()> {
+    let unmatched: Vec<_> = runner
+        .counters
+        .session()
+        .unmatched()
+        .iter()
+        .map(|name| format!("'{name}'"))
+        .collect();
+    if !unmatched.is_empty() && !runner.reporter.saw_cgroup {
+        return Err(anyhow!(
+            "no cgroup matched {}; give paths below the cgroup root, or POSIX basic regular expressions",
+            unmatched.join(", ")
+        ));
+    }
+    for name in unmatched {
+        runner
+            .reporter
+            .messages
+            .warn(format_args!("no cgroup matched {name}"));
+    }
+    Ok(())
+}
+
+fn check_containers(runner: &Runner) -> Result<()> {
+    let unmatched = runner
+        .reporter
+        .containers
+        .as_ref()
+        .map(|(selector, _)| selector.unmatched());
+    match unmatched.filter(|flags| !flags.is_empty()) {
+        Some(flags) => Err(anyhow!(
+            "nothing matched {}; --by container lists what there is",
+            flags.join(", ")
+        )),
+        None => Ok(()),
+    }
 }

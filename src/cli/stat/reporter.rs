@@ -1,0 +1,138 @@
+//! Takes what was counted to the output: regrouped, arranged, averaged and formatted.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::args::OutputArgs;
+use super::messages::Messages;
+use super::output::Output;
+use super::settings::Settings;
+use crate::cli::select::{Order, Selector};
+use crate::event::{Event, Scope};
+use crate::host::{read_value, sysfs};
+use crate::report::{Arranger, Footer, Printer, Repeats};
+use crate::snapshot::{Snapshot, Subject};
+
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+pub(super) struct Reporter {
+    pub messages: Messages,
+    pub containers: Option<(Selector, Order)>,
+    /// Whether any cgroup has had a row.
+    pub saw_cgroup: bool,
+    arranger: Arranger,
+    printer: Printer,
+    output: Output,
+    buffer: String,
+    clear_screen: bool,
+    repeats: Repeats,
+    footer: Footer,
+    /// The events that need one of a core's counters.
+    needs_counter: Vec<bool>,
+}
+
+impl Reporter {
+    pub fn new(
+        settings: &Settings,
+        flags: &OutputArgs,
+        output: Output,
+        messages: Messages,
+    ) -> Self {
+        let events = &settings.plan.events;
+        let style = output.style(flags, settings.title.clone());
+        Self {
+            messages,
+            containers: None,
+            saw_cgroup: false,
+            arranger: Arranger::new(events, settings.layout, &sysfs()),
+            printer: Printer::new(events, settings.metrics.clone(), settings.layout, style),
+            output,
+            buffer: String::new(),
+            clear_screen: flags.interval_clear,
+            repeats: Repeats::default(),
+            footer: Footer {
+                table: flags.table,
+                follows_heading: events.is_empty(),
+                ..Footer::default()
+            },
+            needs_counter: events.iter().map(needs_counter).collect(),
+        }
+    }
+
+    pub fn begin(&mut self, flags: &OutputArgs) -> Result<()> {
+        self.output.begin(flags)
+    }
+
+    pub fn interval(&mut self, counted: &Snapshot, time: Duration) -> Result<()> {
+        let regrouped = self.regroup(counted);
+        let table = self.arranger.arrange(regrouped.as_ref().unwrap_or(counted));
+        if self.clear_screen {
+            self.buffer.push_str(CLEAR_SCREEN);
+            self.printer.start_page();
+        }
+        self.printer.interval(&mut self.buffer, table, time);
+        self.flush()
+    }
+
+    /// Adds a run to the totals.
+    pub fn add_run(&mut self, counted: &Snapshot) {
+        let regrouped = self.regroup(counted);
+        self.repeats
+            .add(self.arranger.arrange(regrouped.as_ref().unwrap_or(counted)));
+        let mut cells = counted
+            .rows
+            .iter()
+            .flat_map(|row| row.counts.iter().zip(&self.needs_counter));
+        let starved = cells.any(|(count, &needs)| {
+            needs && count.is_some_and(|count| count.enabled > 0 && count.running == 0)
+        });
+        self.footer.watchdog_hint |=
+            starved && read_value("/proc/sys/kernel/nmi_watchdog").is_ok_and(|on| on == "1");
+    }
+
+    /// Prints the runs that were added since the last call, if any.
+    pub fn totals(&mut self, command_times: Option<(Duration, Duration)>) -> Result<()> {
+        let (table, elapsed) = std::mem::take(&mut self.repeats).finish();
+        if elapsed.is_empty() {
+            return Ok(());
+        }
+        self.footer.elapsed = elapsed;
+        self.footer.command_times = command_times;
+        self.printer.totals(&mut self.buffer, &table, &self.footer);
+        self.flush()
+    }
+
+    fn regroup(&mut self, counted: &Snapshot) -> Option<Snapshot> {
+        self.messages.raw_counts(counted);
+        self.saw_cgroup |= counted
+            .rows
+            .iter()
+            .any(|row| matches!(row.subject, Subject::Cgroup(_)));
+        let (selector, order) = self.containers.as_ref()?;
+        Some(selector.table(counted, order))
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let written = self.output.write(if self.messages.quiet {
+            ""
+        } else {
+            &self.buffer
+        });
+        self.buffer.clear();
+        written
+    }
+}
+
+fn needs_counter(event: &Event) -> bool {
+    use perf_event_open_sys::bindings::{
+        PERF_TYPE_BREAKPOINT, PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT,
+    };
+    event.perf().is_some_and(|perf| {
+        let in_software = matches!(
+            perf.encoding.type_,
+            PERF_TYPE_SOFTWARE | PERF_TYPE_TRACEPOINT | PERF_TYPE_BREAKPOINT
+        );
+        !in_software && !matches!(perf.scope, Scope::Uncore(_))
+    })
+}

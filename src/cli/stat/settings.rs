@@ -1,0 +1,165 @@
+//! The options, checked against each other and turned into a plan.
+
+use std::os::unix::ffi::OsStrExt;
+
+use anyhow::{Result, bail, ensure};
+
+use super::args::{Args, EventArgs};
+use super::schedule::Schedule;
+use super::target::{self, Chosen};
+use crate::cli::exit::{self, OrExit};
+use crate::event::{self, Catalog, Event};
+use crate::metric::{self, Metrics};
+use crate::plan::{Plan, Selection, Target, TaskSet, Tasks};
+use crate::report::{CgroupColumn, Layout, Split};
+
+pub(super) struct Settings {
+    pub plan: Plan,
+    pub metrics: Metrics,
+    pub schedule: Schedule,
+    pub layout: Layout,
+    pub title: String,
+    pub warnings: Vec<String>,
+}
+
+impl Settings {
+    pub fn new(args: &Args) -> Result<Self> {
+        refuse_missing_features(args).or_exit(exit::USAGE)?;
+        let mut warnings = Vec::new();
+        let schedule = Schedule::new(&args.timing, &mut warnings)?;
+        let split = target::split(&args.split).or_exit(exit::USAGE)?;
+        let mut chosen = Chosen::new(args, split, &mut warnings)?;
+        if let Target::Cgroups(cgroups) = &mut chosen.target {
+            cgroups.forget_ended = schedule.interval.is_some() && !args.output.summary;
+        }
+
+        let catalog = catalog(&args.events)?;
+        let mut plan = Plan {
+            events: events(args, &chosen.target, &catalog).or_exit(exit::USAGE)?,
+            target: chosen.target.clone(),
+            backend: target::backend(&args.target),
+            per_cpu: matches!(split, Split::Cpus(_)),
+        };
+        let metrics = args.metrics.plan(&mut plan, &catalog)?;
+        chosen.widen_for(&plan.events);
+        chosen.check(split)?;
+        plan.target = chosen.target;
+        warnings.extend(catalog.take_warnings());
+
+        let layout = layout(args, &plan.target, split, &schedule);
+        check_output(args, &layout)?;
+        Ok(Self {
+            plan,
+            metrics,
+            schedule,
+            layout,
+            title: chosen.title,
+            warnings,
+        })
+    }
+}
+
+fn refuse_missing_features(args: &Args) -> Result<()> {
+    let refused = &args.refused;
+    let options = [
+        ("--iostat", refused.iostat.is_some()),
+        ("--smi-cost", refused.smi_cost),
+        ("--record-tpebs", refused.record_tpebs),
+    ];
+    if let Some((option, _)) = options.into_iter().find(|(_, given)| *given) {
+        bail!("ktally does not have perf's {option}; use perf for it");
+    }
+    let first_word = args.command.first().map_or(&[][..], |word| word.as_bytes());
+    for subcommand in ["record", "report"] {
+        ensure!(
+            first_word.len() < 3 || !subcommand.as_bytes().starts_with(first_word),
+            "ktally does not have perf's `stat {subcommand}`; save counts with -j -o FILE, or give a program of that name with its path"
+        );
+    }
+    Ok(())
+}
+
+fn catalog(flags: &EventArgs) -> Result<Catalog> {
+    ensure!(
+        !(flags.all_user && flags.all_kernel),
+        "--all-user and --all-kernel cannot be used together; choose one"
+    );
+    Ok(Catalog::new(event::Options {
+        all_user: flags.all_user,
+        all_kernel: flags.all_kernel,
+        cpu_type: flags.cputype.clone(),
+        events_dir: flags.events_dir.clone(),
+    }))
+}
+
+fn events(args: &Args, target: &Target, catalog: &Catalog) -> Result<Vec<Event>> {
+    let mut events = args.events.list.resolve(catalog)?;
+    if args.events.null {
+        return Ok(events);
+    }
+    if events.is_empty() && !args.metrics.any() {
+        events = catalog.defaults(
+            matches!(target, Target::Cpus(_) | Target::Cgroups(_)) || is_all_threads(target),
+        )?;
+        metric::add_default_topdown(&mut events, catalog);
+    }
+    events.extend(catalog.detailed(args.events.detailed)?);
+    Ok(events)
+}
+
+fn is_all_threads(target: &Target) -> bool {
+    matches!(
+        target,
+        Target::Tasks(Tasks {
+            which: TaskSet::All,
+            ..
+        })
+    )
+}
+
+fn layout(args: &Args, target: &Target, split: Split, schedule: &Schedule) -> Layout {
+    Layout {
+        split,
+        cgroups: match target {
+            Target::Cgroups(cgroups) if matches!(cgroups.selection, Selection::PerEvent) => {
+                CgroupColumn::PerEvent
+            }
+            Target::Cgroups(_) => CgroupColumn::Outermost,
+            _ => CgroupColumn::None,
+        },
+        unscaled: args.output.no_scale,
+        hybrid_merge: args.split.hybrid_merge,
+        core_sum_on_each_cpu: args.split.percore_show_thread,
+        hide_zeros: is_all_threads(target),
+        metric_only: args.output.metric_only || args.metrics.implies_metric_only(),
+        repeated: schedule.is_repeated(),
+    }
+}
+
+fn check_output(args: &Args, layout: &Layout) -> Result<()> {
+    let flags = &args.output;
+    let csv = flags.field_separator.is_some();
+    let conflicts = [
+        (csv && flags.json_output, "-x", "-j"),
+        (csv && flags.big_num, "-x", "-B"),
+        (
+            flags.output.is_some() && flags.log_fd.is_some_and(|fd| fd > 0),
+            "-o",
+            "--log-fd",
+        ),
+        (layout.metric_only && layout.repeated, "--metric-only", "-r"),
+        (
+            layout.metric_only && layout.split == Split::Threads,
+            "--metric-only",
+            "--per-thread",
+        ),
+    ];
+    if let Some((_, one, other)) = conflicts.into_iter().find(|(conflict, ..)| *conflict) {
+        bail!("{one} and {other} cannot be used together; choose one");
+    }
+    ensure!(
+        layout.repeated || !flags.table,
+        "--table needs -r with at least 2 runs"
+    );
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! Counts as they are printed: one row for each place, one cell for each event.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::host::topology::Unit;
+use crate::snapshot::{Count, EventInfo, Subject};
+
+/// Whose counts a row of the table holds.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Place {
+    pub subject: Subject,
+    pub unit: Option<Unit>,
+    /// The CPU's core, where some event is summed by core.
+    pub core: Option<Unit>,
+}
+
+/// The cells are flat arrays, so that refilling a table allocates nothing.
+#[derive(Debug, Default)]
+pub(crate) struct Table {
+    pub(super) elapsed: Duration,
+    pub(super) events: Arc<[EventInfo]>,
+    /// Places of one subject are adjacent.
+    pub(super) places: Vec<Place>,
+    pub(super) counts: Vec<Option<Count>>,
+    /// How many CPUs went into each count.
+    pub(super) cpus: Vec<u32>,
+    /// The standard error of each count in percent; empty unless the counts are means.
+    pub(super) noise: Vec<f64>,
+}
+
+impl Table {
+    /// Adds a row of empty cells, and gives their indices.
+    pub(super) fn push(&mut self, place: Place) -> Range<usize> {
+        self.places.push(place);
+        let cells = self.cells(self.places.len() - 1);
+        self.counts.resize(cells.end, None);
+        self.cpus.resize(cells.end, 0);
+        cells
+    }
+
+    pub(super) fn cells(&self, place: usize) -> Range<usize> {
+        let width = self.events.len();
+        place * width..(place + 1) * width
+    }
+}
