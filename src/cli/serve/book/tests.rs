@@ -1,0 +1,176 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+
+const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
+const KEEP_ENDED: Duration = Duration::from_secs(40);
+
+/// A book, and a scraper that sums increases as Prometheus does.
+struct Rig {
+    book: Book,
+    now: Duration,
+    charged: u64,
+    last_seen: BTreeMap<(Arc<Labels>, u32), u64>,
+    increase: u64,
+}
+
+impl Rig {
+    fn new(max_series: usize) -> Self {
+        let limits = Limits {
+            max_series,
+            keep_ended: KEEP_ENDED,
+        };
+        let mut rig = Self {
+            book: Book::new(1, limits),
+            now: Duration::ZERO,
+            charged: 0,
+            last_seen: BTreeMap::new(),
+            increase: 0,
+        };
+        rig.scrape();
+        rig
+    }
+
+    /// Charges `(id, namespace, count, ended)`.
+    fn round(&mut self, charges: &[(&str, &str, u64, bool)]) -> &mut Self {
+        let charge = |&(id, namespace, count, ended): &(&str, &str, u64, bool)| Charge {
+            labels: Labels {
+                namespace: namespace.into(),
+                ..Labels::with_id(id)
+            },
+            counts: vec![Count::scaled(count, count, count)],
+            ended,
+        };
+        self.now += SCRAPE_INTERVAL;
+        self.charged += charges.iter().map(|charge| charge.2).sum::<u64>();
+        self.book.record(charges.iter().map(charge).collect(), self.now);
+        self
+    }
+
+    /// Checks what must hold in every scrape, and gives each series as `id namespace value`.
+    fn scrape(&mut self) -> Vec<String> {
+        let page = self.book.scrape(self.now);
+        let distinct: BTreeSet<_> = page.series.iter().map(|series| &series.labels).collect();
+        assert_eq!(distinct.len(), page.series.len(), "a label set appears twice");
+        assert!(page.series.len() <= self.book.limits.max_series + 2);
+        let shown: u64 = page.series.iter().map(|series| series.counts[0].value).sum();
+        assert_eq!(shown + page.expired[0], self.charged);
+
+        let mut lines = Vec::new();
+        for Series { labels, generation, counts } in page.series {
+            let value = counts[0].value;
+            lines.push(format!("{} {} {value}", labels.id, labels.namespace));
+            if let Some(before) = self.last_seen.insert((labels, generation), value) {
+                self.increase += value.checked_sub(before).expect("a counter fell");
+            }
+        }
+        lines
+    }
+
+    fn outlast_grace(&mut self) -> Vec<String> {
+        for _ in 0..3 {
+            self.round(&[]).scrape();
+        }
+        self.round(&[]).scrape()
+    }
+}
+
+#[test]
+fn a_short_job_stays_for_a_while_and_then_shows_as_an_increase() {
+    let mut rig = Rig::new(9);
+    let during = ["(ended) ci 0", "/job ci 70", "(ended)  0", "(overflow)  0"];
+    assert_eq!(rig.round(&[("/job", "ci", 70, true)]).scrape(), during);
+    assert_eq!(rig.round(&[]).round(&[]).scrape(), during);
+    assert_eq!(rig.increase, 0);
+    let after = ["(ended) ci 70", "(ended)  0", "(overflow)  0"];
+    assert_eq!(rig.round(&[]).scrape(), after);
+    assert_eq!(rig.increase, 70);
+}
+
+#[test]
+fn what_rate_has_seen_is_not_folded() {
+    let mut rig = Rig::new(9);
+    rig.round(&[("/web", "", 3, false)]).scrape();
+    rig.round(&[("/web", "", 1000, true)]).scrape();
+    assert_eq!(rig.outlast_grace(), ["(ended)  3", "(overflow)  0"]);
+    assert_eq!(rig.increase, 1003);
+}
+
+#[test]
+fn history_from_before_the_first_scrape_makes_no_spike() {
+    let mut rig = Rig::new(9);
+    for _ in 0..100 {
+        rig.round(&[("/web", "", 1000, false)]);
+    }
+    rig.scrape();
+    assert_eq!(rig.outlast_grace(), ["(ended)  0", "(overflow)  0"]);
+}
+
+#[test]
+fn a_restart_continues_its_series_and_a_cgroup_that_never_ran_has_none() {
+    let mut rig = Rig::new(9);
+    rig.round(&[("/web", "", 5, true), ("/empty", "", 0, false)]);
+    rig.round(&[("/web", "", 2, false)]);
+    for _ in 0..9 {
+        rig.round(&[("/web", "", 0, false)]);
+    }
+    assert_eq!(rig.scrape(), ["/web  7", "(ended)  0", "(overflow)  0"]);
+}
+
+#[test]
+fn past_the_cap_counts_go_to_the_overflow_series() {
+    let mut rig = Rig::new(1);
+    rig.round(&[("/a", "", 1, false), ("/b", "", 2, false), ("/c", "", 4, true)]);
+    assert_eq!(rig.scrape(), ["/a  1", "(ended)  0", "(overflow)  6"]);
+    assert_eq!(rig.book.overflowing, 2);
+}
+
+#[test]
+fn unscraped_churn_leaves_nothing_behind() {
+    let mut rig = Rig::new(1000);
+    for job in 0..500 {
+        rig.round(&[(&format!("/{job}"), &format!("n{job}"), 1, true)]);
+    }
+    rig.now += HEIR_LIFE * 2;
+    assert_eq!(rig.round(&[]).scrape(), ["(ended)  500", "(overflow)  0"]);
+}
+
+proptest! {
+    #![proptest_config(Config {
+        cases: 200,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    })]
+
+    /// Few names, so that they collide, change namespace, end and come back.
+    #[test]
+    fn a_scraper_meets_every_event_once(
+        max_series in prop_oneof![Just(100_usize), 1..6_usize],
+        rounds in prop::collection::vec(
+            prop::collection::vec(
+                (
+                    prop::sample::select(&["/a", "/b", "/c", OVERFLOW][..]),
+                    prop::sample::select(&["", "x", "y"][..]),
+                    prop_oneof![Just(0), 1..1000_u64],
+                    any::<bool>(),
+                ),
+                0..4,
+            ),
+            0..40,
+        ),
+    ) {
+        let mut rig = Rig::new(max_series);
+        // The cap also sizes this memory, and a tiny one would forget at once.
+        rig.book.generations = Generations::new(100);
+        for charges in &rounds {
+            rig.round(charges).scrape();
+            prop_assert!(rig.increase <= rig.charged);
+        }
+        rig.outlast_grace();
+        prop_assert_eq!(rig.increase, rig.charged);
+    }
+}

@@ -1,0 +1,122 @@
+//! The labels that say whom a series belongs to.
+
+use crate::cli::select::{By, Query};
+use crate::containers::Identity;
+use crate::name::Name;
+
+/// The most bytes in the `id` label, and in any other.
+const MAX_ID_BYTES: usize = 1024;
+const MAX_NAME_BYTES: usize = 256;
+
+/// The `id` of each series that is not a cgroup. A cgroup's begins with `/`.
+pub(super) const IDLE: &str = "(idle)";
+pub(super) const HOST: &str = "(host)";
+pub(super) const UNSELECTED: &str = "(other)";
+pub(super) const ENDED: &str = "(ended)";
+pub(super) const OVERFLOW: &str = "(overflow)";
+
+/// Labels as they are exported. Series are keyed by this text and not by the kernel's bytes, so
+/// two names that read alike share one series.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Labels {
+    pub id: String,
+    pub name: String,
+    pub image: String,
+    pub pod: String,
+    pub namespace: String,
+    pub container: String,
+}
+
+impl Labels {
+    pub fn with_id(id: &str) -> Self {
+        Self {
+            id: clipped(id, MAX_ID_BYTES),
+            ..Self::default()
+        }
+    }
+
+    /// The labels of the series to which `cgroup` is charged: those that its group has in common.
+    pub fn of(cgroup: &Name, identity: &Identity, query: &Query) -> Self {
+        if !query.selects(identity) {
+            return Self::with_id(UNSELECTED);
+        }
+        let text = |name: &Name| clipped(&name.text(), MAX_NAME_BYTES);
+        let path = |cgroup: &Name| format!("/{}", cgroup.text().trim_start_matches('/'));
+        let mut labels = Self::default();
+        let id = match query.by {
+            By::Container => path(&identity.cgroup),
+            By::Cgroup => path(cgroup),
+            By::Pod if identity.pod.as_bytes().is_empty() => String::new(),
+            By::Pod => format!("{}/{}", identity.namespace, identity.pod),
+            By::Namespace => text(&identity.namespace),
+            By::Image => text(&identity.image),
+            By::Unit => text(&identity.unit),
+        };
+        if id.is_empty() {
+            let on_host = identity.id.as_bytes().is_empty();
+            return Self::with_id(if on_host { HOST } else { UNSELECTED });
+        }
+        labels.id = clipped(&id, MAX_ID_BYTES);
+        let in_full = matches!(query.by, By::Container | By::Cgroup);
+        if in_full {
+            labels.name = text(&identity.name);
+            labels.container = text(&identity.container);
+        }
+        if in_full || matches!(query.by, By::Image) {
+            labels.image = text(&identity.image);
+        }
+        if in_full || matches!(query.by, By::Pod) {
+            labels.pod = text(&identity.pod);
+        }
+        if in_full || matches!(query.by, By::Pod | By::Namespace) {
+            labels.namespace = text(&identity.namespace);
+        }
+        labels
+    }
+
+    /// The lasting series into which this one is folded. It keeps the labels that the runs of a job
+    /// have in common; outside Kubernetes a container's name is often made up for one run.
+    pub fn heir(&self) -> Self {
+        let mut heir = Self::with_id(ENDED);
+        if self.id != ENDED {
+            heir.image.clone_from(&self.image);
+            heir.namespace.clone_from(&self.namespace);
+            if !self.pod.is_empty() {
+                heir.container.clone_from(&self.container);
+            }
+        }
+        heir
+    }
+}
+
+fn clipped(text: &str, max_bytes: usize) -> String {
+    text[..text.floor_char_boundary(max_bytes)].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_is_cut_between_characters() {
+        let labels = Labels::with_id(&format!("/{}", "é".repeat(MAX_ID_BYTES)));
+        assert_eq!(labels.id.len(), MAX_ID_BYTES - 1);
+    }
+
+    #[test]
+    fn the_runs_of_a_job_share_an_heir() {
+        let run = |pod: &str, container: &str, id: &str| Labels {
+            id: format!("/{id}"),
+            name: id.into(),
+            image: "backup:2".into(),
+            pod: pod.into(),
+            namespace: String::new(),
+            container: container.into(),
+        };
+        let heir = run("backup-1", "dump", "a").heir();
+        assert_eq!(heir, run("backup-2", "dump", "b").heir());
+        assert_eq!((&*heir.container, &*heir.image), ("dump", "backup:2"));
+        assert_eq!(run("", "odd_ada", "a").heir(), run("", "shy_bo", "b").heir());
+        assert_eq!(heir.heir(), Labels::with_id(ENDED));
+    }
+}
