@@ -1,0 +1,73 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: ktally
+  labels:
+    # The baseline level forbids host paths, CAP_BPF and CAP_PERFMON.
+    pod-security.kubernetes.io/enforce: privileged
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: ktally
+  namespace: ktally
+  labels:
+    app.kubernetes.io/name: ktally
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: ktally
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: ktally
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: ktally
+          # Build it from the Containerfile and name your registry here.
+          image: localhost/ktally:0.1.0
+          args:
+            - serve
+            - --listen=0.0.0.0:9742
+            - --host-root=/host
+            - --cgroup-root=/host/sys/fs/cgroup
+          ports:
+            - name: metrics
+              containerPort: 9742
+          readinessProbe:
+            httpGet: {path: /ready, port: metrics}
+            timeoutSeconds: 10
+          livenessProbe:
+            httpGet: {path: /ready, port: metrics}
+            timeoutSeconds: 10
+            periodSeconds: 30
+            failureThreshold: 4
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+            limits: {memory: 256Mi}
+          securityContext:
+            # Kubernetes gives added capabilities to user 0 alone.
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            seccompProfile: {type: RuntimeDefault}
+            capabilities:
+              drop: [ALL]
+              # Add SYS_ADMIN where kernel.perf_event_paranoid is above 2 (Debian, Ubuntu),
+              # and SYS_RESOURCE on Linux 5.10.
+              add: [BPF, PERFMON]
+          volumeMounts:
+            - {name: cgroups, mountPath: /host/sys/fs/cgroup, readOnly: true}
+            - {name: names, mountPath: /host/var/log/containers, readOnly: true}
+      volumes:
+        - name: cgroups
+          hostPath: {path: /sys/fs/cgroup, type: Directory}
+        # Only links, whose names are read. The logs that they point to are not mounted.
+        - name: names
+          hostPath: {path: /var/log/containers, type: Directory}

@@ -1,0 +1,54 @@
+groups:
+  - name: ktally-records
+    rules:
+      # Work outside containers is the row with empty labels.
+      - record: container:ktally_events:rate5m
+        expr: |
+          sum by (instance, namespace, pod, container, event) (
+            rate(container_perf_events_total{job="ktally", id!="(idle)"}[5m])
+          )
+      - record: container:ktally_cpus:rate5m
+        expr: sum without (event) (container:ktally_events:rate5m{event="cpu-clock"}) / 1e9
+      - record: container:ktally_instructions_per_cycle:rate5m
+        expr: |
+          container:ktally_events:rate5m{event="instructions"}
+            / ignoring (event) (container:ktally_events:rate5m{event="cycles"} > 0)
+      - record: container:ktally_cache_misses_per_kilo_instruction:rate5m
+        expr: |
+          1000 * container:ktally_events:rate5m{event="cache-misses"}
+            / ignoring (event) (container:ktally_events:rate5m{event="instructions"} > 0)
+
+  - name: ktally-alerts
+    rules:
+      - alert: KtallyDown
+        expr: up{job="ktally"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "ktally on {{ $labels.instance }} cannot be scraped."
+      - alert: KtallyLosingCounts
+        expr: increase(ktally_losses_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Counts on {{ $labels.instance }} are low or misplaced: {{ $labels.kind }}."
+      - alert: KtallySeriesOverflow
+        expr: max_over_time(ktally_overflow_cgroups[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Containers on {{ $labels.instance }} have no series; raise --max-series."
+      - alert: KtallyCountersMultiplexed
+        expr: avg by (instance, event) (container_perf_events_scaling_ratio{job="ktally", id=~"/.*"}) < 0.5
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.event }} on {{ $labels.instance }} is mostly estimated; count fewer events."
+      - alert: ContainerSlowedDown
+        expr: |
+          container:ktally_instructions_per_cycle:rate5m{container!=""}
+            < 0.6 * avg_over_time(container:ktally_instructions_per_cycle:rate5m[1h] offset 30m)
+          and container:ktally_cpus:rate5m > 0.25
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.container }} on {{ $labels.instance }} does much less per cycle than before; look for a noisy neighbour."

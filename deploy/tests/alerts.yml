@@ -1,0 +1,29 @@
+# Each alert on a healthy node, "good", and on one with its fault, "bad".
+rule_files: [../prometheus/rules.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="ktally", instance="good"}', values: 1x120}
+      - {series: 'up{job="ktally", instance="bad"}', values: 0x120}
+      - {series: 'ktally_losses_total{instance="good", kind="failed_reads"}', values: 4x120}
+      - {series: 'ktally_losses_total{instance="bad", kind="failed_reads"}', values: 0+1x120}
+      - {series: 'ktally_overflow_cgroups{instance="good"}', values: 0x120}
+      - {series: 'ktally_overflow_cgroups{instance="bad"}', values: 3x120}
+      - {series: 'container_perf_events_scaling_ratio{job="ktally", instance="good", id="/a", event="cycles"}', values: 1x120}
+      - {series: 'container_perf_events_scaling_ratio{job="ktally", instance="bad", id="/a", event="cycles"}', values: 0.3x120}
+      - {series: 'container_perf_events_total{job="ktally", instance="good", container="db", event="cpu-clock"}', values: 0+60000000000x120}
+      - {series: 'container_perf_events_total{job="ktally", instance="good", container="db", event="cycles"}', values: 0+100x120}
+      - {series: 'container_perf_events_total{job="ktally", instance="good", container="db", event="instructions"}', values: 0+200x120}
+      - {series: 'container_perf_events_total{job="ktally", instance="bad", container="db", event="cpu-clock"}', values: 0+60000000000x120}
+      - {series: 'container_perf_events_total{job="ktally", instance="bad", container="db", event="cycles"}', values: 0+100x120}
+      - {series: 'container_perf_events_total{job="ktally", instance="bad", container="db", event="instructions"}', values: 0+200x90 18050+50x30}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 115m
+        exp_samples:
+          - {labels: '{alertname="KtallyDown", instance="bad"}', value: 1}
+          - {labels: '{alertname="KtallyLosingCounts", instance="bad"}', value: 1}
+          - {labels: '{alertname="KtallySeriesOverflow", instance="bad"}', value: 1}
+          - {labels: '{alertname="KtallyCountersMultiplexed", instance="bad"}', value: 1}
+          - {labels: '{alertname="ContainerSlowedDown", instance="bad"}', value: 1}
