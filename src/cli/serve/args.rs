@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 
 use super::book::Limits;
+use crate::cli::exit::say;
 use crate::cli::select;
 use crate::event::{Catalog, Event, Options, Scope, Source};
 
@@ -50,10 +51,13 @@ impl Args {
     }
 
     pub(super) fn events(&self) -> Result<Vec<Event>> {
-        let mut catalog = Catalog::new(Options::default());
+        let catalog = Catalog::new(Options::default());
         let mut events = Vec::new();
         for list in &self.event {
             events.extend(catalog.parse(list)?);
+        }
+        for warning in catalog.take_warnings() {
+            say(format_args!("ktally: {warning}"));
         }
         let count = events.len();
         ensure!(count <= MAX_EVENTS, "{count} events are too many to export; choose at most {MAX_EVENTS}");

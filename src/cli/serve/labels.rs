@@ -8,10 +8,9 @@ use crate::name::Name;
 const MAX_ID_BYTES: usize = 1024;
 const MAX_NAME_BYTES: usize = 256;
 
-/// The `id` of each series that is not a cgroup. A cgroup's begins with `/`.
+/// The `id` of series that are no cgroup; that of a cgroup begins with `/`.
 pub(super) const IDLE: &str = "(idle)";
 pub(super) const HOST: &str = "(host)";
-pub(super) const UNSELECTED: &str = "(other)";
 pub(super) const ENDED: &str = "(ended)";
 pub(super) const OVERFLOW: &str = "(overflow)";
 
@@ -37,26 +36,15 @@ impl Labels {
 
     /// The labels of the series to which `cgroup` is charged: those that its group has in common.
     pub fn of(cgroup: &Name, identity: &Identity, query: &Query) -> Self {
-        if !query.selects(identity) {
-            return Self::with_id(UNSELECTED);
-        }
-        let text = |name: &Name| clipped(&name.text(), MAX_NAME_BYTES);
-        let path = |cgroup: &Name| format!("/{}", cgroup.text().trim_start_matches('/'));
-        let mut labels = Self::default();
-        let id = match query.by {
+        let group = || Self::with_id(&query.label(cgroup, identity).text());
+        let path = |cgroup: &Name| Self::with_id(&format!("/{}", cgroup.text().trim_start_matches('/')));
+        let mut labels = match query.by {
+            _ if !query.selects(identity) => return group(),
             By::Container => path(&identity.cgroup),
             By::Cgroup => path(cgroup),
-            By::Pod if identity.pod.as_bytes().is_empty() => String::new(),
-            By::Pod => format!("{}/{}", identity.namespace, identity.pod),
-            By::Namespace => text(&identity.namespace),
-            By::Image => text(&identity.image),
-            By::Unit => text(&identity.unit),
+            By::Pod | By::Namespace | By::Image | By::Unit => group(),
         };
-        if id.is_empty() {
-            let on_host = identity.id.as_bytes().is_empty();
-            return Self::with_id(if on_host { HOST } else { UNSELECTED });
-        }
-        labels.id = clipped(&id, MAX_ID_BYTES);
+        let text = |name: &Name| clipped(&name.text(), MAX_NAME_BYTES);
         let in_full = matches!(query.by, By::Container | By::Cgroup);
         if in_full {
             labels.name = text(&identity.name);

@@ -1,0 +1,197 @@
+//! `ktally serve`, scraped on loopback.
+
+mod exporter;
+mod soak;
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+
+use rustix::process::Signal;
+use rustix::thread::CapabilitySet;
+
+use self::exporter::{Exporter, container};
+use crate::support::process::ktally;
+use crate::support::{Need, Process, Scratch, Suite, machine};
+
+const COUNTING: &[Need] = &[Need::Bpf, Need::Cgroups];
+
+pub fn register(suite: &mut Suite) {
+    suite.test(COUNTING, each_series_is_a_cgroups_own_count);
+    suite.test(COUNTING, a_container_has_one_series_even_if_named_late);
+    suite.test(COUNTING, a_short_job_stays_and_is_folded_once);
+    suite.test(COUNTING, containers_are_selected_and_grouped);
+    suite.test(COUNTING, hostile_names_stay_text);
+    suite.test(COUNTING, series_are_capped);
+    suite.test(COUNTING, both_formats_and_readiness_are_served);
+    suite.test(COUNTING, bad_clients_stall_nobody);
+    suite.test(COUNTING, capabilities_are_given_up);
+    suite.test(&[], bad_flags_are_refused);
+    soak::register(suite);
+}
+
+fn each_series_is_a_cgroups_own_count() {
+    let top = Scratch::new();
+    let (old, unused) = (top.child("old"), top.child("unused"));
+    let exporter = Exporter::start("");
+    let new = old.child("new");
+    let mut worker = Process::worker(&format!("join {old} calls 701 join {new} calls 53"));
+    let calls = |name: &str| exporter.scrape().calls(&format!("id=\"/{name}\""));
+    assert_eq!(calls(&old.name), [701]);
+    assert_eq!(calls(&new.name), [53]);
+    assert!(calls(&top.name).is_empty() && calls(&unused.name).is_empty());
+    worker.run("calls 4");
+    assert_eq!(calls(&new.name), [57]);
+    assert_eq!(exporter.scrape().losses(), 0.0);
+}
+
+fn a_container_has_one_series_even_if_named_late() {
+    let (top, exporter) = (Scratch::new(), Exporter::start(""));
+    let web = container(&top, 1);
+    let below = web.child("worker");
+    let _worker = Process::worker(&format!("join {web} calls 100 join {below} calls 11"));
+    exporter.name(1, "web-1_shop_nginx");
+    exporter.await_calls(r#"namespace="shop",pod="web-1""#, &[111]);
+    let scrape = exporter.scrape();
+    assert_eq!(scrape.calls(&top.name), [111]);
+    assert_eq!(scrape.calls(&format!("id=\"/{}\"", web.name)), [111]);
+    assert_eq!(scrape.calls(r#"{container="nginx""#), [111]);
+}
+
+fn a_short_job_stays_and_is_folded_once() {
+    let (top, exporter) = (Scratch::new(), Exporter::start("--keep-ended 1"));
+    exporter.name(2, "job-1_batch_task");
+    let job = container(&top, 2);
+    let mut worker = Process::worker(&format!("join {job} calls 900"));
+    exporter.await_calls(r#"pod="job-1""#, &[900]);
+    // rate() sees these, so they must not be folded.
+    worker.run(&format!("calls 50 join {top} rmdir {job}"));
+    exporter.await_calls(r#"pod="job-1""#, &[]);
+    let heir = r#"id="(ended)",image="",name="",namespace="batch""#;
+    assert_eq!(exporter.scrape().calls(heir), [900]);
+
+    worker.run(&format!("mkdir {job} join {job} calls 7"));
+    exporter.await_calls(r#"pod="job-1",generation="1""#, &[7]);
+}
+
+fn containers_are_selected_and_grouped() {
+    let (top, exporter) = (Scratch::new(), Exporter::start("--namespace shop --by pod"));
+    let mut worker = Process::worker("");
+    for (serial, names) in [(10, "web_shop_a"), (200, "web_shop_b"), (3000, "db_bank_a")] {
+        exporter.name(serial, names);
+        worker.run(&format!("join {} calls {serial}", container(&top, serial)));
+    }
+    exporter.await_calls(r#"id="shop/web",image="",name="",namespace="shop",pod="web""#, &[210]);
+    assert!(exporter.scrape().calls("bank").is_empty());
+}
+
+fn hostile_names_stay_text() {
+    let (top, exporter) = (Scratch::new(), Exporter::start(""));
+    let mut worker = Process::worker("");
+    // The first two read alike.
+    let names: [&[u8]; 4] = [b"a\xff", br"a\xff", b"b\"} 1 \x1b[2J\r", b"c\\"];
+    for (name, calls) in names.into_iter().zip([1, 20, 300, 4000]) {
+        let cgroup = top.path().join(OsStr::from_bytes(name));
+        fs::create_dir(&cgroup).unwrap();
+        machine::write(cgroup.join("cgroup.procs"), worker.pid());
+        worker.run(&format!("calls {calls}"));
+    }
+    let scrape = exporter.scrape();
+    let calls = |quoted: &str| scrape.calls(&format!("id=\"/{}/{quoted}\",", top.name));
+    assert_eq!(calls(r"a\\xff"), [21]);
+    assert_eq!(calls(r#"b\"} 1 \\x1b[2J\\x0d"#), [300]);
+    assert_eq!(calls(r"c\\"), [4000]);
+}
+
+fn series_are_capped() {
+    let (top, exporter) = (Scratch::new(), Exporter::start("--max-series 1"));
+    let _worker = Process::worker(&format!("join {top} calls 1"));
+    let before = exporter.scrape();
+    let _late = Process::worker(&format!("join {} calls 5000", top.child("late")));
+    let after = exporter.scrape();
+    assert_eq!(after.calls("").len(), 3);
+    // Other tests' calls end up there too.
+    assert!(after.increase(&before, "(overflow)") >= 5000);
+    assert!(after.0["ktally_overflow_cgroups"] >= 1.0);
+}
+
+fn both_formats_and_readiness_are_served() {
+    let exporter = Exporter::start("");
+    let get = |path: &str, accept: &str| exporter.exchange(&format!("GET {path} HTTP/1.0\r\nAccept: {accept}\r\n\r\n"));
+    let plain = get("/metrics", "*/*");
+    assert!(plain.contains("content-type: text/plain; version=0.0.4"), "{plain}");
+    assert!(plain.contains("\n# TYPE container_perf_events_total counter\n"));
+    let open = get("/metrics?x=1", "application/openmetrics-text");
+    assert!(open.contains("content-type: application/openmetrics-text; version=1.0.0"));
+    assert!(open.contains("\n# TYPE container_perf_events counter\n") && open.ends_with("\n# EOF\n"));
+    assert!(get("/ready", "*/*").starts_with("HTTP/1.0 200"));
+    assert!(get("/other", "*/*").starts_with("HTTP/1.0 404"));
+    assert!(exporter.exchange("POST /metrics HTTP/1.0\r\n\r\n").starts_with("HTTP/1.0 405"));
+
+    exporter.process.signal(Signal::TERM);
+    assert_eq!(exporter.process.finish().status, 0);
+}
+
+fn bad_clients_stall_nobody() {
+    let (top, exporter) = (Scratch::new(), Exporter::start(""));
+    let mut worker = Process::worker(&format!("join {top} calls 9"));
+
+    // Silent, unfinished and never reading, and more of them than may be open at once.
+    let requests = ["", "GET /metrics HT", "GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n"];
+    let stuck = Vec::from_iter(requests.iter().cycle().take(300).map(|request| {
+        let mut stream = exporter.connect();
+        let _ = stream.write_all(request.as_bytes());
+        stream
+    }));
+    worker.run("calls 90");
+    assert_eq!(exporter.scrape().calls(&top.name), [99]);
+    let descriptors = fs::read_dir(format!("/proc/{}/fd", exporter.process.pid())).unwrap();
+    let targets = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
+    assert!(targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count() < 140);
+    drop(stuck);
+
+    let huge = format!("GET /metrics HTTP/1.1\r\nX: {}\r\n\r\n", "x".repeat(1 << 20));
+    assert!(!exporter.exchange(&huge).contains("200 OK"));
+    assert!(exporter.exchange("\0\x01garbage\r\n\r\n").starts_with("HTTP/1.1 400"));
+    let endless = "GET /ready HTTP/1.1\r\nContent-Length: 99999999999\r\n\r\n";
+    assert!(exporter.exchange(endless).starts_with("HTTP/1.1 200"));
+
+    std::thread::scope(|scope| {
+        for _ in 0..30 {
+            scope.spawn(|| assert_eq!(exporter.scrape().calls(&top.name), [99]));
+        }
+    });
+}
+
+fn capabilities_are_given_up() {
+    let exporter = Exporter::start("");
+    let mut allowed = CapabilitySet::BPF | CapabilitySet::PERFMON | CapabilitySet::DAC_READ_SEARCH;
+    let paranoia = machine::read("/proc/sys/kernel/perf_event_paranoid");
+    allowed.set(CapabilitySet::SYS_ADMIN, paranoia.trim().parse::<i32>().unwrap() > 2);
+
+    let pid = exporter.process.pid();
+    for thread in fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten() {
+        let status = machine::read(thread.path().join("status"));
+        let is_server = thread.file_name() == *pid.to_string();
+        let held = if is_server { 0 } else { allowed.bits() };
+        for (set, mask) in [("Prm", held), ("Eff", held), ("Inh", 0), ("Amb", 0)] {
+            assert!(status.contains(&format!("Cap{set}:\t{mask:016x}")), "{status}");
+        }
+        assert!(status.contains("NoNewPrivs:\t1"));
+    }
+}
+
+fn bad_flags_are_refused() {
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    for (flags, cause) in [
+        ("--listen :9742", "an IP address and a port"),
+        (&format!("--listen {}", taken.local_addr().unwrap()), "in use"),
+        ("--listen 0 -e duration_time", "cannot be counted per cgroup"),
+        ("--listen 0 -e cs/name=x/,faults/name=x/", "two different events"),
+        ("--listen 0 --max-series 0", "--max-series"),
+    ] {
+        let output = Process::start(&ktally(&format!("serve {flags}"))).finish();
+        assert!(output.status != 0 && output.stderr.contains(cause), "{output:?}");
+    }
+}
