@@ -13,6 +13,7 @@ mod workload;
 // One module for each subject, with a `register` function that is listed below.
 mod exact;
 mod oracles;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -21,6 +22,7 @@ fn main() -> ExitCode {
         let mut suite = support::Suite::default();
         exact::register(&mut suite);
         oracles::register(&mut suite);
+        serve::register(&mut suite);
         suite.run()
     })
 }

@@ -60,11 +60,20 @@ impl Args {
             say(format_args!("ktally: {warning}"));
         }
         let count = events.len();
-        ensure!(count <= MAX_EVENTS, "{count} events are too many to export; choose at most {MAX_EVENTS}");
+        ensure!(
+            count <= MAX_EVENTS,
+            "{count} events are too many to export; choose at most {MAX_EVENTS}"
+        );
         for event in &events {
             let name = event.name.escape_debug();
-            ensure!(belongs_to_tasks(event), "'{name}' cannot be counted per cgroup; use `ktally stat -a` for it");
-            if events.iter().any(|other| other.name == event.name && other.source != event.source) {
+            ensure!(
+                belongs_to_tasks(event),
+                "'{name}' cannot be counted per cgroup; use `ktally stat -a` for it"
+            );
+            if events
+                .iter()
+                .any(|other| other.name == event.name && other.source != event.source)
+            {
                 bail!("two different events are called '{name}'; give each its own name= term");
             }
         }

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use hyper::body::Bytes;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text, text};
+use prometheus_client::encoding::{
+    DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text, text,
+};
 use prometheus_client::metrics::MetricType::{Counter, Gauge};
 use prometheus_client::registry::Registry;
 use rustix::time::{ClockId, clock_gettime};
@@ -38,10 +40,15 @@ pub(super) struct Cost {
 impl Cost {
     pub fn measure(snapshot: Duration) -> Self {
         let statm = read_value("/proc/self/statm").unwrap_or_default();
-        let pages = statm.split(' ').nth(1).and_then(|n| n.parse::<usize>().ok());
+        let pages = statm
+            .split(' ')
+            .nth(1)
+            .and_then(|n| n.parse::<usize>().ok());
         Self {
             snapshot,
-            cpu: clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default(),
+            cpu: clock_gettime(ClockId::ProcessCPUTime)
+                .try_into()
+                .unwrap_or_default(),
             resident_bytes: pages.map(|pages| pages * rustix::param::page_size()),
         }
     }
@@ -69,9 +76,13 @@ pub(super) fn chunks(
 ) -> impl Iterator<Item = Result<Bytes, fmt::Error>> + Send {
     let series = frame.page.series.len();
     let step = (LINES_PER_CHUNK / frame.events.len().max(1)).max(1);
-    let ranges = (0..series).step_by(step).map(move |first| first..series.min(first + step));
+    let ranges = (0..series)
+        .step_by(step)
+        .map(move |first| first..series.min(first + step));
     let totals = ranges.clone().map(Part::Totals);
-    let parts = totals.chain(ranges.map(Part::Ratios)).chain([Part::Exporter]);
+    let parts = totals
+        .chain(ranges.map(Part::Ratios))
+        .chain([Part::Exporter]);
     parts.map(move |part| encode(Arc::clone(&frame), part, format))
 }
 
@@ -113,19 +124,23 @@ impl Collector for Chunk {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         match &self.part {
             Part::Totals(range) => {
-                let help = "Events counted in this container or cgroup alone, scaled if multiplexed.";
-                let family = encoder.encode_descriptor("container_perf_events", help, None, Counter)?;
-                self.frame.encode_series(family, range.clone(), |mut line, count| {
-                    line.encode_counter::<NoLabelSet, _, u64>(&count.value, None)
-                })
+                let help =
+                    "Events counted in this container or cgroup alone, scaled if multiplexed.";
+                let family =
+                    encoder.encode_descriptor("container_perf_events", help, None, Counter)?;
+                self.frame
+                    .encode_series(family, range.clone(), |mut line, count| {
+                        line.encode_counter::<NoLabelSet, _, u64>(&count.value, None)
+                    })
             }
             Part::Ratios(range) => {
                 let name = "container_perf_events_scaling_ratio";
                 let help = "Share of its running time for which the event had a counter.";
                 let family = encoder.encode_descriptor(name, help, None, Gauge)?;
-                self.frame.encode_series(family, range.clone(), |mut line, count| {
-                    line.encode_gauge(&count.running_share())
-                })
+                self.frame
+                    .encode_series(family, range.clone(), |mut line, count| {
+                        line.encode_gauge(&count.running_share())
+                    })
             }
             Part::Exporter => self.frame.encode_exporter(&mut encoder),
         }
@@ -136,14 +151,18 @@ impl Frame {
     /// The events with their positions. Of two with one name, as in two groups, only the first.
     fn distinct_events(&self) -> impl Iterator<Item = (usize, &EventInfo)> {
         let is_first = |&(index, event): &(usize, &EventInfo)| {
-            self.events[..index].iter().all(|other| other.name != event.name)
+            self.events[..index]
+                .iter()
+                .all(|other| other.name != event.name)
         };
         self.events.iter().enumerate().filter(is_first)
     }
 
     fn counted_events(&self) -> Vec<(usize, &str)> {
         let counted = self.distinct_events().filter(|(_, event)| event.supported);
-        counted.map(|(index, event)| (index, &*event.name)).collect()
+        counted
+            .map(|(index, event)| (index, &*event.name))
+            .collect()
     }
 
     fn encode_series(
@@ -167,7 +186,10 @@ impl Frame {
                     ("namespace", &labels.namespace),
                     ("pod", &labels.pod),
                 ];
-                encode_value(family.encode_family(&(texts, generation))?, &series.counts[index])?;
+                encode_value(
+                    family.encode_family(&(texts, generation))?,
+                    &series.counts[index],
+                )?;
             }
         }
         Ok(())
@@ -198,22 +220,44 @@ impl Frame {
         let mut family = encoder.encode_descriptor("ktally_event_supported", help, None, Gauge)?;
         for (_, event) in self.distinct_events() {
             let labels = [("event", &event.name)];
-            family.encode_family(&labels)?.encode_gauge(&u32::from(event.supported))?;
+            family
+                .encode_family(&labels)?
+                .encode_gauge(&u32::from(event.supported))?;
         }
 
         let help = "The version of the exporter.";
         let mut family = encoder.encode_descriptor("ktally_build_info", help, None, Gauge)?;
-        family.encode_family(&[("version", env!("CARGO_PKG_VERSION"))])?.encode_gauge(&1)?;
+        family
+            .encode_family(&[("version", env!("CARGO_PKG_VERSION"))])?
+            .encode_gauge(&1)?;
 
         let gauges = [
-            ("ktally_series", "Label sets exported for each event.", Some(self.page.series.len() as f64)),
-            ("ktally_overflow_cgroups", "Running cgroups that found no room for a series.", Some(self.page.overflowing as f64)),
-            ("ktally_snapshot_duration_seconds", "Time that the last snapshot took.", Some(self.cost.snapshot.as_secs_f64())),
-            ("ktally_resident_memory_bytes", "Resident memory of the exporter.", self.cost.resident_bytes.map(|bytes| bytes as f64)),
+            (
+                "ktally_series",
+                "Label sets exported for each event.",
+                Some(self.page.series.len() as f64),
+            ),
+            (
+                "ktally_overflow_cgroups",
+                "Running cgroups that found no room for a series.",
+                Some(self.page.overflowing as f64),
+            ),
+            (
+                "ktally_snapshot_duration_seconds",
+                "Time that the last snapshot took.",
+                Some(self.cost.snapshot.as_secs_f64()),
+            ),
+            (
+                "ktally_resident_memory_bytes",
+                "Resident memory of the exporter.",
+                self.cost.resident_bytes.map(|bytes| bytes as f64),
+            ),
         ];
         for (name, help, value) in gauges {
             if let Some(value) = value {
-                encoder.encode_descriptor(name, help, None, Gauge)?.encode_gauge(&value)?;
+                encoder
+                    .encode_descriptor(name, help, None, Gauge)?
+                    .encode_gauge(&value)?;
             }
         }
         Ok(())

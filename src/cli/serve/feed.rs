@@ -92,8 +92,14 @@ mod tests {
             });
             Vec::from_iter(charges.iter().map(|c| (c.counts[0].value, c.ended)))
         };
-        assert_eq!(round(&[(1, 5, false), (2, 100, false)], false), [(100, false)]);
-        assert_eq!(round(&[(1, 7, true), (2, 130, false)], false), [(30, false)]);
+        assert_eq!(
+            round(&[(1, 5, false), (2, 100, false)], false),
+            [(100, false)]
+        );
+        assert_eq!(
+            round(&[(1, 7, true), (2, 130, false)], false),
+            [(30, false)]
+        );
         assert_eq!(round(&[(2, 131, true)], false), [(1, true)]);
         assert_eq!(round(&[], true), [(7, true)]);
         assert_eq!(round(&[], true), []);

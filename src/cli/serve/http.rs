@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::fmt;
 use std::pin::Pin;
 use std::sync::mpsc::Sender;
 use std::task::{Context, Poll};
 use std::time::Duration;
+use std::{fmt, io};
 
 use hyper::body::{Body, Bytes, Frame, Incoming};
 use hyper::header::{ACCEPT, ALLOW, CONTENT_TYPE, HeaderMap, HeaderValue};
@@ -15,6 +15,7 @@ use hyper::service::service_fn;
 use hyper::{Method, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
@@ -30,7 +31,32 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
 const SAMPLER_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) async fn serve(listener: TcpListener, sampler: Sender<Request>) {
+#[derive(Debug)]
+pub(super) struct Server {
+    runtime: Runtime,
+    listener: TcpListener,
+    sampler: Sender<Request>,
+}
+
+impl Server {
+    pub fn new(listener: std::net::TcpListener, sampler: Sender<Request>) -> io::Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        listener.set_nonblocking(true)?;
+        let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
+        Ok(Self {
+            runtime,
+            listener,
+            sampler,
+        })
+    }
+
+    /// Never returns.
+    pub fn run(self) {
+        self.runtime.block_on(accept(self.listener, self.sampler));
+    }
+}
+
+async fn accept(listener: TcpListener, sampler: Sender<Request>) {
     let mut connections = VecDeque::<JoinHandle<()>>::new();
     loop {
         let accepted = listener.accept().await;
@@ -43,7 +69,9 @@ pub(super) async fn serve(listener: TcpListener, sampler: Sender<Request>) {
             drop(oldest.await);
         }
         match accepted {
-            Ok((stream, _)) => connections.push_back(tokio::spawn(converse(stream, sampler.clone()))),
+            Ok((stream, _)) => {
+                connections.push_back(tokio::spawn(converse(stream, sampler.clone())))
+            }
             // Out of descriptors or memory, which passes.
             Err(_) => sleep(Duration::from_millis(10)).await,
         }
@@ -53,7 +81,8 @@ pub(super) async fn serve(listener: TcpListener, sampler: Sender<Request>) {
 /// Answers one request. A failure concerns that client alone.
 async fn converse(stream: TcpStream, sampler: Sender<Request>) {
     drop(stream.set_nodelay(true));
-    let service = service_fn(|request| async { Ok::<_, Infallible>(respond(request, &sampler).await) });
+    let service =
+        service_fn(|request| async { Ok::<_, Infallible>(respond(request, &sampler).await) });
     let connection = http1::Builder::new()
         .keep_alive(false)
         .half_close(true)
@@ -67,7 +96,9 @@ async fn converse(stream: TcpStream, sampler: Sender<Request>) {
 async fn respond(request: hyper::Request<Incoming>, sampler: &Sender<Request>) -> Response<Chunks> {
     if !matches!(*request.method(), Method::GET | Method::HEAD) {
         let mut response = plain(StatusCode::METHOD_NOT_ALLOWED, "use GET\n");
-        response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+        response
+            .headers_mut()
+            .insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
         return response;
     }
     let answer = match request.uri().path() {
@@ -75,13 +106,21 @@ async fn respond(request: hyper::Request<Incoming>, sampler: &Sender<Request>) -
             let format = preferred_format(request.headers());
             response(format.content_type(), exposition::chunks(frame, format))
         }),
-        "/ready" => ask(sampler, Request::Ping).await.map(|()| plain(StatusCode::OK, "ready\n")),
-        _ => Some(plain(StatusCode::NOT_FOUND, "ktally serves /metrics and /ready\n")),
+        "/ready" => ask(sampler, Request::Ping)
+            .await
+            .map(|()| plain(StatusCode::OK, "ready\n")),
+        _ => Some(plain(
+            StatusCode::NOT_FOUND,
+            "ktally serves /metrics and /ready\n",
+        )),
     };
     answer.unwrap_or_else(|| plain(StatusCode::SERVICE_UNAVAILABLE, "counting is stuck\n"))
 }
 
-async fn ask<T>(sampler: &Sender<Request>, request: fn(oneshot::Sender<T>) -> Request) -> Option<T> {
+async fn ask<T>(
+    sampler: &Sender<Request>,
+    request: fn(oneshot::Sender<T>) -> Request,
+) -> Option<T> {
     let (reply, answer) = oneshot::channel();
     sampler.send(request(reply)).ok()?;
     timeout(SAMPLER_TIMEOUT, answer).await.ok()?.ok()
@@ -90,12 +129,23 @@ async fn ask<T>(sampler: &Sender<Request>, request: fn(oneshot::Sender<T>) -> Re
 /// OpenMetrics if the client names it and rates plain text no higher.
 fn preferred_format(headers: &HeaderMap) -> Format {
     let quality_of = |wanted: &str| {
-        let values = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
-        let qualities = values.flat_map(|value| value.split(',')).filter_map(|range| {
-            let mut parts = range.split(';').map(str::trim);
-            parts.next().filter(|name| name.eq_ignore_ascii_case(wanted))?;
-            Some(parts.find_map(|part| part.strip_prefix("q=")?.parse().ok()).unwrap_or(1.0))
-        });
+        let values = headers
+            .get_all(ACCEPT)
+            .iter()
+            .filter_map(|value| value.to_str().ok());
+        let qualities = values
+            .flat_map(|value| value.split(','))
+            .filter_map(|range| {
+                let mut parts = range.split(';').map(str::trim);
+                parts
+                    .next()
+                    .filter(|name| name.eq_ignore_ascii_case(wanted))?;
+                Some(
+                    parts
+                        .find_map(|part| part.strip_prefix("q=")?.parse().ok())
+                        .unwrap_or(1.0),
+                )
+            });
         qualities.fold(0.0, f32::max)
     };
     let open_metrics = quality_of("application/openmetrics-text");
@@ -117,7 +167,9 @@ fn response(
     chunks: impl Iterator<Item = Result<Bytes, fmt::Error>> + Send + 'static,
 ) -> Response<Chunks> {
     let mut response = Response::new(Chunks(Box::new(chunks)));
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
@@ -146,7 +198,10 @@ mod tests {
         for (accept, format) in [
             (prometheus, Format::OpenMetrics),
             ("Application/OpenMetrics-Text", Format::OpenMetrics),
-            ("application/openmetrics-text; q=0.1, text/plain", Format::Prometheus),
+            (
+                "application/openmetrics-text; q=0.1, text/plain",
+                Format::Prometheus,
+            ),
             ("application/openmetrics-text;q=0", Format::Prometheus),
             ("*/*", Format::Prometheus),
             ("", Format::Prometheus),

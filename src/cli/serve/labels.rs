@@ -37,7 +37,8 @@ impl Labels {
     /// The labels of the series to which `cgroup` is charged: those that its group has in common.
     pub fn of(cgroup: &Name, identity: &Identity, query: &Query) -> Self {
         let group = || Self::with_id(&query.label(cgroup, identity).text());
-        let path = |cgroup: &Name| Self::with_id(&format!("/{}", cgroup.text().trim_start_matches('/')));
+        let path =
+            |cgroup: &Name| Self::with_id(&format!("/{}", cgroup.text().trim_start_matches('/')));
         let mut labels = match query.by {
             _ if !query.selects(identity) => return group(),
             By::Container => path(&identity.cgroup),
@@ -104,7 +105,10 @@ mod tests {
         let heir = run("backup-1", "dump", "a").heir();
         assert_eq!(heir, run("backup-2", "dump", "b").heir());
         assert_eq!((&*heir.container, &*heir.image), ("dump", "backup:2"));
-        assert_eq!(run("", "odd_ada", "a").heir(), run("", "shy_bo", "b").heir());
+        assert_eq!(
+            run("", "odd_ada", "a").heir(),
+            run("", "shy_bo", "b").heir()
+        );
         assert_eq!(heir.heir(), Labels::with_id(ENDED));
     }
 }

@@ -9,17 +9,14 @@ mod http;
 mod labels;
 mod sampler;
 
-use std::future::poll_fn;
+use std::io::{self, PipeReader};
 use std::net::TcpListener;
-use std::os::fd::AsFd;
-use std::pin::Pin;
 use std::process::ExitCode;
 use std::sync::mpsc;
-use std::task::{Poll, ready};
+use std::thread::{self, JoinHandle};
 
-use anyhow::{Context, Result, ensure};
-use tokio::io::unix::AsyncFd;
-use tokio::sync::oneshot;
+use anyhow::{Context, Result, bail, ensure};
+use rustix::event::{PollFd, PollFlags, poll};
 
 pub(super) use self::args::Args;
 use self::sampler::Sampler;
@@ -35,27 +32,41 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     let events = args.events().or_exit(exit::USAGE)?;
     let listener = TcpListener::bind(args.listen)
         .with_context(|| format!("cannot listen on {} (set with --listen)", args.listen))?;
-    listener.set_nonblocking(true)?;
+    let address = listener.local_addr()?;
     capabilities::keep_for_counting()?;
 
     let sampler = start_counting(&args, events)?;
     let (requests, inbox) = mpsc::channel();
-    let (report_end, sampler_end) = oneshot::channel();
-    std::thread::Builder::new()
-        .name("ktally-sample".into())
-        .spawn(move || report_end.send(sampler.run(&inbox)))
-        .context("cannot start a thread")?;
-
-    // From here on this thread reads from the network.
-    capabilities::keep_none()?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(async {
-        let listener = tokio::net::TcpListener::from_std(listener)?;
-        say(format_args!("ktally: serving http://{}/metrics", listener.local_addr()?));
-        tokio::spawn(http::serve(listener, requests));
-        wait_for_end(&signals, sampler_end).await
+    let (sampler_ended, sampler_lives) = io::pipe()?;
+    let sampler = spawn("ktally-sample", move || {
+        let _closed_at_the_end = sampler_lives;
+        sampler.run(&inbox)
     })?;
-    Ok(ExitCode::SUCCESS)
+
+    // The thread that reads from the network gets no capability.
+    capabilities::keep_none()?;
+    let server = http::Server::new(listener, requests).context("cannot start the HTTP server")?;
+    spawn("ktally-http", || server.run())?;
+    say(format_args!("ktally: serving http://{address}/metrics"));
+
+    if is_stopped_first(&signals, &sampler_ended)? {
+        return Ok(ExitCode::SUCCESS);
+    }
+    // The sampler also ends if the server does.
+    if let Ok(outcome) = sampler.join() {
+        outcome?;
+    }
+    bail!("a thread has failed; this is a bug in ktally")
+}
+
+fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>> {
+    thread::Builder::new()
+        .name(name.into())
+        .spawn(work)
+        .context("cannot start a thread")
 }
 
 fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
@@ -75,7 +86,10 @@ fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
     let events = session.snapshot()?.events;
     let unsupported = events.iter().filter(|event| !event.supported);
     let unsupported: Vec<_> = unsupported.map(|event| &*event.name).collect();
-    let complaint = format!("this machine cannot count {}; `ktally check` says why", unsupported.join(", "));
+    let complaint = format!(
+        "this machine cannot count {}; `ktally check` says why",
+        unsupported.join(", ")
+    );
     ensure!(unsupported.len() < events.len(), complaint);
     if !unsupported.is_empty() {
         say(format_args!("ktally: {complaint}"));
@@ -86,19 +100,17 @@ fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
     Ok(Sampler::new(session, selector, events, args.limits()))
 }
 
-/// Waits for a signal to stop, or for counting to fail.
-async fn wait_for_end(signals: &Signals, mut sampler_end: oneshot::Receiver<crate::Result<()>>) -> Result<()> {
-    let signal_fd = AsyncFd::new(signals.as_fd())?;
-    poll_fn(|context| {
-        if let Poll::Ready(outcome) = Pin::new(&mut sampler_end).poll(context) {
-            return Poll::Ready(Ok(outcome.context("counting has stopped")??));
+/// Sleeps until a signal asks us to stop, or else the pipe is closed.
+fn is_stopped_first(signals: &Signals, pipe: &PipeReader) -> Result<bool> {
+    while signals.take_stop().is_none() {
+        let mut watched = [
+            PollFd::new(pipe, PollFlags::IN),
+            PollFd::new(signals, PollFlags::IN),
+        ];
+        rustix::io::retry_on_intr(|| poll(&mut watched, None))?;
+        if !watched[0].revents().is_empty() {
+            return Ok(false);
         }
-        loop {
-            ready!(signal_fd.poll_read_ready(context))?.clear_ready();
-            if signals.take_stop().is_some() {
-                return Poll::Ready(Ok(()));
-            }
-        }
-    })
-    .await
+    }
+    Ok(true)
 }

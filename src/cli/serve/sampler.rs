@@ -42,7 +42,12 @@ pub(super) struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(session: Session, selector: Selector, events: Arc<[EventInfo]>, limits: Limits) -> Self {
+    pub fn new(
+        session: Session,
+        selector: Selector,
+        events: Arc<[EventInfo]>,
+        limits: Limits,
+    ) -> Self {
         let started = Instant::now();
         Self {
             session,
@@ -112,7 +117,9 @@ impl Sampler {
         let began = Instant::now();
         let snapshot = self.session.snapshot()?;
         self.losses = snapshot.losses;
-        let charges = self.feed.charges(snapshot, |row| labels_of(row, &self.selector));
+        let charges = self
+            .feed
+            .charges(snapshot, |row| labels_of(row, &self.selector));
         self.book.record(charges, self.started.elapsed());
         self.last_sample = (Instant::now(), began.elapsed());
         Ok(())

@@ -28,7 +28,13 @@ impl Exporter {
         let process = Process::start(&ktally(&line));
         let announced = || {
             let stderr = process.stderr();
-            stderr.split_once("http://")?.1.split_once("/metrics")?.0.parse().ok()
+            stderr
+                .split_once("http://")?
+                .1
+                .split_once("/metrics")?
+                .0
+                .parse()
+                .ok()
         };
         let has_exited = || machine::read(format!("/proc/{}/stat", process.pid())).contains(") Z ");
         eventually(|| announced().is_some() || has_exited());
@@ -41,7 +47,10 @@ impl Exporter {
 
     /// Gives container number `serial` its names, as a kubelet does. Removing the link undoes it.
     pub fn name(&self, serial: u64, pod_namespace_container: &str) -> std::path::PathBuf {
-        let link = format!("var/log/containers/{pod_namespace_container}-{}.log", container_id(serial));
+        let link = format!(
+            "var/log/containers/{pod_namespace_container}-{}.log",
+            container_id(serial)
+        );
         let link = self.host_root.path().join(link);
         std::os::unix::fs::symlink("/nowhere", &link).unwrap();
         link
@@ -49,7 +58,9 @@ impl Exporter {
 
     pub fn connect(&self) -> TcpStream {
         let stream = TcpStream::connect(self.address).unwrap();
-        stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+        stream
+            .set_read_timeout(Some(Duration::from_secs(120)))
+            .unwrap();
         stream
     }
 
@@ -63,7 +74,11 @@ impl Exporter {
 
     pub fn scrape(&self) -> Scrape {
         let answer = self.exchange("GET /metrics HTTP/1.0\r\n\r\n");
-        assert!(answer.starts_with("HTTP/1.0 200"), "{answer}{}", self.process.stderr());
+        assert!(
+            answer.starts_with("HTTP/1.0 200"),
+            "{answer}{}",
+            self.process.stderr()
+        );
         let body = answer.split_once("\r\n\r\n").unwrap().1;
         assert!(!body.contains(|c: char| c.is_control() && c != '\n'));
         let mut series = BTreeMap::new();
@@ -72,7 +87,10 @@ impl Exporter {
             let earlier = series.insert(name.to_owned(), value.parse().unwrap());
             assert_eq!(earlier, None, "{name} appears twice");
         }
-        assert!(series.contains_key("ktally_series"), "the document is cut short");
+        assert!(
+            series.contains_key("ktally_series"),
+            "the document is cut short"
+        );
         Scrape(series)
     }
 
@@ -106,7 +124,9 @@ impl Scrape {
     /// The `getppid` series that hold `text`.
     pub fn series<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (&'a str, u64)> {
         let wanted = self.0.iter().filter(move |(name, _)| {
-            name.starts_with("container_perf_events_total{") && name.contains(GETPPID) && name.contains(text)
+            name.starts_with("container_perf_events_total{")
+                && name.contains(GETPPID)
+                && name.contains(text)
         });
         wanted.map(|(name, value)| (&**name, *value as u64))
     }
@@ -125,7 +145,10 @@ impl Scrape {
     }
 
     pub fn losses(&self) -> f64 {
-        let losses = self.0.iter().filter(|(name, _)| name.starts_with("ktally_losses_total"));
+        let losses = self
+            .0
+            .iter()
+            .filter(|(name, _)| name.starts_with("ktally_losses_total"));
         losses.map(|(_, times)| times).sum()
     }
 }

@@ -65,8 +65,9 @@ fn a_short_job_stays_and_is_folded_once() {
     let job = container(&top, 2);
     let mut worker = Process::worker(&format!("join {job} calls 900"));
     exporter.await_calls(r#"pod="job-1""#, &[900]);
+    let home = top.child("home");
     // rate() sees these, so they must not be folded.
-    worker.run(&format!("calls 50 join {top} rmdir {job}"));
+    worker.run(&format!("calls 50 join {home} rmdir {job}"));
     exporter.await_calls(r#"pod="job-1""#, &[]);
     let heir = r#"id="(ended)",image="",name="",namespace="batch""#;
     assert_eq!(exporter.scrape().calls(heir), [900]);
@@ -82,7 +83,10 @@ fn containers_are_selected_and_grouped() {
         exporter.name(serial, names);
         worker.run(&format!("join {} calls {serial}", container(&top, serial)));
     }
-    exporter.await_calls(r#"id="shop/web",image="",name="",namespace="shop",pod="web""#, &[210]);
+    exporter.await_calls(
+        r#"id="shop/web",image="",name="",namespace="shop",pod="web""#,
+        &[210],
+    );
     assert!(exporter.scrape().calls("bank").is_empty());
 }
 
@@ -106,7 +110,8 @@ fn hostile_names_stay_text() {
 
 fn series_are_capped() {
     let (top, exporter) = (Scratch::new(), Exporter::start("--max-series 1"));
-    let _worker = Process::worker(&format!("join {top} calls 1"));
+    let home = top.child("home");
+    let _worker = Process::worker(&format!("join {home} calls 1"));
     let before = exporter.scrape();
     let _late = Process::worker(&format!("join {} calls 5000", top.child("late")));
     let after = exporter.scrape();
@@ -118,16 +123,27 @@ fn series_are_capped() {
 
 fn both_formats_and_readiness_are_served() {
     let exporter = Exporter::start("");
-    let get = |path: &str, accept: &str| exporter.exchange(&format!("GET {path} HTTP/1.0\r\nAccept: {accept}\r\n\r\n"));
+    let get = |path: &str, accept: &str| {
+        exporter.exchange(&format!("GET {path} HTTP/1.0\r\nAccept: {accept}\r\n\r\n"))
+    };
     let plain = get("/metrics", "*/*");
-    assert!(plain.contains("content-type: text/plain; version=0.0.4"), "{plain}");
+    assert!(
+        plain.contains("content-type: text/plain; version=0.0.4"),
+        "{plain}"
+    );
     assert!(plain.contains("\n# TYPE container_perf_events_total counter\n"));
     let open = get("/metrics?x=1", "application/openmetrics-text");
     assert!(open.contains("content-type: application/openmetrics-text; version=1.0.0"));
-    assert!(open.contains("\n# TYPE container_perf_events counter\n") && open.ends_with("\n# EOF\n"));
+    assert!(
+        open.contains("\n# TYPE container_perf_events counter\n") && open.ends_with("\n# EOF\n")
+    );
     assert!(get("/ready", "*/*").starts_with("HTTP/1.0 200"));
     assert!(get("/other", "*/*").starts_with("HTTP/1.0 404"));
-    assert!(exporter.exchange("POST /metrics HTTP/1.0\r\n\r\n").starts_with("HTTP/1.0 405"));
+    assert!(
+        exporter
+            .exchange("POST /metrics HTTP/1.0\r\n\r\n")
+            .starts_with("HTTP/1.0 405")
+    );
 
     exporter.process.signal(Signal::TERM);
     assert_eq!(exporter.process.finish().status, 0);
@@ -135,10 +151,15 @@ fn both_formats_and_readiness_are_served() {
 
 fn bad_clients_stall_nobody() {
     let (top, exporter) = (Scratch::new(), Exporter::start(""));
-    let mut worker = Process::worker(&format!("join {top} calls 9"));
+    let home = top.child("home");
+    let mut worker = Process::worker(&format!("join {home} calls 9"));
 
     // Silent, unfinished and never reading, and more of them than may be open at once.
-    let requests = ["", "GET /metrics HT", "GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n"];
+    let requests = [
+        "",
+        "GET /metrics HT",
+        "GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n",
+    ];
     let stuck = Vec::from_iter(requests.iter().cycle().take(300).map(|request| {
         let mut stream = exporter.connect();
         let _ = stream.write_all(request.as_bytes());
@@ -148,12 +169,24 @@ fn bad_clients_stall_nobody() {
     assert_eq!(exporter.scrape().calls(&top.name), [99]);
     let descriptors = fs::read_dir(format!("/proc/{}/fd", exporter.process.pid())).unwrap();
     let targets = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
-    assert!(targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count() < 140);
+    assert!(
+        targets
+            .filter(|target| target.to_string_lossy().starts_with("socket:"))
+            .count()
+            < 140
+    );
     drop(stuck);
 
-    let huge = format!("GET /metrics HTTP/1.1\r\nX: {}\r\n\r\n", "x".repeat(1 << 20));
+    let huge = format!(
+        "GET /metrics HTTP/1.1\r\nX: {}\r\n\r\n",
+        "x".repeat(1 << 20)
+    );
     assert!(!exporter.exchange(&huge).contains("200 OK"));
-    assert!(exporter.exchange("\0\x01garbage\r\n\r\n").starts_with("HTTP/1.1 400"));
+    assert!(
+        exporter
+            .exchange("\0\x01garbage\r\n\r\n")
+            .starts_with("HTTP/1.1 400")
+    );
     let endless = "GET /ready HTTP/1.1\r\nContent-Length: 99999999999\r\n\r\n";
     assert!(exporter.exchange(endless).starts_with("HTTP/1.1 200"));
 
@@ -168,7 +201,10 @@ fn capabilities_are_given_up() {
     let exporter = Exporter::start("");
     let mut allowed = CapabilitySet::BPF | CapabilitySet::PERFMON | CapabilitySet::DAC_READ_SEARCH;
     let paranoia = machine::read("/proc/sys/kernel/perf_event_paranoid");
-    allowed.set(CapabilitySet::SYS_ADMIN, paranoia.trim().parse::<i32>().unwrap() > 2);
+    allowed.set(
+        CapabilitySet::SYS_ADMIN,
+        paranoia.trim().parse::<i32>().unwrap() > 2,
+    );
 
     let pid = exporter.process.pid();
     for thread in fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten() {
@@ -176,7 +212,10 @@ fn capabilities_are_given_up() {
         let is_server = thread.file_name() == *pid.to_string();
         let held = if is_server { 0 } else { allowed.bits() };
         for (set, mask) in [("Prm", held), ("Eff", held), ("Inh", 0), ("Amb", 0)] {
-            assert!(status.contains(&format!("Cap{set}:\t{mask:016x}")), "{status}");
+            assert!(
+                status.contains(&format!("Cap{set}:\t{mask:016x}")),
+                "{status}"
+            );
         }
         assert!(status.contains("NoNewPrivs:\t1"));
     }
@@ -186,12 +225,24 @@ fn bad_flags_are_refused() {
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     for (flags, cause) in [
         ("--listen :9742", "an IP address and a port"),
-        (&format!("--listen {}", taken.local_addr().unwrap()), "in use"),
-        ("--listen 0 -e duration_time", "cannot be counted per cgroup"),
-        ("--listen 0 -e cs/name=x/,faults/name=x/", "two different events"),
+        (
+            &format!("--listen {}", taken.local_addr().unwrap()),
+            "in use",
+        ),
+        (
+            "--listen 0 -e duration_time",
+            "cannot be counted per cgroup",
+        ),
+        (
+            "--listen 0 -e cs/name=x/,faults/name=x/",
+            "two different events",
+        ),
         ("--listen 0 --max-series 0", "--max-series"),
     ] {
         let output = Process::start(&ktally(&format!("serve {flags}"))).finish();
-        assert!(output.status != 0 && output.stderr.contains(cause), "{output:?}");
+        assert!(
+            output.status != 0 && output.stderr.contains(cause),
+            "{output:?}"
+        );
     }
 }

@@ -16,7 +16,10 @@ const MAX_GROWTH_BYTES: f64 = 1e6;
 pub fn register(suite: &mut Suite) {
     let minutes = std::env::var("KTALLY_SOAK_MINUTES").ok();
     let rounds = minutes.map_or(3, |minutes| {
-        let minutes: u64 = minutes.trim().parse().expect("KTALLY_SOAK_MINUTES is a whole number");
+        let minutes: u64 = minutes
+            .trim()
+            .parse()
+            .expect("KTALLY_SOAK_MINUTES is a whole number");
         60 * minutes.max(1)
     });
     suite.named("serve::soak", COUNTING, move || soak(rounds));
@@ -34,7 +37,8 @@ impl Scraper {
     fn scrape(&mut self, exporter: &Exporter) {
         let scrape = exporter.scrape();
         self.increase += scrape.increase(&self.last, OURS);
-        self.resident_bytes.push(scrape.0["ktally_resident_memory_bytes"]);
+        self.resident_bytes
+            .push(scrape.0["ktally_resident_memory_bytes"]);
         self.last = scrape;
     }
 }
@@ -43,7 +47,8 @@ fn soak(rounds: u64) {
     let top = Scratch::new();
     let flags = "-e cpu-clock,cs,faults --keep-ended 3 --namespace soak --max-series 1000";
     let exporter = Exporter::start(flags);
-    let mut worker = Process::worker(&format!("join {top}"));
+    let home = top.child("home");
+    let mut worker = Process::worker(&format!("join {home}"));
     let mut scraper = Scraper::default();
     let mut random = fastrand::Rng::with_seed(1);
     let (mut calls, mut living) = (0, Vec::new());
@@ -61,8 +66,10 @@ fn soak(rounds: u64) {
             worker.run(&format!("join {job} calls {more}"));
             calls += more;
         }
-        worker.run(&format!("join {top}"));
-        let is_over = |(_, _, last_round): &mut (_, _, u64)| *last_round <= round || round == rounds || round == 0;
+        worker.run(&format!("join {home}"));
+        let is_over = |(_, _, last_round): &mut (_, _, u64)| {
+            *last_round <= round || round == rounds || round == 0
+        };
         let over = Vec::from_iter(living.extract_if(.., is_over));
         for (job, _, _) in &over {
             std::fs::remove_dir(job.path()).unwrap();
@@ -79,7 +86,12 @@ fn soak(rounds: u64) {
     }
 
     let quarter = scraper.resident_bytes.len() / 4;
-    let peak = |part: usize| scraper.resident_bytes[part * quarter..][..quarter].iter().copied().fold(0.0, f64::max);
+    let peak = |part: usize| {
+        scraper.resident_bytes[part * quarter..][..quarter]
+            .iter()
+            .copied()
+            .fold(0.0, f64::max)
+    };
     let peaks = [0, 1, 2, 3].map(peak);
     eventually(|| {
         std::thread::sleep(ROUND / 4);
@@ -88,8 +100,13 @@ fn soak(rounds: u64) {
     });
     if rounds >= 60 {
         let (jobs, counted) = (rounds * JOBS_PER_ROUND, scraper.increase);
-        let (megabytes, cpu) = (peaks.map(|bytes| bytes / 1e6), scraper.last.0["ktally_cpu_seconds_total"]);
-        println!("{jobs} jobs, {calls} calls, {counted} counted; peak MB by quarter {megabytes:.2?}; {cpu:.1} s of CPU");
+        let (megabytes, cpu) = (
+            peaks.map(|bytes| bytes / 1e6),
+            scraper.last.0["ktally_cpu_seconds_total"],
+        );
+        println!(
+            "{jobs} jobs, {calls} calls, {counted} counted; peak MB by quarter {megabytes:.2?}; {cpu:.1} s of CPU"
+        );
         assert!(peaks[3] - peaks[1] < MAX_GROWTH_BYTES, "memory grows");
     }
     assert_eq!(scraper.increase, calls);

@@ -114,7 +114,10 @@ impl Book {
         }
         let series = self.entries.values().map(|entry| &entry.series);
         Page {
-            series: series.chain([&self.ended, &self.overflow]).cloned().collect(),
+            series: series
+                .chain([&self.ended, &self.overflow])
+                .cloned()
+                .collect(),
             expired: self.expired.clone(),
             overflowing: self.overflowing,
         }
@@ -188,8 +191,11 @@ impl Book {
             }
             let unseen = unseen.as_ref().unwrap_or(&series.counts);
             let heir = self.entries.get_mut(&labels.heir());
-            heir.map_or(&mut self.ended, |heir| &mut heir.series).add(unseen);
-            for ((expired, total), folded) in self.expired.iter_mut().zip(&series.counts).zip(unseen) {
+            heir.map_or(&mut self.ended, |heir| &mut heir.series)
+                .add(unseen);
+            for ((expired, total), folded) in
+                self.expired.iter_mut().zip(&series.counts).zip(unseen)
+            {
                 *expired = expired.saturating_add(total.value - folded.value);
             }
         }

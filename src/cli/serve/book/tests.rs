@@ -46,7 +46,8 @@ impl Rig {
         };
         self.now += SCRAPE_INTERVAL;
         self.charged += charges.iter().map(|charge| charge.2).sum::<u64>();
-        self.book.record(charges.iter().map(charge).collect(), self.now);
+        self.book
+            .record(charges.iter().map(charge).collect(), self.now);
         self
     }
 
@@ -54,13 +55,26 @@ impl Rig {
     fn scrape(&mut self) -> Vec<String> {
         let page = self.book.scrape(self.now);
         let distinct: BTreeSet<_> = page.series.iter().map(|series| &series.labels).collect();
-        assert_eq!(distinct.len(), page.series.len(), "a label set appears twice");
+        assert_eq!(
+            distinct.len(),
+            page.series.len(),
+            "a label set appears twice"
+        );
         assert!(page.series.len() <= self.book.limits.max_series + 2);
-        let shown: u64 = page.series.iter().map(|series| series.counts[0].value).sum();
+        let shown: u64 = page
+            .series
+            .iter()
+            .map(|series| series.counts[0].value)
+            .sum();
         assert_eq!(shown + page.expired[0], self.charged);
 
         let mut lines = Vec::new();
-        for Series { labels, generation, counts } in page.series {
+        for Series {
+            labels,
+            generation,
+            counts,
+        } in page.series
+        {
             let value = counts[0].value;
             lines.push(format!("{} {} {value}", labels.id, labels.namespace));
             if let Some(before) = self.last_seen.insert((labels, generation), value) {
@@ -123,7 +137,11 @@ fn a_restart_continues_its_series_and_a_cgroup_that_never_ran_has_none() {
 #[test]
 fn past_the_cap_counts_go_to_the_overflow_series() {
     let mut rig = Rig::new(1);
-    rig.round(&[("/a", "", 1, false), ("/b", "", 2, false), ("/c", "", 4, true)]);
+    rig.round(&[
+        ("/a", "", 1, false),
+        ("/b", "", 2, false),
+        ("/c", "", 4, true),
+    ]);
     assert_eq!(rig.scrape(), ["/a  1", "(ended)  0", "(overflow)  6"]);
     assert_eq!(rig.book.overflowing, 2);
 }
