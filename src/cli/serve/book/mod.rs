@@ -190,7 +190,9 @@ impl Book {
                 self.generations.retire(&labels, series.generation);
             }
             let unseen = unseen.as_ref().unwrap_or(&series.counts);
-            let heir = self.entries.get_mut(&labels.heir());
+            // An heir that found room only later may not have been scraped yet.
+            let is_established = |heir: &&mut Entry| heir.born + self.limits.keep_ended <= now;
+            let heir = self.entries.get_mut(&labels.heir()).filter(is_established);
             heir.map_or(&mut self.ended, |heir| &mut heir.series)
                 .add(unseen);
             for ((expired, total), folded) in

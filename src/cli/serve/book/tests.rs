@@ -158,7 +158,7 @@ fn unscraped_churn_leaves_nothing_behind() {
 
 proptest! {
     #![proptest_config(Config {
-        cases: 200,
+        cases: 500,
         rng_seed: RngSeed::Fixed(7),
         failure_persistence: None,
         ..Config::default()
