@@ -38,10 +38,12 @@ pub fn command(guest: &Guest, kernel: &Path, root: &Path) -> Result<Command> {
         ),
     };
     let kvm = guest.kvm && guest.arch == Arch::HOST && !guest.icount;
+    // With a thread for each CPU, QEMU can run code that the kernel has just patched away, as it
+    // does for every tracepoint, and the guest dies of a stale breakpoint.
     let (accelerator, cpu) = if kvm {
         ("kvm", "host")
     } else {
-        ("tcg", emulated_cpu)
+        ("tcg,thread=single", emulated_cpu)
     };
 
     // However vmtest ends, it leaves no guest running.
