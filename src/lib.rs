@@ -19,7 +19,7 @@ mod snapshot;
 #[allow(unsafe_code)]
 mod sys;
 
-pub use count::{Notice, Session};
+pub use count::Session;
 pub use error::{Error, ErrorKind, Result};
 pub use name::Name;
 pub use plan::Backend;

@@ -44,6 +44,17 @@ pub(crate) enum Target {
     BpfPrograms(Vec<u32>),
 }
 
+impl Target {
+    /// The CPUs to which counting is restricted.
+    pub fn cpus(&self) -> Option<&CpuSet> {
+        match self {
+            Self::Cpus(cpus) => cpus.as_ref(),
+            Self::Cgroups(cgroups) => cgroups.cpus.as_ref(),
+            Self::Tasks(_) | Self::BpfPrograms(_) => None,
+        }
+    }
+}
+
 impl Default for Target {
     fn default() -> Self {
         Self::Cpus(None)

@@ -158,12 +158,14 @@ pub struct Losses {
     pub ring_overflows: u64,
     /// Runs of a BPF program that the kernel skipped.
     pub skipped_programs: u64,
+    /// CPUs that came online while counting, whose counters opened a moment later.
+    pub late_cpus: u64,
 }
 
 impl Losses {
     /// Each counter with its field's name and a phrase that follows the number in a message.
     pub fn each(&self) -> impl Iterator<Item = (&'static str, u64, &'static str)> + use<> {
-        const LABELS: [(&str, &str); 6] = [
+        const LABELS: [(&str, &str); 7] = [
             (
                 "failed_reads",
                 "counter reads failed; counts may be low or charged to a later task",
@@ -188,6 +190,10 @@ impl Losses {
                 "skipped_programs",
                 "runs of a BPF program were skipped by the kernel; some tasks may be missing or misplaced",
             ),
+            (
+                "late_cpus",
+                "CPUs came online during the run and are counted from a moment later",
+            ),
         ];
         let values = { *self }.fields().map(|field| *field);
         LABELS
@@ -201,7 +207,7 @@ impl Losses {
         *self == Self::default()
     }
 
-    fn fields(&mut self) -> [&mut u64; 6] {
+    fn fields(&mut self) -> [&mut u64; 7] {
         [
             &mut self.failed_reads,
             &mut self.cgroups_without_row,
@@ -209,6 +215,7 @@ impl Losses {
             &mut self.tasks_without_row,
             &mut self.ring_overflows,
             &mut self.skipped_programs,
+            &mut self.late_cpus,
         ]
     }
 

@@ -32,6 +32,12 @@ impl CpuSet {
     }
 }
 
+/// The socket and die of a CPU, as far as sysfs gives them.
+pub(crate) fn package_of(cpu: u32) -> [Option<String>; 2] {
+    let topology = super::sysfs().join(format!("devices/system/cpu/cpu{cpu}/topology"));
+    ["physical_package_id", "die_id"].map(|file| read_value(topology.join(file)).ok())
+}
+
 impl FromIterator<u32> for CpuSet {
     fn from_iter<I: IntoIterator<Item = u32>>(cpus: I) -> Self {
         Self(cpus.into_iter().collect())

@@ -1,0 +1,55 @@
+//! The state that a session shares with its service thread.
+
+use std::time::{Duration, Instant};
+
+use super::part::Part;
+use super::sheet::Sheet;
+use crate::error::{Error, Result};
+use crate::snapshot::Snapshot;
+
+pub(super) struct Engine {
+    pub parts: Vec<Box<dyn Part>>,
+    pub sheet: Sheet,
+    pub stopwatch: Stopwatch,
+    /// A failure of the service thread, for the next snapshot to report.
+    pub failure: Option<Error>,
+}
+
+impl Engine {
+    /// Calls `action` on each part, stopping at the first failure.
+    pub fn each(&mut self, mut action: impl FnMut(&mut dyn Part, &mut Sheet) -> Result<()>) -> Result<()> {
+        let mut parts = self.parts.iter_mut();
+        parts.try_for_each(|part| action(part.as_mut(), &mut self.sheet))
+    }
+
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        if let Some(failure) = self.failure.take() {
+            return Err(failure);
+        }
+        self.sheet.elapsed = self.stopwatch.total();
+        self.each(|part, sheet| part.read(sheet))?;
+        Ok(self.sheet.snapshot())
+    }
+}
+
+/// Adds up the time in which counting was enabled.
+#[derive(Debug, Default)]
+pub(super) struct Stopwatch {
+    stopped_total: Duration,
+    started: Option<Instant>,
+}
+
+impl Stopwatch {
+    pub fn is_running(&self) -> bool {
+        self.started.is_some()
+    }
+
+    pub fn set_running(&mut self, running: bool) {
+        self.stopped_total = self.total();
+        self.started = running.then(Instant::now);
+    }
+
+    pub fn total(&self) -> Duration {
+        self.stopped_total + self.started.map_or(Duration::ZERO, |at| at.elapsed())
+    }
+}

@@ -1,0 +1,166 @@
+//! The open descriptors of one part, whatever they watch.
+
+use crate::count::meter;
+use crate::count::open::{Opened, Unit};
+use crate::count::sheet::{LineId, Sheet};
+use crate::error::{Error, Result};
+use crate::snapshot::Count;
+use crate::sys::perf::{Counter, Reading, Site, Start};
+
+pub(super) struct Bank {
+    /// Units that have not been tried yet.
+    unsettled: Vec<Unit>,
+    settled: Vec<Unit>,
+    /// Units that cannot be counted, but still have a place in each row.
+    refused: Vec<Unit>,
+    groups: Vec<OpenGroup>,
+    enabled: bool,
+}
+
+/// One unit at one site.
+pub(super) struct OpenGroup {
+    line: LineId,
+    cpu: Option<u32>,
+    /// Whether its times advance whenever it is enabled, as on a CPU.
+    always_on: bool,
+    /// Leader first: the event's position in the plan, its counter and its last reading.
+    counters: Vec<(usize, Counter, Reading)>,
+}
+
+impl Bank {
+    pub fn new(units: Vec<Unit>) -> Self {
+        Self {
+            unsettled: units,
+            settled: Vec::new(),
+            refused: Vec::new(),
+            groups: Vec::new(),
+            enabled: false,
+        }
+    }
+
+    /// Opens every unit that `wanted` accepts at `site`, to be counted in `line`.
+    pub fn open_at(
+        &mut self,
+        site: Site<'_>,
+        start: Start,
+        line: LineId,
+        sheet: &mut Sheet,
+        wanted: impl Fn(&Unit) -> bool,
+    ) -> Result<()> {
+        let cpu = match site {
+            Site::Cpu(cpu) | Site::Cgroup { cpu, .. } => Some(cpu),
+            Site::Task { .. } => None,
+        };
+        let belongs = |unit: &Unit, sheet: &Sheet| wanted(unit) && sheet.applies(line, unit.members[0].index);
+        let mut opened: Vec<(Vec<usize>, Vec<Counter>)> = Vec::new();
+        for unit in self.settled.iter().filter(|unit| belongs(unit, sheet)) {
+            if let Opened::Counters(counters) = unit.open(site, start)? {
+                opened.push((unit.indices().collect(), counters));
+            }
+        }
+        let untried: Vec<_> = self.unsettled.extract_if(.., |unit| belongs(unit, sheet)).collect();
+        for unit in untried {
+            let Some(forms) = unit.clone().settle(site, start, sheet)? else {
+                self.unsettled.push(unit);
+                continue;
+            };
+            if forms.len() != 1 || forms[0].0.members.len() != unit.members.len() {
+                self.refused.push(unit);
+            }
+            for (form, counters) in forms {
+                opened.push((form.indices().collect(), counters));
+                self.settled.push(form);
+            }
+        }
+        let units = self.settled.iter().chain(&self.refused).chain(&self.unsettled);
+        let events = units.filter(|unit| wanted(unit)).flat_map(Unit::indices);
+        sheet.add(line, cpu, events.map(|event| (event, Count::default())));
+        for (events, counters) in opened {
+            let counters = events.into_iter().zip(counters);
+            let group = OpenGroup {
+                line,
+                cpu,
+                always_on: matches!(site, Site::Cpu(_)),
+                counters: counters.map(|(event, counter)| (event, counter, [0; 3])).collect(),
+            };
+            if self.enabled {
+                group.set_enabled(true)?;
+            }
+            self.groups.push(group);
+        }
+        Ok(())
+    }
+
+    /// Says that units which found no CPU to open on are not supported, in `line`.
+    pub fn give_up_on_untried(&mut self, line: LineId, cpu: Option<u32>, sheet: &mut Sheet) {
+        for unit in std::mem::take(&mut self.unsettled) {
+            unit.mark_unsupported(sheet);
+            sheet.add(line, cpu, unit.indices().map(|event| (event, Count::default())));
+            self.refused.push(unit);
+        }
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.enabled
+    }
+
+    pub fn set_enabled(&mut self, enabled: bool) -> Result<()> {
+        self.enabled = enabled;
+        self.groups.iter().try_for_each(|group| group.set_enabled(enabled))
+    }
+
+    /// Adds the growth of all counters. Gives the CPUs on which a counter has stopped for good.
+    pub fn read(&mut self, sheet: &mut Sheet) -> Vec<u32> {
+        for event in self.settled.iter().flat_map(Unit::indices) {
+            if sheet.events[event].is_level {
+                sheet.clear_level(event);
+            }
+        }
+        let mut dead = Vec::new();
+        for group in &mut self.groups {
+            if !group.read(sheet) && self.enabled && group.always_on {
+                dead.extend(group.cpu);
+            }
+        }
+        dead.sort_unstable();
+        dead.dedup();
+        dead
+    }
+
+    /// Reads the counters on `cpu`, or all of them, for the last time. Dropping the result closes
+    /// them; do that after opening their successors, because the last close of a tracepoint's
+    /// counter blocks for tens of milliseconds.
+    pub fn retire(&mut self, cpu: Option<u32>, sheet: &mut Sheet) -> Vec<OpenGroup> {
+        let on_cpu = |group: &mut OpenGroup| cpu.is_none() || group.cpu == cpu;
+        let mut retired: Vec<_> = self.groups.extract_if(.., on_cpu).collect();
+        for group in &mut retired {
+            group.read(sheet);
+        }
+        retired
+    }
+}
+
+impl OpenGroup {
+    fn set_enabled(&self, enabled: bool) -> Result<()> {
+        let (_, leader, _) = &self.counters[0];
+        (leader.set_enabled(enabled)).map_err(|cause| Error::os("switch a counter on or off", cause))
+    }
+
+    /// False if its clock has stood still.
+    fn read(&mut self, sheet: &mut Sheet) -> bool {
+        let mut stood_still = false;
+        for (event, counter, before) in &mut self.counters {
+            let Some(now) = counter.read() else {
+                sheet.losses.failed_reads += 1;
+                continue;
+            };
+            stood_still |= now[1] == before[1];
+            if sheet.events[*event].is_level {
+                before[0] = 0;
+            }
+            sheet.add(self.line, self.cpu, [(*event, meter::difference(now, *before))]);
+            *before = now;
+        }
+        !stood_still
+    }
+}

@@ -1,0 +1,209 @@
+//! Descriptors on CPUs: for all that runs there, or for each cgroup.
+
+use std::os::fd::AsFd;
+
+use rustc_hash::FxHashSet;
+use rustix::io::Errno;
+
+use super::bank::Bank;
+use crate::count::open::Unit;
+use crate::count::part::{Needs, Part};
+use crate::count::sheet::{LineId, Sheet};
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::Encoding;
+use crate::host::cgroup::Hierarchy;
+use crate::host::cpus::{CpuSet, package_of};
+use crate::host::hotplug::CpuChange;
+use crate::host::privileges;
+use crate::name::Name;
+use crate::plan::Target;
+use crate::snapshot::Subject;
+use crate::sys::perf::{Counter, Site, Start};
+
+pub(super) struct CpuCounters {
+    bank: Bank,
+    subjects: Subjects,
+    /// `None` is all CPUs.
+    wanted: Option<CpuSet>,
+    /// The CPUs that have counters.
+    open: FxHashSet<u32>,
+}
+
+enum Subjects {
+    Machine(LineId),
+    Cgroups(Cgroups),
+}
+
+/// The kernel's cgroup events must be opened on a directory, so this set is fixed at the start.
+struct Cgroups {
+    hierarchy: Hierarchy,
+    chosen: Vec<(Vec<u8>, Vec<LineId>)>,
+    /// The ids of all cgroups met so far.
+    known: FxHashSet<u64>,
+}
+
+impl CpuCounters {
+    pub fn open(target: &Target, bank: Bank, sheet: &mut Sheet) -> Result<Self> {
+        let subjects = match target {
+            Target::Cgroups(cgroups) => {
+                Subjects::Cgroups(Cgroups::find(Hierarchy::open(cgroups.root.as_deref())?, sheet)?)
+            }
+            _ => Subjects::Machine(sheet.line(Subject::Target)),
+        };
+        let mut this = Self {
+            bank,
+            subjects,
+            wanted: target.cpus().cloned(),
+            open: FxHashSet::default(),
+        };
+        for cpu in CpuSet::online()?.iter() {
+            this.open_cpu(cpu, sheet)?;
+        }
+        if let Subjects::Machine(line) = this.subjects {
+            let first = this.wanted.as_ref().and_then(|cpus| cpus.iter().next());
+            this.bank.give_up_on_untried(line, first.or(Some(0)), sheet);
+        }
+        Ok(this)
+    }
+
+    /// False if the CPU is not wanted.
+    fn open_cpu(&mut self, cpu: u32, sheet: &mut Sheet) -> Result<bool> {
+        if self.wanted.as_ref().is_some_and(|cpus| !cpus.contains(cpu)) {
+            return Ok(false);
+        }
+        let _dead = self.bank.retire(Some(cpu), sheet);
+        self.open.remove(&cpu);
+        let others = &self.open;
+        let package_is_open = |unit: &Unit| {
+            let package = package_of(cpu);
+            others.iter().any(|&other| unit.covers(other) && package_of(other) == package)
+        };
+        let wanted = |unit: &Unit| {
+            unit.covers(cpu) && !(unit.perf_events().any(|p| p.per_package) && package_is_open(unit))
+        };
+        match &self.subjects {
+            Subjects::Machine(line) => {
+                (self.bank).open_at(Site::Cpu(cpu), Start::WhenEnabled, *line, sheet, wanted)?;
+            }
+            Subjects::Cgroups(cgroups) => {
+                for (path, lines) in &cgroups.chosen {
+                    let Some(directory) = cgroups.open(path)? else {
+                        continue;
+                    };
+                    let directory = directory.as_fd();
+                    let site = Site::Cgroup { directory, cpu };
+                    if others.is_empty() {
+                        check_controller(site, path, &cgroups.hierarchy)?;
+                    }
+                    for &line in lines {
+                        self.bank.open_at(site, Start::WhenEnabled, line, sheet, wanted)?;
+                    }
+                }
+            }
+        }
+        self.open.insert(cpu);
+        Ok(true)
+    }
+}
+
+impl Cgroups {
+    fn find(hierarchy: Hierarchy, sheet: &mut Sheet) -> Result<Self> {
+        let (mut chosen, mut known) = (Vec::new(), FxHashSet::default());
+        hierarchy.walk(|found| {
+            known.insert(found.id);
+            let lines = sheet.cgroup_lines(found.path);
+            if !lines.is_empty() {
+                chosen.push((found.path.to_vec(), lines));
+            }
+            Ok(sheet.selector.may_choose_below(found.path))
+        })?;
+        Ok(Self { hierarchy, chosen, known })
+    }
+
+    /// `None` if it has been removed.
+    fn open(&self, path: &[u8]) -> Result<Option<rustix::fd::OwnedFd>> {
+        loop {
+            match self.hierarchy.open_cgroup(path) {
+                Ok(directory) => return Ok(Some(directory)),
+                Err(Errno::NOENT | Errno::NODEV) => return Ok(None),
+                Err(Errno::MFILE) if privileges::raise_descriptor_limit() => {}
+                Err(cause) => {
+                    return Err(Error::os(format_args!("open cgroup {}", Name::from(path)), cause));
+                }
+            }
+        }
+    }
+
+    fn count_latecomers(&mut self, sheet: &mut Sheet) -> Result<()> {
+        let mut present = FxHashSet::default();
+        self.hierarchy.walk(|found| {
+            present.insert(found.id);
+            if !self.known.contains(&found.id) && !sheet.selector.choose(found.path).is_empty() {
+                sheet.losses.cgroups_not_followed += 1;
+            }
+            Ok(sheet.selector.may_choose_below(found.path))
+        })?;
+        self.known = present;
+        Ok(())
+    }
+}
+
+/// Without the controller every event would fail with `ENOENT`, as if the machine lacked it.
+fn check_controller(site: Site<'_>, path: &[u8], hierarchy: &Hierarchy) -> Result<()> {
+    use perf_event_open_sys::bindings::{PERF_COUNT_SW_DUMMY, PERF_TYPE_SOFTWARE};
+    let dummy = Encoding {
+        type_: PERF_TYPE_SOFTWARE,
+        config: [PERF_COUNT_SW_DUMMY.into(), 0, 0, 0],
+        ..Encoding::default()
+    };
+    match Counter::open(&dummy, site, Start::WhenEnabled, None) {
+        Err(e) if e.raw_os_error() == Some(libc::ENOENT) && hierarchy.open_cgroup(path).is_ok() => {
+            let (name, mount) = (Name::from(path), hierarchy.mount().display());
+            let message = format!(
+                "the kernel's cgroup events cannot count {name}, which lacks the perf_event controller; use --bpf-counters, or enable any controller in {mount}/cgroup.subtree_control"
+            );
+            Err(Error::new(ErrorKind::Unsupported, message))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Part for CpuCounters {
+    fn set_enabled(&mut self, enabled: bool, _: &mut Sheet) -> Result<()> {
+        self.bank.set_enabled(enabled)
+    }
+
+    fn read(&mut self, sheet: &mut Sheet) -> Result<()> {
+        let dead = self.bank.read(sheet);
+        // This catches changes that were not announced, as after a suspend.
+        for cpu in CpuSet::online()?.iter() {
+            if dead.contains(&cpu) || !self.open.contains(&cpu) {
+                self.cpu_changed(CpuChange { cpu, online: true }, sheet)?;
+            }
+        }
+        match &mut self.subjects {
+            Subjects::Cgroups(cgroups) => cgroups.count_latecomers(sheet),
+            Subjects::Machine(_) => Ok(()),
+        }
+    }
+
+    fn watch_command(&mut self, _: u32, enable: bool, _: &mut Sheet) -> Result<()> {
+        self.bank.set_enabled(enable)
+    }
+
+    fn needs(&self) -> Result<Needs> {
+        Ok(Needs {
+            hotplug: true,
+            ..Needs::default()
+        })
+    }
+
+    fn cpu_changed(&mut self, CpuChange { cpu, online }: CpuChange, sheet: &mut Sheet) -> Result<()> {
+        // An uncore counter moves to another CPU of its package and goes on, so nothing is closed
+        // when a CPU leaves.
+        if online && self.open_cpu(cpu, sheet)? && self.bank.is_enabled() {
+            sheet.losses.late_cpus += 1;
+        }
+        Ok(())
+    }
+}

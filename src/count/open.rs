@@ -1,0 +1,225 @@
+//! Opening events as the kernel will have them: perf's fallbacks, groups and filters.
+
+use std::ffi::CString;
+use std::io;
+
+use super::refusal;
+use super::sheet::Sheet;
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::{Event, PerfEvent, Scope};
+use crate::host::privileges;
+use crate::sys::perf::{Counter, Site, Start};
+
+/// An event with its position in the plan.
+#[derive(Clone, Debug)]
+pub(super) struct Member {
+    pub index: usize,
+    pub event: Event,
+}
+
+/// Events that the kernel schedules as one: a group, leader first, or a single event.
+#[derive(Clone, Debug)]
+pub(super) struct Unit {
+    pub members: Vec<Member>,
+}
+
+/// What became of an attempt to open a unit.
+pub(super) enum Opened {
+    /// One counter for each member.
+    Counters(Vec<Counter>),
+    /// The task has exited, the CPU is offline or the cgroup has been removed.
+    SiteGone,
+}
+
+/// A member that the kernel refused.
+struct Refused {
+    member: usize,
+    cause: io::Error,
+}
+
+impl Unit {
+    /// Splits events into units. Only perf events and absent ones may be among them.
+    pub fn split(members: Vec<Member>) -> Vec<Self> {
+        let together = |a: &Member, b: &Member| {
+            a.event.group.is_some() && a.event.group == b.event.group && a.event.cgroup == b.event.cgroup
+        };
+        let units = members.chunk_by(together).map(<[_]>::to_vec);
+        units.map(|members| Self { members }).collect()
+    }
+
+    pub fn indices(&self) -> impl Iterator<Item = usize> + Clone {
+        self.members.iter().map(|member| member.index)
+    }
+
+    pub fn perf_events(&self) -> impl Iterator<Item = &PerfEvent> {
+        self.members.iter().filter_map(|member| member.event.perf())
+    }
+
+    /// Whether the PMUs of all members count on this CPU.
+    pub fn covers(&self, cpu: u32) -> bool {
+        self.perf_events().all(|perf| match &perf.scope {
+            Scope::AnyCpu => true,
+            Scope::Cores(cpus) | Scope::Uncore(cpus) => cpus.contains(cpu),
+        })
+    }
+
+    /// Opens a unit that has been through [`Unit::settle`].
+    pub fn open(&self, site: Site<'_>, start: Start) -> Result<Opened> {
+        match self.try_open(site, start) {
+            Ok(counters) => Ok(Opened::Counters(counters)),
+            Err(refused) if is_gone(&refused.cause, site) => Ok(Opened::SiteGone),
+            Err(Refused { member, cause }) => {
+                Err(refusal::explain(&self.members[member].event, site, cause))
+            }
+        }
+    }
+
+    /// Finds the form in which the kernel takes this unit at `site`, and notes changed names and
+    /// unsupported events in the sheet. Gives the units to count, each with its open counters:
+    /// none, one, or the members of a weak group. `None` if the site has gone.
+    pub fn settle(
+        mut self,
+        site: Site<'_>,
+        start: Start,
+        sheet: &mut Sheet,
+    ) -> Result<Option<Vec<(Self, Vec<Counter>)>>> {
+        let Refused { member, cause } = loop {
+            match self.try_open(site, start) {
+                Ok(counters) => return Ok(Some(vec![(self, counters)])),
+                Err(refused) if is_gone(&refused.cause, site) => return Ok(None),
+                Err(refused) => {
+                    let Member { index, event } = &mut self.members[refused.member];
+                    if !fall_back(event, &refused.cause) {
+                        break refused;
+                    }
+                    sheet.event_mut(*index).name.clone_from(&event.name);
+                }
+            }
+        };
+        let failed = &self.members[member].event;
+        let weak = self.members.len() > 1 && failed.group.is_some_and(|group| group.weak);
+        if failed.skippable {
+            // With no privilege at all, a table of `<not supported>` would hide the cause.
+            if refusal::is_denial(&cause) && failed.perf().is_some_and(is_kernels_own) {
+                return Err(refusal::explain(failed, site, cause));
+            }
+            self.mark_unsupported(sheet);
+        } else if weak {
+            return self.settle_singly(site, start, sheet);
+        } else if refusal::is_lack(&cause) && (member > 0 || self.members.len() == 1) {
+            sheet.event_mut(self.members[member].index).supported = false;
+        } else {
+            return Err(refusal::explain(failed, site, cause));
+        }
+        Ok(Some(Vec::new()))
+    }
+
+    fn settle_singly(
+        self,
+        site: Site<'_>,
+        start: Start,
+        sheet: &mut Sheet,
+    ) -> Result<Option<Vec<(Self, Vec<Counter>)>>> {
+        let mut settled = Vec::new();
+        for member in self.members {
+            let members = vec![member];
+            match (Self { members }).settle(site, start, sheet)? {
+                Some(units) => settled.extend(units),
+                None => return Ok(None),
+            }
+        }
+        Ok(Some(settled))
+    }
+
+    pub fn mark_unsupported(&self, sheet: &mut Sheet) {
+        for index in self.indices() {
+            sheet.event_mut(index).supported = false;
+        }
+    }
+
+    fn try_open(&self, site: Site<'_>, start: Start) -> Result<Vec<Counter>, Refused> {
+        let mut counters: Vec<Counter> = Vec::with_capacity(self.members.len());
+        for (member, Member { event, .. }) in self.members.iter().enumerate() {
+            let counter = open_one(event, site, start, counters.first());
+            counters.push(counter.map_err(|cause| Refused { member, cause })?);
+        }
+        Ok(counters)
+    }
+}
+
+fn open_one(event: &Event, site: Site<'_>, start: Start, leader: Option<&Counter>) -> io::Result<Counter> {
+    let perf = event.perf().ok_or(rustix::io::Errno::NOENT)?;
+    let counter = loop {
+        match Counter::open(&perf.encoding, site, start, leader) {
+            Err(e) if e.raw_os_error() == Some(libc::EMFILE) && privileges::raise_descriptor_limit() => {}
+            other => break other?,
+        }
+    };
+    if let Some(filter) = &perf.filter {
+        let set = || counter.set_filter(&CString::new(filter.as_str())?);
+        set().map_err(|_| {
+            let (filter, name) = (filter.escape_debug(), &event.name);
+            let message = format!(
+                "the kernel refuses the filter '{filter}' on {name}; filters apply to tracepoints, whose fields are in their `format` file in tracefs"
+            );
+            io::Error::other(Error::new(ErrorKind::Os, message))
+        })?;
+    }
+    Ok(counter)
+}
+
+/// Software events and tracepoints, which the kernel counts by itself and never multiplexes.
+pub(super) fn is_kernels_own(perf: &PerfEvent) -> bool {
+    use perf_event_open_sys::bindings::{PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT};
+    matches!(perf.encoding.type_, PERF_TYPE_SOFTWARE | PERF_TYPE_TRACEPOINT)
+}
+
+fn is_gone(cause: &io::Error, site: Site<'_>) -> bool {
+    let offline = |cpu| crate::host::cpus::CpuSet::online().is_ok_and(|cpus| !cpus.contains(cpu));
+    match (cause.raw_os_error(), site) {
+        (Some(libc::ESRCH), Site::Task { .. }) => true,
+        (Some(libc::ENODEV), Site::Cpu(cpu) | Site::Cgroup { cpu, .. }) => offline(cpu),
+        (Some(libc::ENOENT), Site::Cgroup { directory, .. }) => {
+            rustix::fs::statat(directory, "cgroup.procs", rustix::fs::AtFlags::empty()).is_err()
+        }
+        _ => false,
+    }
+}
+
+/// Changes the event into the next form to try. False if there is none.
+fn fall_back(event: &mut Event, cause: &io::Error) -> bool {
+    let crate::event::Source::Perf(perf) = &mut event.source else {
+        return false;
+    };
+    let encoding = &mut perf.encoding;
+    let exclude = &mut encoding.exclude;
+    let suffix = match cause.raw_os_error() {
+        Some(libc::EACCES)
+            if !exclude.kernel && !exclude.user && privileges::paranoid_level() >= Some(2) =>
+        {
+            (exclude.kernel, exclude.hypervisor) = (true, true);
+            'u'
+        }
+        Some(libc::EINVAL | libc::EOPNOTSUPP | libc::ENOENT)
+            if perf.highest_precision && encoding.precise_ip > 0 =>
+        {
+            encoding.precise_ip -= 1;
+            return true;
+        }
+        // Some PMUs, such as `msr`, take no exclude bit at all.
+        Some(libc::EINVAL) if exclude.guest && !perf.guest_given => {
+            (exclude.guest, perf.guest_given) = (false, true);
+            return true;
+        }
+        Some(libc::EOPNOTSUPP) if !exclude.guest && !perf.guest_given => {
+            (exclude.guest, perf.guest_given) = (true, true);
+            'H'
+        }
+        _ => return false,
+    };
+    if !event.name.contains([':', '/']) {
+        event.name.push(':');
+    }
+    event.name.push(suffix);
+    true
+}

@@ -1,0 +1,44 @@
+//! The one interface behind which the back ends sit.
+
+use std::os::fd::OwnedFd;
+use std::time::Instant;
+
+use super::sheet::Sheet;
+use crate::error::Result;
+use crate::host::hotplug::CpuChange;
+use crate::host::process::CpuTimes;
+
+/// Counts some of a plan's events. A part opens disabled, and adds only differences to the sheet.
+pub(super) trait Part: Send {
+    fn set_enabled(&mut self, enabled: bool, sheet: &mut Sheet) -> Result<()>;
+
+    /// Adds what was counted since the last call.
+    fn read(&mut self, sheet: &mut Sheet) -> Result<()>;
+
+    /// See `Session::watch_command`. Parts that do not count the command only obey `enable`.
+    fn watch_command(&mut self, pid: u32, enable: bool, sheet: &mut Sheet) -> Result<()>;
+
+    fn command_exited(&mut self, _times: CpuTimes) {}
+
+    /// What it needs from the service thread.
+    fn needs(&self) -> Result<Needs>;
+
+    fn cpu_changed(&mut self, _change: CpuChange, _sheet: &mut Sheet) -> Result<()> {
+        Ok(())
+    }
+
+    /// Does its background work, and says when to call again at the latest.
+    fn service(&mut self, _sheet: &mut Sheet) -> Result<Option<Instant>> {
+        Ok(None)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Needs {
+    /// It holds counters on CPUs, which die when those go offline.
+    pub hotplug: bool,
+    /// It has work to do at times.
+    pub timer: bool,
+    /// It has work to do whenever this is readable.
+    pub messages: Option<OwnedFd>,
+}

@@ -1,0 +1,118 @@
+//! Which part counts which of a plan's events.
+
+use super::open::{Member, Unit};
+use super::part::Part;
+use super::sheet::Sheet;
+use super::{bpf, fd, tool};
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::{Scope, Source};
+use crate::host::cpus::CpuSet;
+use crate::host::process;
+use crate::plan::{Backend, MAX_EVENTS, Plan, Selection, Target, TaskSet};
+
+/// Opens the parts of a plan, in the order in which they are enabled and read.
+pub(super) fn open_parts(plan: &Plan, sheet: &mut Sheet) -> Result<Vec<Box<dyn Part>>> {
+    check(plan, sheet)?;
+    let members = plan.events.iter().cloned().enumerate();
+    let (tools, members): (Vec<_>, Vec<_>) = members
+        .map(|(index, event)| Member { index, event })
+        .partition(|member| matches!(member.event.source, Source::Tool(_)));
+    let (ownerless, owned): (Vec<_>, Vec<_>) =
+        (Unit::split(members).into_iter()).partition(|unit| has_no_owner(unit, &plan.target));
+    let (by_bpf, mut by_descriptors): (Vec<_>, Vec<_>) =
+        owned.into_iter().partition(|unit| prefers_bpf(unit, plan));
+
+    let mut parts: Vec<Box<dyn Part>> = Vec::new();
+    if !by_bpf.is_empty() || only_bpf_can_count(&plan.target) {
+        match bpf::open(plan, &by_bpf, sheet) {
+            Ok(opened) => parts.extend(opened),
+            Err(error) if may_fall_back(plan, &error) => {
+                let notice = format!("counting with the kernel's cgroup events, because {error}");
+                sheet.notices.push(notice);
+                by_descriptors.extend(by_bpf);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    // Even with nothing to count, some part must give the target its rows.
+    if !by_descriptors.is_empty() || parts.is_empty() {
+        parts.push(fd::open(&plan.target, by_descriptors, sheet)?);
+    }
+    if !ownerless.is_empty() {
+        let cpus = Target::Cpus(plan.target.cpus().cloned());
+        parts.push(fd::open(&cpus, ownerless, sheet)?);
+    }
+    if !tools.is_empty() {
+        parts.push(Box::new(tool::Tools::open(&plan.target, &tools, sheet)));
+    }
+    Ok(parts)
+}
+
+fn check(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
+    if plan.events.len() > MAX_EVENTS {
+        let count = plan.events.len();
+        let message = format!("{count} events are more than the limit of {MAX_EVENTS}; split them over several runs");
+        return Err(Error::new(ErrorKind::LimitExceeded, message));
+    }
+    let wants_bpf = only_bpf_can_count(&plan.target) || plan.events.iter().any(|e| e.needs_bpf);
+    if wants_bpf && plan.backend == Backend::Descriptors {
+        let message = "this run needs BPF; leave out --no-bpf-counters";
+        return Err(Error::new(ErrorKind::InvalidInput, message));
+    }
+    if let Some(cpus) = plan.target.cpus() {
+        let online = CpuSet::online()?;
+        let mut missing = cpus.iter().filter(|&cpu| !online.contains(cpu));
+        if let Some(cpu) = missing.next() {
+            sheet.notices.push(match missing.count() {
+                0 => format!("CPU {cpu} is not online"),
+                more => format!("CPU {cpu} and {more} more are not online"),
+            });
+        }
+    }
+    if let Target::Tasks(tasks) = &plan.target
+        && let TaskSet::Processes(ids) | TaskSet::Threads(ids) = &tasks.which
+    {
+        let missing = ids.iter().filter(|&&id| !process::exists(id));
+        let notices = missing.map(|id| format!("no process or thread has the id {id}"));
+        sheet.notices.extend(notices);
+    }
+    Ok(())
+}
+
+/// Uncore events belong to no task, and `-G` may leave events without a cgroup.
+fn has_no_owner(unit: &Unit, target: &Target) -> bool {
+    let unbound = matches!(target, Target::Cgroups(c) if matches!(c.selection, Selection::PerEvent))
+        && unit.members[0].event.cgroup.is_none();
+    unbound
+        || unit.perf_events().any(|perf| {
+            matches!(perf.scope, Scope::Uncore(_)) || perf.is_level || perf.per_package
+        })
+}
+
+fn prefers_bpf(unit: &Unit, plan: &Plan) -> bool {
+    let asked = match plan.backend {
+        Backend::Bpf => true,
+        Backend::Descriptors => false,
+        Backend::Auto => {
+            matches!(plan.target, Target::Cgroups(_))
+                || unit.members.iter().any(|member| member.event.needs_bpf)
+        }
+    };
+    only_bpf_can_count(&plan.target) || (asked && !unit.perf_events().any(|perf| perf.avoids_bpf))
+}
+
+fn only_bpf_can_count(target: &Target) -> bool {
+    match target {
+        Target::BpfPrograms(_) => true,
+        Target::Cgroups(cgroups) => matches!(cgroups.selection, Selection::Partition),
+        Target::Cpus(_) | Target::Tasks(_) => false,
+    }
+}
+
+fn may_fall_back(plan: &Plan, error: &Error) -> bool {
+    use ErrorKind::{LimitExceeded, PermissionDenied, Unsupported};
+    plan.backend == Backend::Auto
+        && !only_bpf_can_count(&plan.target)
+        && !plan.events.iter().any(|event| event.needs_bpf)
+        && matches!(error.kind(), PermissionDenied | Unsupported | LimitExceeded)
+}

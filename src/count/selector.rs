@@ -1,0 +1,234 @@
+//! Which cgroups the user asked for, and under which names.
+
+use std::ffi::CString;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::Event;
+use crate::name::Name;
+use crate::plan::Selection;
+use crate::sys::posix_regex::BasicRegex;
+
+/// The most bytes in a pattern. Longer ones can exhaust the C library's compiler.
+const MAX_PATTERN: usize = 4096;
+
+/// One reason to give a cgroup a row.
+pub(super) struct Choice {
+    /// The name to print.
+    pub name: Name,
+    /// The position of the name in the user's list; 0 for patterns.
+    pub rank: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Selector {
+    rule: Rule,
+    /// The names or patterns as given, and whether each has matched.
+    given: Vec<(Name, bool)>,
+}
+
+#[derive(Default)]
+enum Rule {
+    Names {
+        /// From a path to the positions of its spellings in `given`.
+        ranks: FxHashMap<Vec<u8>, Vec<usize>>,
+        ancestors: FxHashSet<Vec<u8>>,
+    },
+    Patterns(Vec<BasicRegex>),
+    #[default]
+    All,
+}
+
+impl Selector {
+    pub fn new(selection: &Selection, events: &[Event]) -> Result<Self> {
+        let distinct = |names: &mut dyn Iterator<Item = &Name>| -> Vec<Name> {
+            let mut seen = FxHashSet::default();
+            names.filter(|name| seen.insert(*name)).cloned().collect()
+        };
+        let (given, rule): (_, fn(&[Name]) -> Result<Rule>) = match selection {
+            Selection::Partition => return Ok(Self::default()),
+            Selection::Names(names) => (distinct(&mut names.iter()), names_rule),
+            Selection::Patterns(patterns) => (distinct(&mut patterns.iter()), patterns_rule),
+            Selection::PerEvent => {
+                let mut names = events.iter().filter_map(|event| event.cgroup.as_ref());
+                (distinct(&mut names), names_rule)
+            }
+        };
+        Ok(Self {
+            rule: rule(&given)?,
+            given: given.into_iter().map(|name| (name, false)).collect(),
+        })
+    }
+
+    /// The rows that the cgroup at `path` is to have.
+    pub fn choose(&mut self, path: &[u8]) -> Vec<Choice> {
+        let by_path = || {
+            vec![Choice {
+                name: printed(path),
+                rank: 0,
+            }]
+        };
+        match &self.rule {
+            Rule::All => by_path(),
+            Rule::Names { ranks, .. } => {
+                let choose = |&rank: &usize| {
+                    let (name, matched) = &mut self.given[rank];
+                    *matched = true;
+                    let name = printed(name.as_bytes());
+                    Choice { name, rank }
+                };
+                ranks.get(path).into_iter().flatten().map(choose).collect()
+            }
+            Rule::Patterns(patterns) => {
+                let text = CString::new(path).unwrap_or_default();
+                let mut chosen = false;
+                for (pattern, (_, matched)) in patterns.iter().zip(&mut self.given) {
+                    if !(chosen && *matched) && pattern.is_match(&text) {
+                        (chosen, *matched) = (true, true);
+                    }
+                }
+                if chosen { by_path() } else { Vec::new() }
+            }
+        }
+    }
+
+    /// False if nothing below `path` can be chosen.
+    pub fn may_choose_below(&self, path: &[u8]) -> bool {
+        match &self.rule {
+            Rule::Names { ancestors, .. } => ancestors.contains(path),
+            Rule::Patterns(_) | Rule::All => true,
+        }
+    }
+
+    /// How many cgroups can be chosen at one time, if that is known.
+    pub fn most_choices(&self) -> Option<usize> {
+        matches!(self.rule, Rule::Names { .. }).then_some(self.given.len())
+    }
+
+    pub fn name_at(&self, rank: usize) -> &Name {
+        &self.given[rank].0
+    }
+
+    pub fn unmatched(&self) -> Vec<Name> {
+        let unmatched = self.given.iter().filter(|(_, matched)| !matched);
+        unmatched.map(|(name, _)| name.clone()).collect()
+    }
+}
+
+fn printed(name: &[u8]) -> Name {
+    match name.strip_prefix(b"/").unwrap_or(name) {
+        b"" => "/".into(),
+        relative => relative.into(),
+    }
+}
+
+fn names_rule(names: &[Name]) -> Result<Rule> {
+    let mut ranks = FxHashMap::<_, Vec<_>>::default();
+    let mut ancestors = FxHashSet::default();
+    for (rank, name) in names.iter().enumerate() {
+        let mut components = Vec::new();
+        for component in name.as_bytes().split(|&b| b == b'/') {
+            match component {
+                b"" | b"." => {}
+                b".." if components.pop().is_some() => {}
+                b".." => {
+                    let message = format!(
+                        "cgroup '{name}' lies above the root of the cgroup tree; name a wider tree with --cgroup-root"
+                    );
+                    return Err(Error::new(ErrorKind::InvalidInput, message));
+                }
+                _ => components.push(component),
+            }
+        }
+        ancestors.extend((0..components.len()).map(|depth| components[..depth].join(&b'/')));
+        ranks.entry(components.join(&b'/')).or_default().push(rank);
+    }
+    Ok(Rule::Names { ranks, ancestors })
+}
+
+fn patterns_rule(patterns: &[Name]) -> Result<Rule> {
+    let compile = |pattern: &Name| {
+        // Paths are matched without their leading slash, so one in the pattern means "from the
+        // root" only where it follows `^`; an empty element is the root.
+        let source = match pattern.as_bytes() {
+            b"" | b"/" => b"^$".to_vec(),
+            [b'^', b'/', rest @ ..] => [b"^", rest].concat(),
+            [b'/', rest @ ..] => [br"\(^\|/\)", rest].concat(),
+            other => other.to_vec(),
+        };
+        check_size(&source)
+            .and_then(|()| BasicRegex::new(&source))
+            .map_err(|cause| {
+                let shown: String = pattern.text().chars().take(80).collect();
+                let message = format!(
+                    "bad cgroup pattern '{shown}': {cause}; patterns are POSIX basic regular expressions, as in grep"
+                );
+                Error::new(ErrorKind::InvalidInput, message)
+            })
+    };
+    Ok(Rule::Patterns(patterns.iter().map(compile).collect::<Result<_>>()?))
+}
+
+/// The compiler expands `\{m,n\}` into copies, so repeats inside repeats multiply.
+fn check_size(pattern: &[u8]) -> Result<(), String> {
+    let mut size = pattern.len();
+    // Without a group, a repeat copies one character; two repeats in a row count as a group.
+    let nested = pattern.windows(2).any(|pair| pair == br"\(")
+        || pattern.windows(3).any(|three| three == br"}\{");
+    for repeat in String::from_utf8_lossy(pattern).split(r"\{").skip(1) {
+        let bounds = repeat.split('\\').next().unwrap_or_default().split(',');
+        let most = bounds.filter_map(|bound| bound.parse().ok()).max().unwrap_or(1);
+        size = if nested {
+            size.saturating_mul(most.max(1))
+        } else {
+            size.saturating_add(most)
+        };
+    }
+    if pattern.len() > MAX_PATTERN || size > if nested { 64 * MAX_PATTERN } else { MAX_PATTERN } {
+        return Err(format!("it expands past the limit of {MAX_PATTERN} bytes"));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn selector(make: fn(Vec<Name>) -> Selection, given: &[&str]) -> Result<Selector> {
+        Selector::new(&make(given.iter().map(|&name| name.into()).collect()), &[])
+    }
+
+    fn chosen(selector: &mut Selector, path: &str) -> Vec<String> {
+        let choices = selector.choose(path.as_bytes());
+        choices.iter().map(|c| c.name.to_string()).collect()
+    }
+
+    #[test]
+    fn each_spelling_of_a_name_has_a_row() {
+        let mut names = selector(Selection::Names, &["a/b", "/a/b", "a/b", "a//b/", "", "x"]).unwrap();
+        assert_eq!(chosen(&mut names, "a/b"), ["a/b", "a/b", "a//b/"]);
+        assert_eq!(chosen(&mut names, ""), ["/"]);
+        assert!(chosen(&mut names, "a").is_empty());
+        assert!(names.may_choose_below(b"a") && !names.may_choose_below(b"a/b"));
+        assert_eq!(names.unmatched(), ["x".into()]);
+    }
+
+    #[test]
+    fn patterns_are_basic_and_unanchored() {
+        let mut patterns = selector(Selection::Patterns, &["job.*", "a|b", "^$", "/top/.*"]).unwrap();
+        assert_eq!(chosen(&mut patterns, "x/job1"), ["x/job1"]);
+        assert_eq!(chosen(&mut patterns, ""), ["/"]);
+        assert_eq!(chosen(&mut patterns, "top/a"), ["top/a"]);
+        assert!(chosen(&mut patterns, "stop/a").is_empty());
+        assert_eq!(patterns.unmatched(), ["a|b".into()]);
+    }
+
+    #[test]
+    fn bad_and_explosive_patterns_are_refused() {
+        for pattern in ["[", r"\(\(a\{999\}\)\{999\}\)\{999\}", r"a\{30000\}"] {
+            assert!(selector(Selection::Patterns, &[pattern]).is_err(), "{pattern}");
+        }
+        assert!(selector(Selection::Patterns, &[r"\(docker\|crio\)-[0-9a-f]\{64\}"]).is_ok());
+    }
+}

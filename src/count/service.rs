@@ -1,0 +1,109 @@
+//! The thread that keeps a session right while its owner sleeps or blocks on output.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
+
+use super::engine::Engine;
+use crate::error::{Error, Result};
+use crate::host::hotplug::Announcements;
+use crate::sys::thread::spawn_without_signals;
+
+#[derive(Clone)]
+pub(super) struct Shared(Arc<Mutex<Engine>>);
+
+impl Shared {
+    pub fn new(engine: Engine) -> Self {
+        Self(Arc::new(Mutex::new(engine)))
+    }
+
+    /// This one lock also keeps flushes of the BPF programs from overlapping.
+    pub fn lock(&self) -> MutexGuard<'_, Engine> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Stops the thread when dropped.
+pub(super) struct Service {
+    stop: Arc<OwnedFd>,
+    thread: Option<JoinHandle<()>>,
+}
+
+struct Worker {
+    engine: Shared,
+    stop: Arc<OwnedFd>,
+    hotplug: Option<Announcements>,
+    messages: Vec<OwnedFd>,
+}
+
+impl Service {
+    /// `None` if no part needs it.
+    pub fn start(engine: &Shared) -> Result<Option<Self>> {
+        let needs: Result<Vec<_>> = engine.lock().parts.iter().map(|p| p.needs()).collect();
+        let needs = needs?;
+        if !needs.iter().any(|n| n.hotplug || n.timer || n.messages.is_some()) {
+            return Ok(None);
+        }
+        let stop = rustix::event::eventfd(0, EventfdFlags::CLOEXEC);
+        let stop = Arc::new(stop.map_err(|cause| Error::os("make an eventfd", cause))?);
+        // Where a sandbox forbids the socket, the parts notice dead counters when they are read.
+        let hotplug = needs.iter().any(|n| n.hotplug);
+        let worker = Worker {
+            engine: engine.clone(),
+            stop: Arc::clone(&stop),
+            hotplug: hotplug.then(Announcements::subscribe).and_then(Result::ok),
+            messages: needs.into_iter().filter_map(|n| n.messages).collect(),
+        };
+        let thread = spawn_without_signals("ktally-service", move || worker.run());
+        let thread = Some(thread.map_err(|cause| Error::os("start a thread", cause))?);
+        Ok(Some(Self { stop, thread }))
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        if rustix::io::write(&self.stop, &1_u64.to_ne_bytes()).is_ok()
+            && let Some(thread) = self.thread.take()
+        {
+            // A panic there has been printed already.
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Worker {
+    fn run(self) {
+        let mut sources = vec![self.stop.as_fd()];
+        sources.extend(self.hotplug.iter().map(AsFd::as_fd));
+        sources.extend(self.messages.iter().map(AsFd::as_fd));
+        let readable = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
+        let mut sources: Vec<_> = sources.into_iter().map(readable).collect();
+        while sources[0].revents().is_empty() {
+            let wait = self.work().map(|at| at.saturating_duration_since(Instant::now()));
+            let wait = wait.and_then(|wait| Timespec::try_from(wait).ok());
+            // An interrupted wait only means an early round.
+            let _ = rustix::event::poll(&mut sources, wait.as_ref());
+        }
+    }
+
+    /// One round; says when the next is due.
+    fn work(&self) -> Option<Instant> {
+        let changes: Vec<_> = self.hotplug.iter().flat_map(Announcements::take).collect();
+        let mut due = None;
+        let mut engine = self.engine.lock();
+        let outcome = engine.each(|part, sheet| {
+            for &change in &changes {
+                part.cpu_changed(change, sheet)?;
+            }
+            due = due.into_iter().chain(part.service(sheet)?).min();
+            Ok(())
+        });
+        if let Err(failure) = outcome {
+            engine.failure.get_or_insert(failure);
+        }
+        due
+    }
+}

@@ -1,0 +1,101 @@
+//! The handle that owns a set of counters.
+
+use std::fmt;
+
+use super::engine::{Engine, Stopwatch};
+use super::route;
+use super::service::{Service, Shared};
+use super::sheet::Sheet;
+use crate::error::Result;
+use crate::name::Name;
+use crate::plan::Plan;
+use crate::snapshot::Snapshot;
+
+/// An open set of counters. Dropping it leaves nothing behind in the kernel.
+///
+/// Totals only grow: the counts of a period are [`Snapshot::since`] an earlier snapshot. A session
+/// that counts CPUs or cgroups, or uses BPF, owns one thread, which has all signals blocked.
+pub struct Session {
+    // Declared first, so that the thread stops before the counters close.
+    _service: Option<Service>,
+    engine: Shared,
+    notices: Vec<String>,
+}
+
+impl Session {
+    /// Opens the counters, disabled.
+    pub(crate) fn open(plan: Plan) -> Result<Self> {
+        let mut sheet = Sheet::new(&plan)?;
+        let parts = route::open_parts(&plan, &mut sheet)?;
+        let notices = std::mem::take(&mut sheet.notices);
+        let engine = Shared::new(Engine {
+            parts,
+            sheet,
+            stopwatch: Stopwatch::default(),
+            failure: None,
+        });
+        Ok(Self {
+            _service: Service::start(&engine)?,
+            engine,
+            notices,
+        })
+    }
+
+    /// Starts or resumes counting. Does nothing if it is enabled.
+    pub fn enable(&mut self) -> Result<()> {
+        let mut engine = self.engine.lock();
+        if !engine.stopwatch.is_running() {
+            engine.stopwatch.set_running(true);
+            engine.each(|part, sheet| part.set_enabled(true, sheet))?;
+        }
+        Ok(())
+    }
+
+    /// Pauses counting. Does nothing if it is disabled.
+    pub fn disable(&mut self) -> Result<()> {
+        let mut engine = self.engine.lock();
+        if engine.stopwatch.is_running() {
+            engine.each(|part, sheet| part.set_enabled(false, sheet))?;
+            engine.stopwatch.set_running(false);
+        }
+        Ok(())
+    }
+
+    /// The totals so far.
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        self.engine.lock().snapshot()
+    }
+
+    /// What the user should be told about how the counters were opened, a line each.
+    pub fn notices(&self) -> &[String] {
+        &self.notices
+    }
+
+    /// The cgroup names and patterns that have matched nothing so far.
+    pub fn unmatched(&self) -> Vec<Name> {
+        self.engine.lock().sheet.selector.unmatched()
+    }
+
+    /// Names the command of the next run, forked but held before `exec`; call it while disabled,
+    /// whatever the target. With `enable` it also enables: a command target from the `exec`, any
+    /// other at once. Without, call `enable` only after the `exec`.
+    pub(crate) fn watch_command(&mut self, pid: u32, enable: bool) -> Result<()> {
+        let mut engine = self.engine.lock();
+        engine.each(|part, sheet| part.watch_command(pid, enable, sheet))?;
+        engine.stopwatch.set_running(enable);
+        Ok(())
+    }
+
+    /// Gives the command's times from `wait4`; call it before `disable`.
+    pub(crate) fn command_exited(&mut self, user: std::time::Duration, system: std::time::Duration) {
+        for part in &mut self.engine.lock().parts {
+            part.command_exited([user, system]);
+        }
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,243 @@
+//! The running totals of a session, to which every part adds.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::selector::{Choice, Selector};
+use crate::error::Result;
+use crate::name::Name;
+use crate::plan::{BirthListener, Plan, Selection, Target};
+use crate::snapshot::{Count, EventInfo, Losses, Row, RowId, Snapshot, Subject};
+
+/// Identifies a line, and gives its place in the output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct LineId {
+    rank: usize,
+    serial: u64,
+}
+
+/// The rows of one subject: one for each CPU, or just one.
+struct Line {
+    subject: Subject,
+    rows: Vec<Row>,
+    /// How many cgroups feed it. A name made again while its predecessor drains has two.
+    holders: usize,
+}
+
+pub(super) struct Sheet {
+    pub events: Arc<[EventInfo]>,
+    pub elapsed: Duration,
+    pub losses: Losses,
+    pub notices: Vec<String>,
+    pub selector: Selector,
+    lines: BTreeMap<LineId, Line>,
+    ids: FxHashMap<(Subject, usize), LineId>,
+    serial: u64,
+    per_cpu: bool,
+    /// Under `-G`, the cgroup that each event is bound to.
+    bindings: Option<Vec<Option<Name>>>,
+    forget_ended: bool,
+    on_birth: Option<BirthListener>,
+}
+
+impl Sheet {
+    pub fn new(plan: &Plan) -> Result<Self> {
+        let describe = |event: &crate::event::Event| EventInfo {
+            name: event.name.clone(),
+            unit: event.unit.clone(),
+            scale: event.scale,
+            supported: true,
+            is_level: event.perf().is_some_and(|perf| perf.is_level),
+        };
+        let mut sheet = Self {
+            events: plan.events.iter().map(describe).collect(),
+            elapsed: Duration::ZERO,
+            losses: Losses::default(),
+            notices: Vec::new(),
+            selector: Selector::default(),
+            lines: BTreeMap::new(),
+            ids: FxHashMap::default(),
+            serial: 0,
+            per_cpu: plan.per_cpu,
+            bindings: None,
+            forget_ended: false,
+            on_birth: None,
+        };
+        if let Target::Cgroups(cgroups) = &plan.target {
+            sheet.selector = Selector::new(&cgroups.selection, &plan.events)?;
+            sheet.bindings = matches!(cgroups.selection, Selection::PerEvent)
+                .then(|| plan.events.iter().map(|e| e.cgroup.clone()).collect());
+            sheet.forget_ended = cgroups.forget_ended;
+            sheet.on_birth = cgroups.on_birth.clone();
+        }
+        Ok(sheet)
+    }
+
+    pub fn event_mut(&mut self, event: usize) -> &mut EventInfo {
+        &mut Arc::make_mut(&mut self.events)[event]
+    }
+
+    pub fn per_cpu(&self) -> bool {
+        self.per_cpu
+    }
+
+    /// The line of a subject other than a cgroup. Such lines come last.
+    pub fn line(&mut self, subject: Subject) -> LineId {
+        self.hold(subject, usize::MAX)
+    }
+
+    /// The lines of threads, each with the thread's id.
+    pub fn thread_lines(&self) -> Vec<(LineId, u32)> {
+        let of_thread = |(&id, line): (&LineId, &Line)| match line.subject {
+            Subject::Thread { tid, .. } => Some((id, tid)),
+            _ => None,
+        };
+        self.lines.iter().filter_map(of_thread).collect()
+    }
+
+    /// The line that a thread is counted in.
+    pub fn task_line(&mut self, tid: u32, per_thread: bool) -> LineId {
+        self.line(if per_thread {
+            let comm = crate::host::process::comm(tid);
+            Subject::Thread { tid, comm }
+        } else {
+            Subject::Target
+        })
+    }
+
+    pub fn first_cpu(&self, line: LineId) -> Option<u32> {
+        self.lines.get(&line)?.rows.first()?.cpu
+    }
+
+    /// The lines of the cgroup at `path`, held until they are released; none if it is not selected.
+    pub fn cgroup_lines(&mut self, path: &[u8]) -> Vec<LineId> {
+        let choices = self.selector.choose(path);
+        let hold = |choice: Choice| {
+            if let Some(listener) = &self.on_birth {
+                listener(&choice.name);
+            }
+            self.hold(Subject::Cgroup(choice.name), choice.rank)
+        };
+        choices.into_iter().map(hold).collect()
+    }
+
+    fn hold(&mut self, subject: Subject, rank: usize) -> LineId {
+        self.serial += 1;
+        let serial = self.serial;
+        let id = self.ids.entry((subject.clone(), rank));
+        let id = *id.or_insert(LineId { rank, serial });
+        let line = self.lines.entry(id).or_insert_with(|| Line {
+            subject,
+            rows: Vec::new(),
+            holders: 0,
+        });
+        line.holders += 1;
+        id
+    }
+
+    /// Says that a cgroup is gone and that all its counts have been added.
+    pub fn release(&mut self, id: LineId) {
+        if let Some(line) = self.lines.get_mut(&id) {
+            line.holders -= 1;
+        }
+    }
+
+    /// False if `-G` bound the event to another cgroup.
+    pub fn applies(&self, line: LineId, event: usize) -> bool {
+        applies(self.bindings.as_deref(), &self.selector, line, event)
+    }
+
+    /// Adds counts to a line's row for `cpu`. Adding zero shows that an event applies there.
+    pub fn add(
+        &mut self,
+        id: LineId,
+        cpu: Option<u32>,
+        counts: impl IntoIterator<Item = (usize, Count)>,
+    ) {
+        let Some(line) = self.lines.get_mut(&id) else {
+            return;
+        };
+        let cpu = cpu.filter(|_| self.per_cpu);
+        let position = line.rows.binary_search_by_key(&cpu, |row| row.cpu);
+        let position = position.unwrap_or_else(|position| {
+            self.serial += 1;
+            let row = Row {
+                id: RowId(self.serial),
+                subject: line.subject.clone(),
+                cpu,
+                ended: false,
+                counts: vec![None; self.events.len()],
+            };
+            if line.rows.is_empty() {
+                line.rows.reserve_exact(1);
+            }
+            line.rows.insert(position, row);
+            position
+        });
+        let cells = &mut line.rows[position].counts;
+        for (event, count) in counts {
+            if applies(self.bindings.as_deref(), &self.selector, id, event) {
+                *cells[event].get_or_insert_default() += count;
+            }
+        }
+    }
+
+    /// Forgets the previous values of an event that is a level, ahead of adding the new ones.
+    pub fn clear_level(&mut self, event: usize) {
+        let rows = self.lines.values_mut().flat_map(|line| &mut line.rows);
+        for count in rows.filter_map(|row| row.counts[event].as_mut()) {
+            (count.value, count.raw) = (0, 0);
+        }
+    }
+
+    /// Adds a count that is the same for all: once to each line, in its first row. Beside cgroups,
+    /// the line of what belongs to none gets it only if `-G` bound the event to none.
+    pub fn add_everywhere(&mut self, event: usize, count: Count) {
+        let bindings = self.bindings.as_deref();
+        let unbound = bindings.is_some_and(|bindings| bindings[event].is_none());
+        let alone = self.lines.len() == 1;
+        for (&id, line) in &mut self.lines {
+            let wanted = match line.subject {
+                Subject::Target => unbound || (alone && bindings.is_none()),
+                _ => applies(bindings, &self.selector, id, event),
+            };
+            if let Some(row) = line.rows.first_mut().filter(|_| wanted) {
+                *row.counts[event].get_or_insert_default() += count;
+            }
+        }
+    }
+
+    pub fn snapshot(&mut self) -> Snapshot {
+        let mut rows = Vec::with_capacity(self.lines.len());
+        self.lines.retain(|id, line| {
+            let ended = line.holders == 0;
+            rows.extend(line.rows.iter().map(|row| Row {
+                ended,
+                ..row.clone()
+            }));
+            let forget = ended && self.forget_ended;
+            if forget {
+                self.ids.remove(&(line.subject.clone(), id.rank));
+            }
+            !forget
+        });
+        if self.ids.capacity() > 4 * self.ids.len() {
+            self.ids.shrink_to_fit();
+        }
+        Snapshot {
+            elapsed: self.elapsed,
+            events: Arc::clone(&self.events),
+            rows,
+            losses: self.losses,
+        }
+    }
+}
+
+fn applies(bindings: Option<&[Option<Name>]>, selector: &Selector, line: LineId, event: usize) -> bool {
+    bindings.is_none_or(|bindings| {
+        line.rank == usize::MAX || bindings[event].as_ref() == Some(selector.name_at(line.rank))
+    })
+}

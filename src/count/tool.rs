@@ -1,0 +1,207 @@
+//! The events that ktally measures itself: elapsed, user and system time.
+
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+
+use super::open::Member;
+use super::part::{Needs, Part};
+use super::sheet::{LineId, Sheet};
+use crate::error::Result;
+use crate::event::{Source, Tool};
+use crate::host::cpus::CpuSet;
+use crate::host::process::{self, CpuTimes};
+use crate::plan::{Target, TaskSet};
+use crate::snapshot::{Count, Subject};
+
+/// An attached task takes its times with it when it exits, so they are read this often.
+const POLL_PERIOD: Duration = Duration::from_millis(20);
+/// With very many tasks, polling takes at most one part in this many of the time.
+const POLL_DUTY: u32 = 50;
+
+pub(super) struct Tools {
+    events: Vec<(usize, Tool)>,
+    clock: Clock,
+    /// Whether the times are the command's as soon as there is one.
+    follows_command: bool,
+    /// The last times of each CPU or task.
+    seen: FxHashMap<u32, CpuTimes>,
+    /// The elapsed time that has been added to the sheet.
+    reported: Duration,
+    enabled: bool,
+}
+
+/// Where user and system time come from.
+enum Clock {
+    Unused,
+    Cpus(LineId, Option<CpuSet>),
+    Command {
+        line: LineId,
+        pid: u32,
+        /// From `wait4`.
+        last_word: Option<CpuTimes>,
+    },
+    Processes {
+        line: LineId,
+        pids: Vec<u32>,
+        children: bool,
+    },
+    Threads(Vec<(LineId, u32)>),
+}
+
+impl Tools {
+    /// Call it after the other parts, which make the threads' lines.
+    pub fn open(target: &Target, members: &[Member], sheet: &mut Sheet) -> Self {
+        let tool = |member: &Member| match member.event.source {
+            Source::Tool(tool) => Some((member.index, tool)),
+            _ => None,
+        };
+        let events: Vec<_> = members.iter().filter_map(tool).collect();
+        let has_times = events.iter().any(|(_, tool)| *tool != Tool::Duration);
+        let follows_command = match target {
+            Target::Tasks(tasks) => matches!(tasks.which, TaskSet::Command),
+            // Cgroups and BPF programs have no rusage of their own.
+            Target::Cgroups(_) | Target::BpfPrograms(_) => true,
+            Target::Cpus(_) => false,
+        };
+        Self {
+            events,
+            clock: if has_times { Clock::of(target, sheet) } else { Clock::Unused },
+            follows_command: follows_command && has_times,
+            seen: FxHashMap::default(),
+            reported: Duration::ZERO,
+            enabled: false,
+        }
+    }
+
+    /// Reads the times, and adds their growth to the sheet if counting is enabled.
+    fn poll(&mut self, sheet: &mut Sheet) {
+        for (line, cpu, key, now) in self.clock.read() {
+            let before = self.seen.entry(key).or_insert(now.unwrap_or_default());
+            let now = now.unwrap_or(*before);
+            let growth = [0, 1].map(|i| now[i].saturating_sub(before[i]));
+            *before = [0, 1].map(|i| now[i].max(before[i]));
+            let [user, system] = if self.enabled { growth } else { CpuTimes::default() };
+            let counts = self.events.iter().filter_map(|&(event, tool)| match tool {
+                Tool::User => Some((event, count(user))),
+                Tool::System => Some((event, count(system))),
+                Tool::Duration => None,
+            });
+            // Where CPUs are kept apart, a command's times stand in the first one's row.
+            sheet.add(line, cpu.or(sheet.first_cpu(line)), counts);
+        }
+    }
+
+    fn polls(&self) -> bool {
+        matches!(self.clock, Clock::Processes { .. } | Clock::Threads(_))
+    }
+}
+
+impl Clock {
+    fn of(target: &Target, sheet: &mut Sheet) -> Self {
+        let Target::Tasks(tasks) = target else {
+            return Self::Cpus(sheet.line(Subject::Target), target.cpus().cloned());
+        };
+        match &tasks.which {
+            TaskSet::Command => Self::Unused,
+            _ if tasks.per_thread => Self::Threads(sheet.thread_lines()),
+            TaskSet::All => Self::Cpus(sheet.line(Subject::Target), None),
+            TaskSet::Processes(pids) => Self::Processes {
+                line: sheet.line(Subject::Target),
+                pids: pids.clone(),
+                children: tasks.inherit,
+            },
+            TaskSet::Threads(tids) => {
+                let line = sheet.line(Subject::Target);
+                Self::Threads(tids.iter().map(|&tid| (line, tid)).collect())
+            }
+        }
+    }
+
+    /// For each CPU or task: its line, CPU and number, and its times unless it has gone.
+    fn read(&self) -> Vec<(LineId, Option<u32>, u32, Option<CpuTimes>)> {
+        match self {
+            Self::Unused => Vec::new(),
+            Self::Cpus(line, cpus) => (process::cpu_times().into_iter())
+                .filter(|(cpu, _)| cpus.as_ref().is_none_or(|cpus| cpus.contains(*cpu)))
+                .map(|(cpu, times)| (*line, Some(cpu), cpu, Some(times)))
+                .collect(),
+            &Self::Command { line, pid, last_word } => {
+                let times = last_word.or_else(|| process::process_times(pid, true));
+                vec![(line, None, pid, times)]
+            }
+            Self::Processes { line, pids, children } => (pids.iter())
+                .map(|&pid| (*line, None, pid, process::process_times(pid, *children)))
+                .collect(),
+            Self::Threads(threads) => (threads.iter())
+                .map(|&(line, tid)| (line, None, tid, process::thread_times(tid)))
+                .collect(),
+        }
+    }
+}
+
+/// As in perf, a tool event's run time is its value.
+fn count(time: Duration) -> Count {
+    let nanoseconds = time.as_nanos() as u64;
+    Count::scaled(nanoseconds, nanoseconds, nanoseconds)
+}
+
+impl Part for Tools {
+    fn set_enabled(&mut self, enabled: bool, sheet: &mut Sheet) -> Result<()> {
+        self.poll(sheet);
+        self.enabled = enabled;
+        Ok(())
+    }
+
+    fn read(&mut self, sheet: &mut Sheet) -> Result<()> {
+        if self.enabled || self.seen.is_empty() {
+            self.poll(sheet);
+        }
+        let growth = count(sheet.elapsed - self.reported);
+        self.reported = sheet.elapsed;
+        for &(event, tool) in &self.events {
+            if tool == Tool::Duration {
+                sheet.add_everywhere(event, growth);
+            }
+        }
+        Ok(())
+    }
+
+    fn watch_command(&mut self, pid: u32, enable: bool, sheet: &mut Sheet) -> Result<()> {
+        if !self.follows_command {
+            return self.set_enabled(enable, sheet);
+        }
+        let line = sheet.line(Subject::Target);
+        self.clock = Clock::Command { line, pid, last_word: None };
+        self.seen = [(pid, CpuTimes::default())].into_iter().collect();
+        self.enabled = enable;
+        if !enable {
+            self.poll(sheet);
+        }
+        Ok(())
+    }
+
+    fn command_exited(&mut self, times: CpuTimes) {
+        if let Clock::Command { last_word, .. } = &mut self.clock {
+            *last_word = Some(times);
+        }
+    }
+
+    fn needs(&self) -> Result<Needs> {
+        Ok(Needs {
+            timer: self.polls(),
+            ..Needs::default()
+        })
+    }
+
+    fn service(&mut self, sheet: &mut Sheet) -> Result<Option<Instant>> {
+        if !self.polls() {
+            return Ok(None);
+        }
+        let start = Instant::now();
+        if self.enabled {
+            self.poll(sheet);
+        }
+        Ok(Some(start + POLL_PERIOD.max(start.elapsed() * POLL_DUTY)))
+    }
+}

@@ -1,0 +1,212 @@
+//! The cgroup hierarchy in which tasks are counted, and a walk over it.
+
+use std::ffi::OsStr;
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir};
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// The longest path that can be opened, and so the longest that can be selected.
+pub(crate) const MAX_PATH: usize = libc::PATH_MAX as usize - 1;
+
+/// The v1 hierarchy that has the `perf_event` controller, or else the v2 hierarchy.
+#[derive(Debug)]
+pub(crate) struct Hierarchy {
+    mount: PathBuf,
+    root: OwnedFd,
+    /// The kernel's number for it; 0 is v2.
+    id: u32,
+}
+
+/// A cgroup met in a walk. Its id is its directory's inode number.
+#[derive(Debug)]
+pub(crate) struct Found<'a> {
+    pub id: u64,
+    /// `None` for the root.
+    pub parent: Option<u64>,
+    /// Relative to the root, whose own path is empty.
+    pub path: &'a [u8],
+}
+
+impl Hierarchy {
+    /// Opens the hierarchy at `mount`, or at the place that the mount table gives.
+    pub fn open(mount: Option<&Path>) -> Result<Self> {
+        let v1_id = perf_event_hierarchy();
+        let mount = match mount {
+            Some(mount) => mount.to_owned(),
+            None => find_mount(v1_id.is_some())?,
+        };
+        let shown = mount.display();
+        let refuse = |cause| Error::os(format_args!("open the cgroup tree at {shown}"), cause);
+        let root = rustix::fs::open(&mount, DIRECTORY, Mode::empty()).map_err(refuse)?;
+        let id = match (rustix::fs::fstatfs(&root).map_err(refuse)?.f_type, v1_id) {
+            (libc::CGROUP2_SUPER_MAGIC, _) => 0,
+            (libc::CGROUP_SUPER_MAGIC, Some(id)) if is_in_perf_event_mount(&mount)? => id,
+            _ => {
+                let message = format!(
+                    "{shown} is not a cgroup tree; give the directory where cgroup2, or the v1 perf_event controller, is mounted"
+                );
+                return Err(Error::new(ErrorKind::InvalidInput, message));
+            }
+        };
+        Ok(Self { mount, root, id })
+    }
+
+    pub fn mount(&self) -> &Path {
+        &self.mount
+    }
+
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
+    pub fn is_v1(&self) -> bool {
+        self.id != 0
+    }
+
+    pub fn open_cgroup(&self, path: &[u8]) -> rustix::io::Result<OwnedFd> {
+        let path = if path.is_empty() { b"." } else { path };
+        rustix::fs::openat(&self.root, path, DIRECTORY, Mode::empty())
+    }
+
+    /// Visits cgroups, parents first. `visit` says whether to look below the one it is given.
+    pub fn walk(&self, mut visit: impl FnMut(&Found<'_>) -> Result<bool>) -> Result<()> {
+        let refuse = |path: &[u8], cause| {
+            let path = self.mount.join(OsStr::from_bytes(path));
+            Error::os(format_args!("list the cgroups in {path:?}"), cause)
+        };
+        let root = rustix::fs::fstat(&self.root).map_err(|cause| refuse(b"", cause))?;
+        let mut buffer = vec![MaybeUninit::uninit(); 32 * 1024];
+        let mut pending = vec![(root.st_ino, None, Vec::new())];
+        while let Some((id, parent, path)) = pending.pop() {
+            if !visit(&Found {
+                id,
+                parent,
+                path: &path,
+            })? {
+                continue;
+            }
+            match self.children(&path, &mut buffer) {
+                Ok(children) => {
+                    let children = children.into_iter().rev();
+                    pending.extend(children.map(|(child, path)| (child, Some(id), path)));
+                }
+                // It was removed meanwhile.
+                Err(rustix::io::Errno::NOENT | rustix::io::Errno::NODEV) => {}
+                Err(cause) => return Err(refuse(&path, cause)),
+            }
+        }
+        Ok(())
+    }
+
+    fn children(
+        &self,
+        path: &[u8],
+        buffer: &mut [MaybeUninit<u8>],
+    ) -> rustix::io::Result<Vec<(u64, Vec<u8>)>> {
+        let mut children = Vec::new();
+        // Most cgroups are leaves, and the link count shows that far more cheaply than a listing.
+        if rustix::fs::statat(&self.root, path, AtFlags::EMPTY_PATH)?.st_nlink <= 2 {
+            return Ok(children);
+        }
+        let mut entries = RawDir::new(self.open_cgroup(path)?, buffer);
+        while let Some(entry) = entries.next() {
+            let entry = entry?;
+            let name = entry.file_name().to_bytes();
+            if entry.file_type() == FileType::Directory && name != b"." && name != b".." {
+                children.extend(child_path(path, name).map(|path| (entry.ino(), path)));
+            }
+        }
+        children.sort_unstable_by(|a, b| a.1.cmp(&b.1));
+        Ok(children)
+    }
+}
+
+const DIRECTORY: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
+
+/// `None` if the path would be longer than [`MAX_PATH`].
+pub(crate) fn child_path(parent: &[u8], name: &[u8]) -> Option<Vec<u8>> {
+    let slash: &[u8] = if parent.is_empty() { b"" } else { b"/" };
+    (parent.len() + slash.len() + name.len() <= MAX_PATH).then(|| [parent, slash, name].concat())
+}
+
+/// The number of the v1 hierarchy to which `perf_event` is bound, if any.
+fn perf_event_hierarchy() -> Option<u32> {
+    let memberships = std::fs::read("/proc/self/cgroup").ok()?;
+    String::from_utf8_lossy(&memberships)
+        .lines()
+        .find_map(|line| {
+            let (id, rest) = line.split_once(':')?;
+            has_perf_event(rest.split(':').next()?.as_bytes()).then(|| id.parse().ok())?
+        })
+}
+
+fn has_perf_event(list: &[u8]) -> bool {
+    list.split(|&b| b == b',').any(|item| item == b"perf_event")
+}
+
+fn find_mount(prefer_v1: bool) -> Result<PathBuf> {
+    let mut candidates = mounts(prefer_v1)?;
+    if candidates.is_empty() {
+        candidates = mounts(false)?;
+    }
+    // Container runtimes bind-mount parts of the tree in other places; the usual one is whole.
+    let usual = candidates.iter().position(|path| path.starts_with("/sys/fs/cgroup"));
+    candidates.into_iter().nth(usual.unwrap_or(0)).ok_or_else(|| {
+        Error::new(
+            ErrorKind::NotFound,
+            "no cgroup tree is mounted; run `mount -t cgroup2 none /sys/fs/cgroup`, or name one with --cgroup-root",
+        )
+    })
+}
+
+fn is_in_perf_event_mount(path: &Path) -> Result<bool> {
+    let device = |path: &Path| rustix::fs::stat(path).ok().map(|status| status.st_dev);
+    Ok(mounts(true)?.iter().any(|mount| device(mount) == device(path)))
+}
+
+/// The mount points of the v1 `perf_event` hierarchy, or of the v2 hierarchy.
+fn mounts(v1: bool) -> Result<Vec<PathBuf>> {
+    let table =
+        std::fs::read("/proc/self/mounts").map_err(|e| Error::os("read the mount table", e))?;
+    let wanted = |line: &[u8]| match line.split(|&b| b == b' ').collect::<Vec<_>>()[..] {
+        [_, path, b"cgroup", options, ..] if v1 && has_perf_event(options) => Some(unescape(path)),
+        [_, path, b"cgroup2", ..] if !v1 => Some(unescape(path)),
+        _ => None,
+    };
+    Ok(table.split(|&b| b == b'\n').filter_map(wanted).collect())
+}
+
+/// The mount table writes white space and backslashes as `\ooo`.
+fn unescape(field: &[u8]) -> PathBuf {
+    let mut parts = field.split(|&b| b == b'\\');
+    let mut path = parts.next().unwrap_or_default().to_vec();
+    for part in parts {
+        let (digits, rest) = part.split_at(part.len().min(3));
+        path.push(digits.iter().fold(0, |byte, digit| byte << 3 | digit & 7));
+        path.extend(rest);
+    }
+    OsStr::from_bytes(&path).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mount_points_are_unescaped() {
+        assert_eq!(unescape(br"/a\040b\134"), Path::new("/a b\\"));
+    }
+
+    #[test]
+    fn paths_stop_at_the_limit() {
+        assert_eq!(child_path(b"", b"a").unwrap(), b"a");
+        assert_eq!(child_path(b"a", b"b").unwrap(), b"a/b");
+        assert!(child_path(&[b'a'; MAX_PATH - 2], b"b").is_some());
+        assert!(child_path(&[b'a'; MAX_PATH - 1], b"b").is_none());
+    }
+}

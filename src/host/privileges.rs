@@ -1,0 +1,41 @@
+//! What this process is allowed to do, and its limits.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::thread::CapabilitySet;
+
+pub(crate) fn has(wanted: CapabilitySet) -> bool {
+    rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.contains(wanted))
+}
+
+pub(crate) fn may_load_bpf() -> bool {
+    has(CapabilitySet::SYS_ADMIN) || has(CapabilitySet::BPF | CapabilitySet::PERFMON)
+}
+
+/// The value of `kernel.perf_event_paranoid`; `None` on a kernel without perf events.
+pub(crate) fn paranoid_level() -> Option<i32> {
+    super::read_value("/proc/sys/kernel/perf_event_paranoid")
+        .ok()?
+        .parse()
+        .ok()
+}
+
+/// Raises a limit to `wanted` (`None` is no limit), or else as far as it may go. True if it rose.
+pub(crate) fn raise_limit(resource: Resource, wanted: Option<u64>) -> bool {
+    let Rlimit { current, maximum } = getrlimit(resource);
+    let size = |limit: Option<u64>| limit.unwrap_or(u64::MAX);
+    [wanted, maximum].into_iter().any(|limit| {
+        let raised = Rlimit {
+            current: limit,
+            maximum: limit,
+        };
+        size(limit) > size(current)
+            && size(limit) >= size(maximum)
+            && setrlimit(resource, raised).is_ok()
+    })
+}
+
+/// Makes room for more descriptors. False if there is no more to be had.
+pub(crate) fn raise_descriptor_limit() -> bool {
+    let ceiling = super::read_value("/proc/sys/fs/nr_open").ok();
+    raise_limit(Resource::Nofile, ceiling.and_then(|text| text.parse().ok()))
+}

@@ -1,0 +1,126 @@
+//! One perf event descriptor.
+
+use std::ffi::CStr;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use perf_event_open_sys::bindings::{self, perf_event_attr};
+use perf_event_open_sys::ioctls;
+
+use crate::event::Encoding;
+
+/// Whom a counter watches.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Site<'a> {
+    Cpu(u32),
+    Cgroup { directory: BorrowedFd<'a>, cpu: u32 },
+    Task { tid: u32, inherit: bool },
+}
+
+/// When a group's leader starts to count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Start {
+    WhenEnabled,
+    OnExec,
+}
+
+/// A counter's totals: the count, and the nanoseconds it was enabled and running.
+pub(crate) type Reading = [u64; 3];
+
+#[derive(Debug)]
+pub(crate) struct Counter(OwnedFd);
+
+impl Counter {
+    /// Opens a counter. With a `leader` it counts whenever that does.
+    pub fn open(
+        encoding: &Encoding,
+        site: Site<'_>,
+        start: Start,
+        leader: Option<&Self>,
+    ) -> io::Result<Self> {
+        let mut attr = attributes(encoding);
+        if leader.is_none() {
+            attr.set_disabled(1);
+            attr.set_enable_on_exec((start == Start::OnExec).into());
+            attr.set_pinned(encoding.pinned.into());
+            attr.set_exclusive(encoding.exclusive.into());
+        }
+        let mut flags = bindings::PERF_FLAG_FD_CLOEXEC;
+        let (pid, cpu) = match site {
+            Site::Cpu(cpu) => (-1, cpu.cast_signed()),
+            Site::Cgroup { directory, cpu } => {
+                flags |= bindings::PERF_FLAG_PID_CGROUP;
+                (directory.as_raw_fd(), cpu.cast_signed())
+            }
+            Site::Task { tid, inherit } => {
+                attr.set_inherit(inherit.into());
+                (tid.cast_signed(), -1)
+            }
+        };
+        let group = leader.map_or(-1, |leader| leader.0.as_raw_fd());
+        // SAFETY: `attr` is initialised, and its `size` is that of the structure.
+        let fd = check(unsafe {
+            perf_event_open_sys::perf_event_open(&raw mut attr, pid, cpu, group, flags.into())
+        })?;
+        // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
+        Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
+    }
+
+    pub fn set_filter(&self, filter: &CStr) -> io::Result<()> {
+        // SAFETY: the descriptor is a perf event, and the kernel only reads the string.
+        check(unsafe { ioctls::SET_FILTER(self.0.as_raw_fd(), filter.as_ptr().cast_mut()) })
+            .map(drop)
+    }
+
+    pub fn set_enabled(&self, enabled: bool) -> io::Result<()> {
+        let request = if enabled {
+            ioctls::ENABLE
+        } else {
+            ioctls::DISABLE
+        };
+        // SAFETY: the descriptor is a perf event, and both requests take a plain number.
+        check(unsafe { request(self.0.as_raw_fd(), 0) }).map(drop)
+    }
+
+    /// `None` if the read failed, or if a pinned event has lost its hardware counter.
+    pub fn read(&self) -> Option<Reading> {
+        let mut bytes = [[0; 8]; 3];
+        let length = rustix::io::read(&self.0, bytes.as_flattened_mut()).ok()?;
+        (length == size_of::<Reading>()).then(|| bytes.map(u64::from_ne_bytes))
+    }
+}
+
+impl AsFd for Counter {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+fn check(result: i32) -> io::Result<i32> {
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
+}
+
+fn attributes(encoding: &Encoding) -> perf_event_attr {
+    let mut attr = perf_event_attr::default();
+    attr.size = size_of::<perf_event_attr>() as u32;
+    attr.type_ = encoding.type_;
+    [attr.config, attr.config1, _, attr.config3] = encoding.config;
+    attr.config2 = encoding.config[2];
+    attr.bp_type = encoding.bp_type;
+    attr.read_format = u64::from(
+        bindings::PERF_FORMAT_TOTAL_TIME_ENABLED | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING,
+    );
+    let exclude = encoding.exclude;
+    attr.set_exclude_user(exclude.user.into());
+    attr.set_exclude_kernel(exclude.kernel.into());
+    attr.set_exclude_hv(exclude.hypervisor.into());
+    attr.set_exclude_idle(exclude.idle.into());
+    attr.set_exclude_host(exclude.host.into());
+    attr.set_exclude_guest(exclude.guest.into());
+    attr.set_precise_ip(encoding.precise_ip.into());
+    attr
+}
