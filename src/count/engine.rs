@@ -17,7 +17,10 @@ pub(super) struct Engine {
 
 impl Engine {
     /// Calls `action` on each part, stopping at the first failure.
-    pub fn each(&mut self, mut action: impl FnMut(&mut dyn Part, &mut Sheet) -> Result<()>) -> Result<()> {
+    pub fn each(
+        &mut self,
+        mut action: impl FnMut(&mut dyn Part, &mut Sheet) -> Result<()>,
+    ) -> Result<()> {
         let mut parts = self.parts.iter_mut();
         parts.try_for_each(|part| action(part.as_mut(), &mut self.sheet))
     }

@@ -37,6 +37,9 @@ mod tests {
 
     #[test]
     fn large_counts_scale_without_overflow() {
-        assert_eq!(difference([1 << 60, 1 << 41, 1 << 40], [0; 3]).value, 1 << 61);
+        assert_eq!(
+            difference([1 << 60, 1 << 41, 1 << 40], [0; 3]).value,
+            1 << 61
+        );
     }
 }

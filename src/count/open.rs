@@ -41,7 +41,9 @@ impl Unit {
     /// Splits events into units. Only perf events and absent ones may be among them.
     pub fn split(members: Vec<Member>) -> Vec<Self> {
         let together = |a: &Member, b: &Member| {
-            a.event.group.is_some() && a.event.group == b.event.group && a.event.cgroup == b.event.cgroup
+            a.event.group.is_some()
+                && a.event.group == b.event.group
+                && a.event.cgroup == b.event.cgroup
         };
         let units = members.chunk_by(together).map(<[_]>::to_vec);
         units.map(|members| Self { members }).collect()
@@ -147,11 +149,18 @@ impl Unit {
     }
 }
 
-fn open_one(event: &Event, site: Site<'_>, start: Start, leader: Option<&Counter>) -> io::Result<Counter> {
+fn open_one(
+    event: &Event,
+    site: Site<'_>,
+    start: Start,
+    leader: Option<&Counter>,
+) -> io::Result<Counter> {
     let perf = event.perf().ok_or(rustix::io::Errno::NOENT)?;
     let counter = loop {
         match Counter::open(&perf.encoding, site, start, leader) {
-            Err(e) if e.raw_os_error() == Some(libc::EMFILE) && privileges::raise_descriptor_limit() => {}
+            Err(e)
+                if e.raw_os_error() == Some(libc::EMFILE)
+                    && privileges::raise_descriptor_limit() => {}
             other => break other?,
         }
     };
@@ -171,7 +180,10 @@ fn open_one(event: &Event, site: Site<'_>, start: Start, leader: Option<&Counter
 /// Software events and tracepoints, which the kernel counts by itself and never multiplexes.
 pub(super) fn is_kernels_own(perf: &PerfEvent) -> bool {
     use perf_event_open_sys::bindings::{PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT};
-    matches!(perf.encoding.type_, PERF_TYPE_SOFTWARE | PERF_TYPE_TRACEPOINT)
+    matches!(
+        perf.encoding.type_,
+        PERF_TYPE_SOFTWARE | PERF_TYPE_TRACEPOINT
+    )
 }
 
 fn is_gone(cause: &io::Error, site: Site<'_>) -> bool {

@@ -30,15 +30,21 @@ pub(super) fn explain(event: &Event, site: Site<'_>, cause: io::Error) -> Error 
         _ if is_denial(&cause) => (ErrorKind::PermissionDenied, denial(event, site)),
         Some(libc::EMFILE | libc::ENFILE) => (
             ErrorKind::LimitExceeded,
-            format!("out of descriptors while opening {name}; raise `ulimit -n`, or use --bpf-counters, which needs few"),
+            format!(
+                "out of descriptors while opening {name}; raise `ulimit -n`, or use --bpf-counters, which needs few"
+            ),
         ),
         Some(libc::ENOSPC | libc::EBUSY) => (
             ErrorKind::LimitExceeded,
-            format!("no counter is free for {name}; count fewer such events, or stop the program that holds them"),
+            format!(
+                "no counter is free for {name}; count fewer such events, or stop the program that holds them"
+            ),
         ),
         _ if is_lack(&cause) && event.group.is_some() => (
             ErrorKind::Unsupported,
-            format!("the {name} event is not supported, and it leads a group; remove the braces, or add :W after them"),
+            format!(
+                "the {name} event is not supported, and it leads a group; remove the braces, or add :W after them"
+            ),
         ),
         _ => return Error::os(format_args!("open {name}"), cause),
     };
@@ -46,16 +52,24 @@ pub(super) fn explain(event: &Event, site: Site<'_>, cause: io::Error) -> Error 
 }
 
 fn denial(event: &Event, site: Site<'_>) -> String {
-    let user_only = event.perf().is_some_and(|perf| perf.encoding.exclude.kernel);
+    let user_only = event
+        .perf()
+        .is_some_and(|perf| perf.encoding.exclude.kernel);
     let (what, needed) = match site {
         Site::Cpu(_) | Site::Cgroup { .. } => ("whole CPUs or cgroups".to_owned(), 0),
         Site::Task { .. } if user_only => (event.name.clone(), 2),
         Site::Task { .. } => (format!("{} in the kernel", event.name), 1),
     };
     match (privileges::paranoid_level(), site) {
-        (Some(level), _) if level > needed && !privileges::has(rustix::thread::CapabilitySet::SYS_ADMIN) => {
+        (Some(level), _)
+            if level > needed && !privileges::has(rustix::thread::CapabilitySet::SYS_ADMIN) =>
+        {
             // Above 2 is a distribution's patch, which Debian lifts only for CAP_SYS_ADMIN.
-            let capability = if level > 2 { "CAP_SYS_ADMIN" } else { "CAP_PERFMON" };
+            let capability = if level > 2 {
+                "CAP_SYS_ADMIN"
+            } else {
+                "CAP_PERFMON"
+            };
             format!(
                 "no permission to count {what} while kernel.perf_event_paranoid is {level}; run as root or with {capability}, or run `sysctl kernel.perf_event_paranoid={needed}`"
             )

@@ -51,7 +51,9 @@ pub(super) fn open_parts(plan: &Plan, sheet: &mut Sheet) -> Result<Vec<Box<dyn P
 fn check(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
     if plan.events.len() > MAX_EVENTS {
         let count = plan.events.len();
-        let message = format!("{count} events are more than the limit of {MAX_EVENTS}; split them over several runs");
+        let message = format!(
+            "{count} events are more than the limit of {MAX_EVENTS}; split them over several runs"
+        );
         return Err(Error::new(ErrorKind::LimitExceeded, message));
     }
     let wants_bpf = only_bpf_can_count(&plan.target) || plan.events.iter().any(|e| e.needs_bpf);
@@ -84,9 +86,9 @@ fn has_no_owner(unit: &Unit, target: &Target) -> bool {
     let unbound = matches!(target, Target::Cgroups(c) if matches!(c.selection, Selection::PerEvent))
         && unit.members[0].event.cgroup.is_none();
     unbound
-        || unit.perf_events().any(|perf| {
-            matches!(perf.scope, Scope::Uncore(_)) || perf.is_level || perf.per_package
-        })
+        || unit
+            .perf_events()
+            .any(|perf| matches!(perf.scope, Scope::Uncore(_)) || perf.is_level || perf.per_package)
 }
 
 fn prefers_bpf(unit: &Unit, plan: &Plan) -> bool {

@@ -167,7 +167,9 @@ fn patterns_rule(patterns: &[Name]) -> Result<Rule> {
                 Error::new(ErrorKind::InvalidInput, message)
             })
     };
-    Ok(Rule::Patterns(patterns.iter().map(compile).collect::<Result<_>>()?))
+    Ok(Rule::Patterns(
+        patterns.iter().map(compile).collect::<Result<_>>()?,
+    ))
 }
 
 /// The compiler expands `\{m,n\}` into copies, so repeats inside repeats multiply.
@@ -178,14 +180,24 @@ fn check_size(pattern: &[u8]) -> Result<(), String> {
         || pattern.windows(3).any(|three| three == br"}\{");
     for repeat in String::from_utf8_lossy(pattern).split(r"\{").skip(1) {
         let bounds = repeat.split('\\').next().unwrap_or_default().split(',');
-        let most = bounds.filter_map(|bound| bound.parse().ok()).max().unwrap_or(1);
+        let most = bounds
+            .filter_map(|bound| bound.parse().ok())
+            .max()
+            .unwrap_or(1);
         size = if nested {
             size.saturating_mul(most.max(1))
         } else {
             size.saturating_add(most)
         };
     }
-    if pattern.len() > MAX_PATTERN || size > if nested { 64 * MAX_PATTERN } else { MAX_PATTERN } {
+    if pattern.len() > MAX_PATTERN
+        || size
+            > if nested {
+                64 * MAX_PATTERN
+            } else {
+                MAX_PATTERN
+            }
+    {
         return Err(format!("it expands past the limit of {MAX_PATTERN} bytes"));
     }
     Ok(())
@@ -206,7 +218,8 @@ mod tests {
 
     #[test]
     fn each_spelling_of_a_name_has_a_row() {
-        let mut names = selector(Selection::Names, &["a/b", "/a/b", "a/b", "a//b/", "", "x"]).unwrap();
+        let mut names =
+            selector(Selection::Names, &["a/b", "/a/b", "a/b", "a//b/", "", "x"]).unwrap();
         assert_eq!(chosen(&mut names, "a/b"), ["a/b", "a/b", "a//b/"]);
         assert_eq!(chosen(&mut names, ""), ["/"]);
         assert!(chosen(&mut names, "a").is_empty());
@@ -216,7 +229,8 @@ mod tests {
 
     #[test]
     fn patterns_are_basic_and_unanchored() {
-        let mut patterns = selector(Selection::Patterns, &["job.*", "a|b", "^$", "/top/.*"]).unwrap();
+        let mut patterns =
+            selector(Selection::Patterns, &["job.*", "a|b", "^$", "/top/.*"]).unwrap();
         assert_eq!(chosen(&mut patterns, "x/job1"), ["x/job1"]);
         assert_eq!(chosen(&mut patterns, ""), ["/"]);
         assert_eq!(chosen(&mut patterns, "top/a"), ["top/a"]);
@@ -227,7 +241,10 @@ mod tests {
     #[test]
     fn bad_and_explosive_patterns_are_refused() {
         for pattern in ["[", r"\(\(a\{999\}\)\{999\}\)\{999\}", r"a\{30000\}"] {
-            assert!(selector(Selection::Patterns, &[pattern]).is_err(), "{pattern}");
+            assert!(
+                selector(Selection::Patterns, &[pattern]).is_err(),
+                "{pattern}"
+            );
         }
         assert!(selector(Selection::Patterns, &[r"\(docker\|crio\)-[0-9a-f]\{64\}"]).is_ok());
     }

@@ -44,7 +44,10 @@ impl Service {
     pub fn start(engine: &Shared) -> Result<Option<Self>> {
         let needs: Result<Vec<_>> = engine.lock().parts.iter().map(|p| p.needs()).collect();
         let needs = needs?;
-        if !needs.iter().any(|n| n.hotplug || n.timer || n.messages.is_some()) {
+        if !needs
+            .iter()
+            .any(|n| n.hotplug || n.timer || n.messages.is_some())
+        {
             return Ok(None);
         }
         let stop = rustix::event::eventfd(0, EventfdFlags::CLOEXEC);
@@ -82,7 +85,9 @@ impl Worker {
         let readable = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
         let mut sources: Vec<_> = sources.into_iter().map(readable).collect();
         while sources[0].revents().is_empty() {
-            let wait = self.work().map(|at| at.saturating_duration_since(Instant::now()));
+            let wait = self
+                .work()
+                .map(|at| at.saturating_duration_since(Instant::now()));
             let wait = wait.and_then(|wait| Timespec::try_from(wait).ok());
             // An interrupted wait only means an early round.
             let _ = rustix::event::poll(&mut sources, wait.as_ref());

@@ -87,7 +87,11 @@ impl Session {
     }
 
     /// Gives the command's times from `wait4`; call it before `disable`.
-    pub(crate) fn command_exited(&mut self, user: std::time::Duration, system: std::time::Duration) {
+    pub(crate) fn command_exited(
+        &mut self,
+        user: std::time::Duration,
+        system: std::time::Duration,
+    ) {
         for part in &mut self.engine.lock().parts {
             part.command_exited([user, system]);
         }

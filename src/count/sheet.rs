@@ -236,7 +236,12 @@ impl Sheet {
     }
 }
 
-fn applies(bindings: Option<&[Option<Name>]>, selector: &Selector, line: LineId, event: usize) -> bool {
+fn applies(
+    bindings: Option<&[Option<Name>]>,
+    selector: &Selector,
+    line: LineId,
+    event: usize,
+) -> bool {
     bindings.is_none_or(|bindings| {
         line.rank == usize::MAX || bindings[event].as_ref() == Some(selector.name_at(line.rank))
     })

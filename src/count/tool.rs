@@ -66,7 +66,11 @@ impl Tools {
         };
         Self {
             events,
-            clock: if has_times { Clock::of(target, sheet) } else { Clock::Unused },
+            clock: if has_times {
+                Clock::of(target, sheet)
+            } else {
+                Clock::Unused
+            },
             follows_command: follows_command && has_times,
             seen: FxHashMap::default(),
             reported: Duration::ZERO,
@@ -81,7 +85,11 @@ impl Tools {
             let now = now.unwrap_or(*before);
             let growth = [0, 1].map(|i| now[i].saturating_sub(before[i]));
             *before = [0, 1].map(|i| now[i].max(before[i]));
-            let [user, system] = if self.enabled { growth } else { CpuTimes::default() };
+            let [user, system] = if self.enabled {
+                growth
+            } else {
+                CpuTimes::default()
+            };
             let counts = self.events.iter().filter_map(|&(event, tool)| match tool {
                 Tool::User => Some((event, count(user))),
                 Tool::System => Some((event, count(system))),
@@ -126,11 +134,19 @@ impl Clock {
                 .filter(|(cpu, _)| cpus.as_ref().is_none_or(|cpus| cpus.contains(*cpu)))
                 .map(|(cpu, times)| (*line, Some(cpu), cpu, Some(times)))
                 .collect(),
-            &Self::Command { line, pid, last_word } => {
+            &Self::Command {
+                line,
+                pid,
+                last_word,
+            } => {
                 let times = last_word.or_else(|| process::process_times(pid, true));
                 vec![(line, None, pid, times)]
             }
-            Self::Processes { line, pids, children } => (pids.iter())
+            Self::Processes {
+                line,
+                pids,
+                children,
+            } => (pids.iter())
                 .map(|&pid| (*line, None, pid, process::process_times(pid, *children)))
                 .collect(),
             Self::Threads(threads) => (threads.iter())
@@ -172,7 +188,11 @@ impl Part for Tools {
             return self.set_enabled(enable, sheet);
         }
         let line = sheet.line(Subject::Target);
-        self.clock = Clock::Command { line, pid, last_word: None };
+        self.clock = Clock::Command {
+            line,
+            pid,
+            last_word: None,
+        };
         self.seen = [(pid, CpuTimes::default())].into_iter().collect();
         self.enabled = enable;
         if !enable {

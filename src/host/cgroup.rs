@@ -155,7 +155,9 @@ fn find_mount(prefer_v1: bool) -> Result<PathBuf> {
         candidates = mounts(false)?;
     }
     // Container runtimes bind-mount parts of the tree in other places; the usual one is whole.
-    let usual = candidates.iter().position(|path| path.starts_with("/sys/fs/cgroup"));
+    let usual = candidates
+        .iter()
+        .position(|path| path.starts_with("/sys/fs/cgroup"));
     candidates.into_iter().nth(usual.unwrap_or(0)).ok_or_else(|| {
         Error::new(
             ErrorKind::NotFound,
@@ -166,7 +168,9 @@ fn find_mount(prefer_v1: bool) -> Result<PathBuf> {
 
 fn is_in_perf_event_mount(path: &Path) -> Result<bool> {
     let device = |path: &Path| rustix::fs::stat(path).ok().map(|status| status.st_dev);
-    Ok(mounts(true)?.iter().any(|mount| device(mount) == device(path)))
+    Ok(mounts(true)?
+        .iter()
+        .any(|mount| device(mount) == device(path)))
 }
 
 /// The mount points of the v1 `perf_event` hierarchy, or of the v2 hierarchy.

@@ -46,7 +46,10 @@ impl AsFd for Announcements {
 
 fn parse(message: &[u8]) -> Option<CpuChange> {
     let summary = std::ffi::CStr::from_bytes_until_nul(message).ok()?;
-    let (action, cpu) = summary.to_str().ok()?.split_once("@/devices/system/cpu/cpu")?;
+    let (action, cpu) = summary
+        .to_str()
+        .ok()?
+        .split_once("@/devices/system/cpu/cpu")?;
     let online = match action {
         "online" => true,
         "offline" => false,

@@ -1,8 +1,12 @@
 //! What the machine says about itself.
 
+pub(crate) mod cgroup;
 pub(crate) mod cpus;
 #[cfg(feature = "cli")]
 pub(crate) mod topology;
+pub(crate) mod hotplug;
+pub(crate) mod privileges;
+pub(crate) mod process;
 pub(crate) mod tracefs;
 
 use std::path::{Path, PathBuf};

@@ -17,7 +17,10 @@ pub(crate) fn threads(tasks: &TaskSet) -> Result<BTreeSet<u32>> {
         TaskSet::Command => return Ok(BTreeSet::new()),
         TaskSet::All => return Ok(numbered_entries("/proc").flat_map(of_process).collect()),
         TaskSet::Processes(pids) => (pids, pids.iter().copied().flat_map(of_process).collect()),
-        TaskSet::Threads(tids) => (tids, tids.iter().copied().filter(|&tid| exists(tid)).collect()),
+        TaskSet::Threads(tids) => (
+            tids,
+            tids.iter().copied().filter(|&tid| exists(tid)).collect(),
+        ),
     };
     if found.is_empty() {
         let ids: Vec<_> = ids.iter().map(u32::to_string).collect();
@@ -51,7 +54,10 @@ pub(crate) fn process_times(pid: u32, children: bool) -> Option<CpuTimes> {
 }
 
 pub(crate) fn thread_times(tid: u32) -> Option<CpuTimes> {
-    parse_times(&std::fs::read(format!("/proc/{tid}/task/{tid}/stat")).ok()?, false)
+    parse_times(
+        &std::fs::read(format!("/proc/{tid}/task/{tid}/stat")).ok()?,
+        false,
+    )
 }
 
 fn parse_times(stat: &[u8], children: bool) -> Option<CpuTimes> {

@@ -2,7 +2,10 @@
 
 #[cfg(feature = "cli")]
 pub(crate) mod child;
+pub(crate) mod perf;
+pub(crate) mod posix_regex;
 #[cfg(feature = "cli")]
 pub(crate) mod locale;
 #[cfg(feature = "cli")]
 pub(crate) mod signal;
+pub(crate) mod thread;

@@ -51,14 +51,18 @@ impl Bank {
             Site::Cpu(cpu) | Site::Cgroup { cpu, .. } => Some(cpu),
             Site::Task { .. } => None,
         };
-        let belongs = |unit: &Unit, sheet: &Sheet| wanted(unit) && sheet.applies(line, unit.members[0].index);
+        let belongs =
+            |unit: &Unit, sheet: &Sheet| wanted(unit) && sheet.applies(line, unit.members[0].index);
         let mut opened: Vec<(Vec<usize>, Vec<Counter>)> = Vec::new();
         for unit in self.settled.iter().filter(|unit| belongs(unit, sheet)) {
             if let Opened::Counters(counters) = unit.open(site, start)? {
                 opened.push((unit.indices().collect(), counters));
             }
         }
-        let untried: Vec<_> = self.unsettled.extract_if(.., |unit| belongs(unit, sheet)).collect();
+        let untried: Vec<_> = self
+            .unsettled
+            .extract_if(.., |unit| belongs(unit, sheet))
+            .collect();
         for unit in untried {
             let Some(forms) = unit.clone().settle(site, start, sheet)? else {
                 self.unsettled.push(unit);
@@ -72,7 +76,11 @@ impl Bank {
                 self.settled.push(form);
             }
         }
-        let units = self.settled.iter().chain(&self.refused).chain(&self.unsettled);
+        let units = self
+            .settled
+            .iter()
+            .chain(&self.refused)
+            .chain(&self.unsettled);
         let events = units.filter(|unit| wanted(unit)).flat_map(Unit::indices);
         sheet.add(line, cpu, events.map(|event| (event, Count::default())));
         for (events, counters) in opened {
@@ -81,7 +89,9 @@ impl Bank {
                 line,
                 cpu,
                 always_on: matches!(site, Site::Cpu(_)),
-                counters: counters.map(|(event, counter)| (event, counter, [0; 3])).collect(),
+                counters: counters
+                    .map(|(event, counter)| (event, counter, [0; 3]))
+                    .collect(),
             };
             if self.enabled {
                 group.set_enabled(true)?;
@@ -95,7 +105,11 @@ impl Bank {
     pub fn give_up_on_untried(&mut self, line: LineId, cpu: Option<u32>, sheet: &mut Sheet) {
         for unit in std::mem::take(&mut self.unsettled) {
             unit.mark_unsupported(sheet);
-            sheet.add(line, cpu, unit.indices().map(|event| (event, Count::default())));
+            sheet.add(
+                line,
+                cpu,
+                unit.indices().map(|event| (event, Count::default())),
+            );
             self.refused.push(unit);
         }
     }
@@ -106,7 +120,9 @@ impl Bank {
 
     pub fn set_enabled(&mut self, enabled: bool) -> Result<()> {
         self.enabled = enabled;
-        self.groups.iter().try_for_each(|group| group.set_enabled(enabled))
+        self.groups
+            .iter()
+            .try_for_each(|group| group.set_enabled(enabled))
     }
 
     /// Adds the growth of all counters. Gives the CPUs on which a counter has stopped for good.
@@ -143,7 +159,8 @@ impl Bank {
 impl OpenGroup {
     fn set_enabled(&self, enabled: bool) -> Result<()> {
         let (_, leader, _) = &self.counters[0];
-        (leader.set_enabled(enabled)).map_err(|cause| Error::os("switch a counter on or off", cause))
+        (leader.set_enabled(enabled))
+            .map_err(|cause| Error::os("switch a counter on or off", cause))
     }
 
     /// False if its clock has stood still.
@@ -158,7 +175,11 @@ impl OpenGroup {
             if sheet.events[*event].is_level {
                 before[0] = 0;
             }
-            sheet.add(self.line, self.cpu, [(*event, meter::difference(now, *before))]);
+            sheet.add(
+                self.line,
+                self.cpu,
+                [(*event, meter::difference(now, *before))],
+            );
             *before = now;
         }
         !stood_still

@@ -45,9 +45,10 @@ struct Cgroups {
 impl CpuCounters {
     pub fn open(target: &Target, bank: Bank, sheet: &mut Sheet) -> Result<Self> {
         let subjects = match target {
-            Target::Cgroups(cgroups) => {
-                Subjects::Cgroups(Cgroups::find(Hierarchy::open(cgroups.root.as_deref())?, sheet)?)
-            }
+            Target::Cgroups(cgroups) => Subjects::Cgroups(Cgroups::find(
+                Hierarchy::open(cgroups.root.as_deref())?,
+                sheet,
+            )?),
             _ => Subjects::Machine(sheet.line(Subject::Target)),
         };
         let mut this = Self {
@@ -76,10 +77,13 @@ impl CpuCounters {
         let others = &self.open;
         let package_is_open = |unit: &Unit| {
             let package = package_of(cpu);
-            others.iter().any(|&other| unit.covers(other) && package_of(other) == package)
+            others
+                .iter()
+                .any(|&other| unit.covers(other) && package_of(other) == package)
         };
         let wanted = |unit: &Unit| {
-            unit.covers(cpu) && !(unit.perf_events().any(|p| p.per_package) && package_is_open(unit))
+            unit.covers(cpu)
+                && !(unit.perf_events().any(|p| p.per_package) && package_is_open(unit))
         };
         match &self.subjects {
             Subjects::Machine(line) => {
@@ -96,7 +100,8 @@ impl CpuCounters {
                         check_controller(site, path, &cgroups.hierarchy)?;
                     }
                     for &line in lines {
-                        self.bank.open_at(site, Start::WhenEnabled, line, sheet, wanted)?;
+                        self.bank
+                            .open_at(site, Start::WhenEnabled, line, sheet, wanted)?;
                     }
                 }
             }
@@ -117,7 +122,11 @@ impl Cgroups {
             }
             Ok(sheet.selector.may_choose_below(found.path))
         })?;
-        Ok(Self { hierarchy, chosen, known })
+        Ok(Self {
+            hierarchy,
+            chosen,
+            known,
+        })
     }
 
     /// `None` if it has been removed.
@@ -128,7 +137,10 @@ impl Cgroups {
                 Err(Errno::NOENT | Errno::NODEV) => return Ok(None),
                 Err(Errno::MFILE) if privileges::raise_descriptor_limit() => {}
                 Err(cause) => {
-                    return Err(Error::os(format_args!("open cgroup {}", Name::from(path)), cause));
+                    return Err(Error::os(
+                        format_args!("open cgroup {}", Name::from(path)),
+                        cause,
+                    ));
                 }
             }
         }
@@ -198,7 +210,11 @@ impl Part for CpuCounters {
         })
     }
 
-    fn cpu_changed(&mut self, CpuChange { cpu, online }: CpuChange, sheet: &mut Sheet) -> Result<()> {
+    fn cpu_changed(
+        &mut self,
+        CpuChange { cpu, online }: CpuChange,
+        sheet: &mut Sheet,
+    ) -> Result<()> {
         // An uncore counter moves to another CPU of its package and goes on, so nothing is closed
         // when a CPU leaves.
         if online && self.open_cpu(cpu, sheet)? && self.bank.is_enabled() {

@@ -77,7 +77,11 @@ impl Part for TaskCounters {
             return self.bank.set_enabled(enable);
         }
         let previous = self.bank.retire(None, sheet);
-        let start = if enable { Start::OnExec } else { Start::WhenEnabled };
+        let start = if enable {
+            Start::OnExec
+        } else {
+            Start::WhenEnabled
+        };
         self.attach(&[pid].into(), start, sheet)?;
         drop(previous);
         Ok(())
