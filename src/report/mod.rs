@@ -13,6 +13,8 @@ mod number;
 mod printer;
 mod repeats;
 mod table;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub(crate) use arrange::Arranger;
