@@ -1,5 +1,6 @@
 //! From a whole list to its events: modifiers, groups and their order.
 
+use super::builtin;
 use super::catalog::Catalog;
 use super::fault::{Fault, Resolved};
 use super::group::{self, Topdown};
@@ -32,10 +33,7 @@ struct Batch {
 
 impl Catalog {
     pub(super) fn expand(&self, list: &str) -> Result<Expansion> {
-        if list.len() > MAX_LIST_BYTES {
-            let message = format!("an event list may have {MAX_LIST_BYTES} bytes; split it");
-            return Err(Error::new(ErrorKind::LimitExceeded, message));
-        }
+        check_length(list)?;
         let mut expansion = Expansion::default();
         let batches = self.batches(list, &mut expansion);
         let batches = batches.map_err(|fault| fault.into_error(list))?;
@@ -110,16 +108,21 @@ impl Catalog {
         Ok(events)
     }
 
-    pub(super) fn modify(&self, event: &mut Event, modifiers: Modifiers) {
+    fn modify(&self, event: &mut Event, modifiers: Modifiers) {
         modifiers.apply(event);
         let is_topdown = group::topdown_role(&self.pmus, event).is_some();
         if let Source::Perf(perf) = &mut event.source {
             perf.avoids_bpf = is_topdown;
+            let is_clock = builtin::is_clock(&perf.encoding);
             let exclude = &mut perf.encoding.exclude;
             if self.options.all_user {
                 (exclude.user, exclude.kernel) = (false, true);
             } else if self.options.all_kernel {
                 (exclude.user, exclude.kernel) = (true, false);
+            }
+            if is_clock && (exclude.user || exclude.kernel) {
+                // A clock counts the same at every level, and only this level is open to all users.
+                (exclude.user, exclude.kernel, exclude.hypervisor) = (false, true, true);
             }
         }
     }
@@ -160,6 +163,14 @@ impl Catalog {
         batch.events.insert(0, slots);
         batch.is_group = true;
     }
+}
+
+pub(super) fn check_length(list: &str) -> Result<()> {
+    if list.len() > MAX_LIST_BYTES {
+        let message = format!("an event list may have {MAX_LIST_BYTES} bytes; split it");
+        return Err(Error::new(ErrorKind::LimitExceeded, message));
+    }
+    Ok(())
 }
 
 pub(super) fn check_count(events: usize) -> Result<()> {

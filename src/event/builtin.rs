@@ -1,6 +1,8 @@
 //! The event names that every machine understands.
 
-use super::model::Tool;
+use perf_event_open_sys::bindings as abi;
+
+use super::model::{Encoding, Tool};
 use super::spec::strip_hex_prefix;
 
 /// The names of each hardware event; its index is its config number.
@@ -82,6 +84,12 @@ pub(super) fn find(name: &str) -> Option<Builtin> {
         .or_else(|| tool().map(|(tool, _)| Builtin::Tool(*tool)))
         .or_else(|| cache(name).map(Builtin::Cache))
         .or_else(|| raw(name).map(Builtin::Raw))
+}
+
+/// Whether this is `cpu-clock` or `task-clock`.
+pub(super) fn is_clock(encoding: &Encoding) -> bool {
+    encoding.type_ == abi::PERF_TYPE_SOFTWARE
+        && encoding.config[0] <= abi::PERF_COUNT_SW_TASK_CLOCK.into()
 }
 
 /// Every name that is worth suggesting.

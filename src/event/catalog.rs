@@ -1,11 +1,13 @@
 //! The events of this machine, looked up on demand.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::arrange::check_count;
+use super::lazy::get_or_try_init;
 use super::model::{Event, VendorMetric};
 use super::pmu::{Pmu, Pmus};
+use super::vendor::{self, Tables};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::tracefs::Tracefs;
 
@@ -26,7 +28,11 @@ pub(crate) struct Options {
 #[derive(Debug)]
 pub(crate) struct Catalog {
     pub(super) options: Options,
+    pub(super) sysfs: PathBuf,
+    /// Stands in for the id of the CPU.
+    pub(super) forced_cpu_id: Option<String>,
     pub(super) pmus: Pmus,
+    pub(super) tables: OnceCell<Tables>,
     pub(super) tracefs: OnceCell<Tracefs>,
     groups: Cell<usize>,
     last_item_len: Cell<usize>,
@@ -35,13 +41,23 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub fn new(options: Options) -> Self {
-        Self::with_sysfs(options, crate::host::sysfs())
+        let forced = std::env::var("PERF_CPUID").ok();
+        Self {
+            forced_cpu_id: forced
+                .map(|id| id.trim().to_owned())
+                .filter(|id| !id.is_empty()),
+            ..Self::with_sysfs(options, crate::host::sysfs())
+        }
     }
 
-    pub(super) fn with_sysfs(options: Options, sysfs: PathBuf) -> Self {
+    /// The catalog of the machine that a copy of sysfs describes.
+    pub fn with_sysfs(options: Options, sysfs: PathBuf) -> Self {
         Self {
             options,
-            pmus: Pmus::new(sysfs),
+            pmus: Pmus::new(&sysfs),
+            sysfs,
+            forced_cpu_id: None,
+            tables: OnceCell::new(),
             tracefs: OnceCell::new(),
             groups: Cell::new(0),
             last_item_len: Cell::new(0),
@@ -63,11 +79,6 @@ impl Catalog {
         Ok(expansion.events)
     }
 
-    /// The events of one `--pfm-events` argument.
-    pub fn parse_pfm(&self, _list: &str) -> Result<Vec<Event>> {
-        Err(Error::new(ErrorKind::Unsupported, "libpfm4 is not loaded"))
-    }
-
     /// How many events, at the end of the last parsed list, its last item stands for. `--filter`
     /// applies to these.
     pub fn last_item_len(&self) -> usize {
@@ -79,6 +90,15 @@ impl Catalog {
         self.expand(name).is_ok()
     }
 
+    /// Whether `name` is built in or listed in sysfs. It loads neither tables nor libpfm4.
+    pub fn has_event_without_tables(&self, name: &str) -> bool {
+        super::builtin::find(name).is_some() || self.pmus.all().iter().any(|pmu| pmu.lists(name))
+    }
+
+    pub fn sysfs(&self) -> &Path {
+        &self.sysfs
+    }
+
     /// Lines for the user about the lists parsed so far.
     pub fn take_warnings(&self) -> Vec<String> {
         self.warnings.take()
@@ -86,12 +106,13 @@ impl Catalog {
 
     /// The metrics in the vendor's tables for this CPU; none without tables.
     pub fn vendor_metrics(&self) -> Result<Vec<VendorMetric>> {
-        Ok(Vec::new())
+        self.tables()?.metrics(self.pmus.all())
     }
 
-    /// The id by which tables are chosen, such as `GenuineIntel-6-8F-8`.
-    pub fn cpu_id(&self) -> Option<String> {
-        std::env::var("PERF_CPUID").ok()
+    /// Whether this CPU is one that `pattern` means, written as in a map file.
+    pub fn cpu_id_matches(&self, pattern: &str) -> bool {
+        self.cpu_id()
+            .is_some_and(|id| vendor::cpu_id_matches(pattern, &id))
     }
 
     /// The names of the core PMUs that events are opened on: several on a hybrid CPU.
@@ -107,11 +128,7 @@ impl Catalog {
     }
 
     pub(super) fn tracefs(&self) -> Result<&Tracefs> {
-        if let Some(tracefs) = self.tracefs.get() {
-            return Ok(tracefs);
-        }
-        let tracefs = Tracefs::open()?;
-        Ok(self.tracefs.get_or_init(|| tracefs))
+        get_or_try_init(&self.tracefs, Tracefs::open)
     }
 
     /// The core PMUs, narrowed by [`Options::cpu_type`].

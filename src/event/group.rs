@@ -51,8 +51,11 @@ fn counters_of(event: &Event) -> Option<&str> {
     (!is_software || *scope != Scope::AnyCpu).then_some(pmu)
 }
 
-/// Makes `members` a group. Only its leader may be pinned or exclusive.
+/// Makes `members` a group, if there are several. Only its leader may be pinned or exclusive.
 pub(super) fn bind(members: &mut [Event], group: Group) {
+    if members.len() < 2 {
+        return;
+    }
     let mut is_leader = true;
     for event in members {
         event.group = Some(group);

@@ -1,39 +1,116 @@
-//! Finds the definition of an event name: in sysfs, then in the vendor's tables.
+//! Finds the definition of an event name: in sysfs, then in the vendor's tables, or else libpfm4.
 
-use super::builtin;
 use super::catalog::Catalog;
 use super::fault::Fault;
+use super::lazy::get_or_try_init;
+use super::model::Scope;
 use super::pmu::{Alias, Pmu};
+use super::vendor::{self, Tables};
+use super::{builtin, pfm};
 use crate::error::Result;
+use crate::sys::libpfm::Libpfm;
+
+const SEE_LIST: &str = "`ktally list` shows this machine's events";
+
+/// An event's definition on each PMU that has it. Empty if its PMU is missing on this machine.
+type Definitions<'a> = Vec<(&'a Pmu, Alias)>;
 
 impl Catalog {
-    /// Each PMU that has an event called `name`.
-    pub(super) fn aliases(&self, name: &str) -> Result<Vec<(&Pmu, Alias)>> {
+    /// The definitions of `name` on `pmus`, or `None` if nobody knows the name.
+    pub(super) fn definitions<'a>(
+        &'a self,
+        name: &str,
+        pmus: &[&'a Pmu],
+    ) -> Result<Option<Definitions<'a>>> {
         let mut found = Vec::new();
-        for pmu in self.selected_pmus()? {
+        for &pmu in pmus {
             found.extend(pmu.alias(name)?.map(|alias| (pmu, alias)));
         }
-        Ok(found)
+        if !found.is_empty() {
+            return Ok(Some(found));
+        }
+        let tables = self.tables()?;
+        if tables.is_empty() {
+            let mut found = self.pfm_aliases(name);
+            for found in &mut found {
+                found.retain(|(pmu, _)| pmus.iter().any(|wanted| wanted.name == pmu.name));
+            }
+            return Ok(found);
+        }
+        let events = tables.find(name)?;
+        for &pmu in pmus {
+            if let Some(event) = events.iter().find(|event| event.is_for(pmu)) {
+                found.push((pmu, event.alias()?));
+            }
+        }
+        Ok((!events.is_empty()).then_some(found))
     }
 
-    pub(super) fn vendor_alias(&self, _pmu: &Pmu, _name: &str) -> Result<Option<Alias>> {
-        Ok(None)
+    pub(super) fn tables(&self) -> Result<&Tables> {
+        get_or_try_init(&self.tables, || {
+            let mut tables = Tables::default();
+            let Some(location) = vendor::locate(self.options.events_dir.as_deref()) else {
+                return Ok(tables);
+            };
+            // Arm's kinds of core have an id each; Intel's share one.
+            let cores = self.pmus.cores();
+            let ids: Vec<_> = cores.iter().map(|pmu| self.cpu_id_of(Some(pmu))).collect();
+            if ids.iter().all(|id| *id == ids[0]) {
+                tables.add(&location, &self.cpu_id().unwrap_or_default(), None)?;
+            } else {
+                for (pmu, id) in cores.iter().zip(ids) {
+                    tables.add(&location, &id.unwrap_or_default(), Some(&pmu.name))?;
+                }
+            }
+            Ok(tables)
+        })
+    }
+
+    /// The id by which tables are chosen, such as `GenuineIntel-6-8F-8`.
+    pub fn cpu_id(&self) -> Option<String> {
+        self.cpu_id_of(self.pmus.cores().first().copied())
+    }
+
+    fn cpu_id_of(&self, core: Option<&Pmu>) -> Option<String> {
+        self.forced_cpu_id.clone().or_else(|| {
+            let mut cpus = match core.and_then(|pmu| pmu.identity().ok()) {
+                Some((_, Scope::Cores(cpus))) => cpus.iter().collect(),
+                _ => vec![0],
+            }
+            .into_iter();
+            cpus.find_map(|cpu| vendor::cpu_id(&self.sysfs, cpu))
+        })
     }
 
     pub(super) fn unknown_name<'a>(&self, name: &'a str, has_slashes: bool) -> Fault<'a> {
         let pmus = self.pmus.all().iter();
         let listed = pmus.clone().flat_map(Pmu::event_names);
         let mut known: Vec<_> = builtin::names().chain(listed.map(Into::into)).collect();
-        let mut what = "event";
+        let in_tables = self.tables().and_then(Tables::events).unwrap_or_default();
+        known.extend(in_tables.iter().map(|event| event.name.to_owned()));
         if has_slashes {
             known.extend(pmus.map(|pmu| pmu.name.clone()));
-            what = "PMU or event";
+            return Fault::unknown("PMU or event", name, known, SEE_LIST);
         }
-        Fault::unknown(
-            what,
-            name,
-            known,
-            "`ktally list` shows this machine's events",
-        )
+        Fault::unknown("event", name, known, &self.advice(name))
+    }
+
+    /// How to come by the event `name`, if it looks like a vendor's.
+    fn advice(&self, name: &str) -> String {
+        if !name.contains(['.', '_']) || self.tables().is_ok_and(|tables| !tables.is_empty()) {
+            return SEE_LIST.to_owned();
+        }
+        let id = self.cpu_id().unwrap_or_else(|| "this CPU".into());
+        let tables = match vendor::locate(self.options.events_dir.as_deref()) {
+            Some(location) => format!("put tables for {id} into {}", location.display()),
+            None => "point --events-dir or KTALLY_EVENTS_DIR at tools/perf/pmu-events of the Linux sources or at Intel's perfmon tables".into(),
+        };
+        match Libpfm::get() {
+            Some(_) => format!("libpfm4 does not know it on {id} either; {tables}"),
+            None => format!(
+                "for the CPU vendor's names, {}, or {tables}",
+                pfm::HOW_TO_INSTALL
+            ),
+        }
     }
 }

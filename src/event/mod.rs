@@ -11,15 +11,18 @@ mod defaults;
 mod fault;
 mod format;
 mod group;
+mod lazy;
 mod lookup;
 mod model;
 mod modifiers;
+mod pfm;
 mod pmu;
 mod resolve;
 mod spec;
 mod syntax;
 mod terms;
 mod tracepoint;
+mod vendor;
 
 pub(crate) use catalog::{Catalog, Options};
 pub(crate) use group::slots_beside;

@@ -2,9 +2,10 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::format::Format;
+use super::lazy::get_or_try_init;
 use super::model::Scope;
 use super::spec::{glob_matches, is_glob};
 use crate::error::{Error, ErrorKind, Result};
@@ -31,7 +32,7 @@ pub(super) struct Pmus {
 }
 
 impl Pmus {
-    pub fn new(sysfs: PathBuf) -> Self {
+    pub fn new(sysfs: &Path) -> Self {
         Self {
             directory: sysfs.join("bus/event_source/devices"),
             all: OnceCell::new(),
@@ -65,6 +66,11 @@ impl Pmus {
 
     pub fn is_hybrid(&self) -> bool {
         self.cores().len() > 1
+    }
+
+    pub fn with_type(&self, type_: u32) -> Option<&Pmu> {
+        let has_type = |pmu: &&Pmu| pmu.identity().is_ok_and(|identity| identity.0 == type_);
+        self.all().iter().find(has_type)
     }
 
     /// The PMU called `name`, or else all that it stands for.
@@ -124,6 +130,10 @@ impl Pmu {
         let Some(suffix) = without_uncore(&self.name).strip_prefix(without_uncore(&family)) else {
             return false;
         };
+        // `imc_1` is not `imc_10`.
+        if family.ends_with(|c: char| c.is_ascii_digit()) && !suffix.starts_with('_') {
+            return suffix.is_empty();
+        }
         let mut parts = suffix.strip_prefix('_').unwrap_or(suffix).split('_');
         parts.all(|part| {
             part.bytes().all(|c| c.is_ascii_digit())
@@ -133,17 +143,16 @@ impl Pmu {
 
     /// The number for `perf_event_attr::type`, and where the PMU counts.
     pub fn identity(&self) -> Result<&(u32, Scope)> {
-        if let Some(identity) = self.identity.get() {
-            return Ok(identity);
-        }
-        let type_ = read_value(self.directory.join("type"))?;
-        let type_ = type_.parse().map_err(|_| self.malformed("type"))?;
-        let scope = match (self.read("cpus"), self.read("cpumask")) {
-            (Some(cpus), _) => Scope::Cores(cpus.parse()?),
-            (None, Some(cpus)) => Scope::Uncore(cpus.parse()?),
-            (None, None) => Scope::AnyCpu,
-        };
-        Ok(self.identity.get_or_init(|| (type_, scope)))
+        get_or_try_init(&self.identity, || {
+            let type_ = read_value(self.directory.join("type"))?;
+            let type_ = type_.parse().map_err(|_| self.malformed("type"))?;
+            let scope = match (self.read("cpus"), self.read("cpumask")) {
+                (Some(cpus), _) => Scope::Cores(cpus.parse()?),
+                (None, Some(cpus)) => Scope::Uncore(cpus.parse()?),
+                (None, None) => Scope::AnyCpu,
+            };
+            Ok((type_, scope))
+        })
     }
 
     pub fn format(&self, term: &str) -> Result<Option<Format>> {

@@ -80,11 +80,13 @@ impl Catalog {
                 return any_of(pmus, |pmu| self.on_pmu(pmu, fields));
             }
         }
-        let aliases = self.aliases(name)?;
-        if aliases.is_empty() {
+        let Some(definitions) = self.definitions(name, &self.selected_pmus()?)? else {
             return Err(self.unknown_name(name, has_slashes));
+        };
+        if definitions.is_empty() {
+            return Ok(vec![Event::new("", Source::Absent)]);
         }
-        any_of(aliases, |(pmu, alias)| {
+        any_of(definitions, |(pmu, alias)| {
             self.aliased(pmu, name, &alias, fields)
         })
     }
@@ -92,9 +94,8 @@ impl Catalog {
     fn pair<'a>(&self, first: &'a str, second: &'a str) -> Resolved<'a, Vec<Event>> {
         if let (Some(type_), Some(config)) = (number(first), number(second)) {
             let too_large = |_| Fault::new(first, "a PMU's type has 32 bits");
-            return Ok(vec![
-                self.numeric(type_.try_into().map_err(too_large)?, config)?,
-            ]);
+            let type_ = type_.try_into().map_err(too_large)?;
+            return Ok(vec![self.on_its_pmu(encoding(type_, config))?]);
         }
         let found = self.tracefs().map_err(Fault::from);
         let found = found.and_then(|tracefs| tracepoint::find(tracefs, first, second));
@@ -109,10 +110,9 @@ impl Catalog {
         Ok(found?.into_iter().map(event).collect())
     }
 
-    fn numeric(&self, type_: u32, config: u64) -> crate::Result<Event> {
-        let encoding = encoding(type_, config);
-        let mut pmus = self.pmus.all().iter();
-        match pmus.find(|pmu| pmu.identity().is_ok_and(|identity| identity.0 == type_)) {
+    /// The event with this encoding, on the PMU that has its type.
+    pub(super) fn on_its_pmu(&self, encoding: Encoding) -> crate::Result<Event> {
+        match self.pmus.with_type(encoding.type_) {
             Some(pmu) => self.event_on(pmu, encoding),
             None => Ok(fixed("cpu", encoding)),
         }
@@ -126,8 +126,9 @@ impl Catalog {
                 return Ok(vec![event]);
             }
             Builtin::Software(config) => {
-                let mut event = fixed("software", encoding(abi::PERF_TYPE_SOFTWARE, config));
-                if config <= abi::PERF_COUNT_SW_TASK_CLOCK.into() {
+                let encoding = encoding(abi::PERF_TYPE_SOFTWARE, config);
+                let mut event = fixed("software", encoding);
+                if builtin::is_clock(&encoding) {
                     (event.unit, event.scale) = ("msec".into(), 1e-6);
                 }
                 return Ok(vec![event]);
@@ -175,8 +176,11 @@ impl Catalog {
                 (Some(builtin @ Builtin::Software(_)), _) if type_ == abi::PERF_TYPE_SOFTWARE => {
                     self.builtin(builtin)?.remove(0)
                 }
-                _ => match self.vendor_alias(pmu, field.key)? {
-                    Some(alias) => return self.aliased(pmu, field.key, &alias, &others),
+                _ => match self
+                    .definitions(field.key, &[pmu])?
+                    .and_then(|mut all| all.pop())
+                {
+                    Some((_, alias)) => return self.aliased(pmu, field.key, &alias, &others),
                     None => break,
                 },
             };
@@ -215,7 +219,7 @@ impl Catalog {
         Ok(event)
     }
 
-    pub(super) fn event_on(&self, pmu: &Pmu, encoding: Encoding) -> crate::Result<Event> {
+    fn event_on(&self, pmu: &Pmu, encoding: Encoding) -> crate::Result<Event> {
         let mut event = fixed(&pmu.name, encoding);
         if let Source::Perf(perf) = &mut event.source {
             perf.scope = match &pmu.identity()?.1 {
@@ -272,7 +276,7 @@ fn encoding(type_: u32, config: u64) -> Encoding {
 }
 
 /// An unnamed event of a PMU that counts on every CPU.
-pub(super) fn fixed(pmu: &str, encoding: Encoding) -> Event {
+fn fixed(pmu: &str, encoding: Encoding) -> Event {
     let perf = PerfEvent {
         encoding,
         pmu: pmu.to_owned(),

@@ -16,21 +16,28 @@ type Parsed<T> = winnow::Result<T, Expected>;
 
 /// Parses the argument of one `-e`.
 pub(super) fn parse_list(text: &str) -> Resolved<'_, Vec<Item<'_>>> {
-    let items = |input: &mut _| sequence(input, item);
-    parse_all(text, items, "a comma")
+    parse_all(text, |input: &mut _| sequence(input, item))
 }
 
 /// Parses `event=0x3c,umask=1`, the form in which sysfs and the tables define an event.
 pub(super) fn parse_terms(text: &str) -> Resolved<'_, Vec<Term<'_>>> {
-    parse_all(text, |input: &mut _| sequence(input, term), "a comma")
+    parse_all(text, |input: &mut _| sequence(input, term))
 }
 
-fn parse_all<'a, T>(
-    text: &'a str,
-    parser: impl Parser<&'a str, T, Expected>,
-    then: &'static str,
-) -> Resolved<'a, T> {
-    terminated(parser, eof.context(then))
+/// Splits a list of names that libpfm4 will read. Each inner list is a group or a single name.
+pub(super) fn parse_foreign_list<'a>(text: &'a str) -> Resolved<'a, Vec<Vec<&'a str>>> {
+    let name = |input: &mut &'a str| {
+        take_while(1.., |c: char| c.is_ascii_graphic() && !",{}".contains(c)).parse_next(input)
+    };
+    let item = |input: &mut &'a str| match opt('{').parse_next(input)? {
+        Some(_) => members(input, name),
+        None => Ok(vec![name(input)?]),
+    };
+    parse_all(text, |input: &mut _| sequence(input, item))
+}
+
+fn parse_all<'a, T>(text: &'a str, parser: impl Parser<&'a str, T, Expected>) -> Resolved<'a, T> {
+    terminated(parser, eof.context("a comma"))
         .parse(text)
         .map_err(|error| {
             let rest = &text[error.offset()..];
@@ -64,10 +71,19 @@ fn item<'a>(input: &mut &'a str) -> Parsed<Item<'a>> {
     if opt((opt(word), mark('{'))).parse_next(input)?.is_none() {
         return event.map(Item::Event).parse_next(input);
     }
-    let members = sequence(input, event)?;
-    '}'.context("a comma or '}'").parse_next(input)?;
+    let members = members(input, event)?;
     let modifiers = colon_modifiers(input)?;
     Ok(Item::Group { members, modifiers })
+}
+
+/// What follows a group's opening brace.
+fn members<'a, T>(
+    input: &mut &'a str,
+    member: impl Parser<&'a str, T, Expected>,
+) -> Parsed<Vec<T>> {
+    let members = sequence(input, member)?;
+    '}'.context("a comma or '}'").parse_next(input)?;
+    Ok(members)
 }
 
 fn event<'a>(input: &mut &'a str) -> Parsed<Spec<'a>> {

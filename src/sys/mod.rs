@@ -9,3 +9,4 @@ pub(crate) mod locale;
 #[cfg(feature = "cli")]
 pub(crate) mod signal;
 pub(crate) mod thread;
+pub(crate) mod libpfm;
