@@ -47,8 +47,10 @@ fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> Result<(), String> {
-    options.check()?;
-    prepare_machine()?;
+    if !options.confined {
+        options.check()?;
+        return restart_confined();
+    }
     if !options.verbose {
         rig::silence_failed_attempts();
     }
@@ -91,8 +93,8 @@ fn publish(options: &Options, group: &Group, rows: &[Row]) -> std::io::Result<()
     Ok(())
 }
 
-/// Starts afresh in a private mount namespace if tracefs, which perf needs, is not mounted.
-fn prepare_machine() -> Result<(), String> {
+/// Starts afresh in a private mount namespace. perf needs tracefs, and leaves a map in bpffs.
+fn restart_confined() -> Result<(), String> {
     if !geteuid().is_root() {
         return Err("the benchmark makes cgroups and loads BPF programs; run it as root".into());
     }
@@ -103,13 +105,15 @@ fn prepare_machine() -> Result<(), String> {
     let mut descriptors = getrlimit(Resource::Nofile);
     descriptors.current = descriptors.maximum;
     setrlimit(Resource::Nofile, descriptors).map_err(|error| error.to_string())?;
-    if !machine::mounts("tracefs", None).is_empty() {
-        return Ok(());
-    }
-    let again = process::workload("unshare mount mount tracefs /sys/kernel/tracing command");
+    let tracefs = match machine::mounts("tracefs", None).is_empty() {
+        true => "mount tracefs /sys/kernel/tracing",
+        false => "",
+    };
+    let steps = format!("unshare mount mount bpf /sys/fs/bpf {tracefs} command");
+    let again = process::workload(&steps);
     let error = Command::new(&again[0])
         .args(&again[1..])
-        .arg(&again[0])
+        .args([&again[0], "--confined"])
         .args(std::env::args_os().skip(1))
         .exec();
     Err(format!("cannot restart in a mount namespace: {error}"))

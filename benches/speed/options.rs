@@ -35,6 +35,9 @@ pub struct Options {
     /// Added by cargo.
     #[arg(long, hide = true)]
     pub bench: bool,
+    /// The options were checked and the mounts are private.
+    #[arg(long, hide = true)]
+    pub confined: bool,
     /// Measure here what a benchmark on the host has asked for, and answer in JSON.
     #[arg(long, hide = true)]
     pub in_guest: bool,

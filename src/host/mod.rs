@@ -2,11 +2,11 @@
 
 pub(crate) mod cgroup;
 pub(crate) mod cpus;
-#[cfg(feature = "cli")]
-pub(crate) mod topology;
 pub(crate) mod hotplug;
 pub(crate) mod privileges;
 pub(crate) mod process;
+#[cfg(feature = "cli")]
+pub(crate) mod topology;
 pub(crate) mod tracefs;
 
 use std::path::{Path, PathBuf};

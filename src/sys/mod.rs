@@ -2,10 +2,10 @@
 
 #[cfg(feature = "cli")]
 pub(crate) mod child;
-pub(crate) mod perf;
-pub(crate) mod posix_regex;
 #[cfg(feature = "cli")]
 pub(crate) mod locale;
+pub(crate) mod perf;
+pub(crate) mod posix_regex;
 #[cfg(feature = "cli")]
 pub(crate) mod signal;
 pub(crate) mod thread;

@@ -8,13 +8,18 @@ use crate::report::Target::{AboveEmpty, TimesLess};
 use crate::report::{Row, Target, Unit};
 use crate::rig::FOUR_EVENTS;
 use crate::rig::guest::{self, Programs};
-use crate::rig::switches::{Game, Mode, Setting};
+use crate::rig::switches::{Game, Mode, Pace, Setting};
 
 const MACHINE: &str = "--icount --cpus 1 --memory 2048";
 /// The kernel's work after booting; an idle guest's clock jumps, so this takes no real time.
 const SETTLING: Duration = Duration::from_secs(8);
 /// With more cgroups perf needs minutes to start under emulation.
 const MOST_CGROUPS_FOR_PERF: usize = 1000;
+const PACE: Pace = Pace {
+    rounds: 1,
+    batches: 10,
+    trips: 20,
+};
 
 type Part = (Vec<Row>, Setting);
 
@@ -27,7 +32,7 @@ pub fn run(bench: &Bench) {
             if setting.crowd > MOST_CGROUPS_FOR_PERF {
                 tools.truncate(1);
             }
-            bench.measure(rows, || setting.measure(&tools, 1, 5));
+            bench.measure(rows, || setting.measure(&tools, PACE));
         }
         return;
     }

@@ -4,15 +4,20 @@ use super::redis;
 use crate::bench::Bench;
 use crate::report::Target::{TimesLess, TimesRow};
 use crate::report::{Row, Target, Unit};
-use crate::rig::switches::{Game, Mode, Setting};
+use crate::rig::switches::{Game, Mode, Pace, Setting};
 use crate::rig::{FOUR_EVENTS, has_pmu};
 
 const TSC: &str = "msr/tsc/";
 
 pub fn run(bench: &Bench) {
-    let (tools, rounds) = (bench.all_modes(), bench.scaled(10));
+    let tools = bench.all_modes();
+    let pace = Pace {
+        rounds: bench.scaled(12),
+        batches: 40,
+        trips: 100,
+    };
     let measure = |rows: Vec<Row>, setting: Setting| {
-        bench.measure(rows, || setting.measure(&tools, rounds, 20));
+        bench.measure(rows, || setting.measure(&tools, pace));
     };
     let four = |game| Setting::new(FOUR_EVENTS, [game]);
 

@@ -1,16 +1,29 @@
 //! What each contender adds to a context switch.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use super::contest::{Contender, Summary, interleave};
 use super::counting::{Counting, Counts};
 use super::tree::Tree;
 use super::{empty, roles};
 use crate::report::{Cells, Column};
-use crate::support::{Process, machine};
+use crate::support::{Process, machine, process};
 
-/// Round trips in a batch: about a millisecond, so that most batches meet no interrupt.
-const TRIPS: usize = 200;
+/// The fair scheduler takes paths that differ by hundreds of instructions from batch to batch;
+/// the real-time one always takes the same. Some cgroup set-ups forbid it.
+static SCHEDULER: LazyLock<&str> = LazyLock::new(|| {
+    let probe = Process::start(&process::workload("realtime")).finish();
+    if probe.status == 0 { "realtime" } else { "" }
+});
+
+/// How much is played. A batch is short enough that most meet no interrupt.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub rounds: usize,
+    pub batches: usize,
+    pub trips: usize,
+}
 
 /// Who switches. Cgroups are named below the tree's top; those under `u` are not watched.
 #[derive(Clone)]
@@ -87,17 +100,22 @@ impl Setting {
     }
 
     /// The fastest batch under each tool, less the fastest batch under none.
-    pub fn measure(&self, tools: &[Contender], rounds: usize, batches: usize) -> Vec<Cells> {
+    pub fn measure(&self, tools: &[Contender], pace: Pace) -> Vec<Cells> {
+        let Pace {
+            rounds,
+            batches,
+            trips,
+        } = pace;
         let tree = Tree::with(self.crowd);
         let start = |game| Players::start(game, &tree);
         let mut players: Vec<_> = self.games.iter().map(start).collect();
         let watched: Vec<_> = players.iter().flat_map(|p| p.watched.clone()).collect();
         let options = self.options(&tree, &watched);
         let play = || {
-            let order = format!("{batches} {TRIPS}");
+            let order = format!("{batches} {trips}");
             players.iter_mut().map(|p| p.play(&order)).collect()
         };
-        let check = |counts: &Counts| self.check(counts, &watched, (batches * TRIPS) as f64);
+        let check = |counts: &Counts| self.check(counts, &watched, (batches * trips) as f64);
         added_by(tools, rounds, &tree, &options, play, check)
     }
 
@@ -192,7 +210,7 @@ impl Players {
             Game::Rally(a, b) => (format!("rally {}", tree.child(b).name), vec![a, b]),
             Game::Nap(a) => ("nap".into(), vec![a]),
         };
-        let steps = format!("{} join {}", pin(), tree.child(homes[0]));
+        let steps = format!("{} {} join {}", pin(), *SCHEDULER, tree.child(homes[0]));
         let mut leader = Process::start(&roles::after(&steps, roles::command(&role)));
         let pids = [leader.pid().to_string(), leader.line()];
         let everyone = homes.into_iter().zip(pids);
