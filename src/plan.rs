@@ -11,6 +11,8 @@ use crate::name::Name;
 pub(crate) const MAX_EVENTS: usize = 4096;
 /// How many cgroups get a row of their own at one time, unless the plan says otherwise.
 pub(crate) const DEFAULT_MAX_CGROUPS: u32 = 32_768;
+/// The most that a plan may ask for.
+pub(crate) const MAX_MAX_CGROUPS: u32 = 1 << 20;
 
 /// How events are counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -219,7 +219,7 @@ impl Losses {
         ]
     }
 
-    fn since(mut self, mut earlier: Self) -> Self {
+    pub(crate) fn since(mut self, mut earlier: Self) -> Self {
         for (now, before) in self.fields().into_iter().zip(earlier.fields()) {
             *now = now.saturating_sub(*before);
         }

@@ -31,6 +31,15 @@ pub(super) enum Opened {
     SiteGone,
 }
 
+/// What became of a unit when it was first tried. A weak group may have fallen into several.
+#[derive(Default)]
+pub(super) struct Settled {
+    /// The units to count, each with its open counters.
+    pub counted: Vec<(Unit, Vec<Counter>)>,
+    /// Those that cannot be counted.
+    pub refused: Vec<Unit>,
+}
+
 /// A member that the kernel refused.
 struct Refused {
     member: usize,
@@ -77,17 +86,20 @@ impl Unit {
     }
 
     /// Finds the form in which the kernel takes this unit at `site`, and notes changed names and
-    /// unsupported events in the sheet. Gives the units to count, each with its open counters:
-    /// none, one, or the members of a weak group. `None` if the site has gone.
+    /// unsupported events in the sheet. `None` if the site has gone.
     pub fn settle(
         mut self,
         site: Site<'_>,
         start: Start,
         sheet: &mut Sheet,
-    ) -> Result<Option<Vec<(Self, Vec<Counter>)>>> {
+    ) -> Result<Option<Settled>> {
+        let mut settled = Settled::default();
         let Refused { member, cause } = loop {
             match self.try_open(site, start) {
-                Ok(counters) => return Ok(Some(vec![(self, counters)])),
+                Ok(counters) => {
+                    settled.counted.push((self, counters));
+                    return Ok(Some(settled));
+                }
                 Err(refused) if is_gone(&refused.cause, site) => return Ok(None),
                 Err(refused) => {
                     let Member { index, event } = &mut self.members[refused.member];
@@ -99,38 +111,42 @@ impl Unit {
             }
         };
         let failed = &self.members[member].event;
-        let weak = self.members.len() > 1 && failed.group.is_some_and(|group| group.weak);
         if failed.skippable {
             // With no privilege at all, a table of `<not supported>` would hide the cause.
             if refusal::is_denial(&cause) && failed.perf().is_some_and(is_kernels_own) {
                 return Err(refusal::explain(failed, site, cause));
             }
             self.mark_unsupported(sheet);
-        } else if weak {
-            return self.settle_singly(site, start, sheet);
+        } else if self.members.len() > 1 && failed.group.is_some_and(|group| group.weak) {
+            for single in self.singly() {
+                let Some(single) = single.settle(site, start, sheet)? else {
+                    return Ok(None);
+                };
+                settled.counted.extend(single.counted);
+                settled.refused.extend(single.refused);
+            }
+            return Ok(Some(settled));
         } else if refusal::is_lack(&cause) && (member > 0 || self.members.len() == 1) {
             sheet.event_mut(self.members[member].index).supported = false;
         } else {
             return Err(refusal::explain(failed, site, cause));
         }
-        Ok(Some(Vec::new()))
+        settled.refused.push(self);
+        Ok(Some(settled))
     }
 
-    fn settle_singly(
-        self,
-        site: Site<'_>,
-        start: Start,
-        sheet: &mut Sheet,
-    ) -> Result<Option<Vec<(Self, Vec<Counter>)>>> {
-        let mut settled = Vec::new();
-        for member in self.members {
-            let members = vec![member];
-            match (Self { members }).settle(site, start, sheet)? {
-                Some(units) => settled.extend(units),
-                None => return Ok(None),
-            }
-        }
-        Ok(Some(settled))
+    /// A unit for each member.
+    pub fn singly(self) -> impl Iterator<Item = Self> {
+        self.members.into_iter().map(|member| Self {
+            members: vec![member],
+        })
+    }
+
+    /// False if no member competes for a hardware counter.
+    pub fn can_multiplex(&self) -> bool {
+        !self
+            .perf_events()
+            .all(|perf| is_kernels_own(perf) || perf.pmu == "msr")
     }
 
     pub fn mark_unsupported(&self, sheet: &mut Sheet) {

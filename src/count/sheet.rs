@@ -80,10 +80,6 @@ impl Sheet {
         &mut Arc::make_mut(&mut self.events)[event]
     }
 
-    pub fn per_cpu(&self) -> bool {
-        self.per_cpu
-    }
-
     /// The line of a subject other than a cgroup. Such lines come last.
     pub fn line(&mut self, subject: Subject) -> LineId {
         self.hold(subject, usize::MAX)

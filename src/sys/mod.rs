@@ -1,7 +1,9 @@
 //! All `unsafe` code, behind safe and owning types.
 
+pub(crate) mod bpf;
 #[cfg(feature = "cli")]
 pub(crate) mod child;
+pub(crate) mod libpfm;
 #[cfg(feature = "cli")]
 pub(crate) mod locale;
 pub(crate) mod perf;
@@ -9,4 +11,3 @@ pub(crate) mod posix_regex;
 #[cfg(feature = "cli")]
 pub(crate) mod signal;
 pub(crate) mod thread;
-pub(crate) mod libpfm;

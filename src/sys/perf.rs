@@ -17,6 +17,15 @@ pub(crate) enum Site<'a> {
     Task { tid: u32, inherit: bool },
 }
 
+impl Site<'_> {
+    pub fn cpu(self) -> Option<u32> {
+        match self {
+            Self::Cpu(cpu) | Self::Cgroup { cpu, .. } => Some(cpu),
+            Self::Task { .. } => None,
+        }
+    }
+}
+
 /// When a group's leader starts to count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Start {

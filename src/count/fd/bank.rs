@@ -23,6 +23,7 @@ pub(super) struct OpenGroup {
     cpu: Option<u32>,
     /// Whether its times advance whenever it is enabled, as on a CPU.
     always_on: bool,
+    can_multiplex: bool,
     /// Leader first: the event's position in the plan, its counter and its last reading.
     counters: Vec<(usize, Counter, Reading)>,
 }
@@ -47,16 +48,12 @@ impl Bank {
         sheet: &mut Sheet,
         wanted: impl Fn(&Unit) -> bool,
     ) -> Result<()> {
-        let cpu = match site {
-            Site::Cpu(cpu) | Site::Cgroup { cpu, .. } => Some(cpu),
-            Site::Task { .. } => None,
-        };
         let belongs =
             |unit: &Unit, sheet: &Sheet| wanted(unit) && sheet.applies(line, unit.members[0].index);
-        let mut opened: Vec<(Vec<usize>, Vec<Counter>)> = Vec::new();
+        let mut opened: Vec<OpenGroup> = Vec::new();
         for unit in self.settled.iter().filter(|unit| belongs(unit, sheet)) {
             if let Opened::Counters(counters) = unit.open(site, start)? {
-                opened.push((unit.indices().collect(), counters));
+                opened.push(OpenGroup::new(unit, counters, site, line));
             }
         }
         let untried: Vec<_> = self
@@ -64,15 +61,13 @@ impl Bank {
             .extract_if(.., |unit| belongs(unit, sheet))
             .collect();
         for unit in untried {
-            let Some(forms) = unit.clone().settle(site, start, sheet)? else {
+            let Some(settled) = unit.clone().settle(site, start, sheet)? else {
                 self.unsettled.push(unit);
                 continue;
             };
-            if forms.len() != 1 || forms[0].0.members.len() != unit.members.len() {
-                self.refused.push(unit);
-            }
-            for (form, counters) in forms {
-                opened.push((form.indices().collect(), counters));
+            self.refused.extend(settled.refused);
+            for (form, counters) in settled.counted {
+                opened.push(OpenGroup::new(&form, counters, site, line));
                 self.settled.push(form);
             }
         }
@@ -82,17 +77,12 @@ impl Bank {
             .chain(&self.refused)
             .chain(&self.unsettled);
         let events = units.filter(|unit| wanted(unit)).flat_map(Unit::indices);
-        sheet.add(line, cpu, events.map(|event| (event, Count::default())));
-        for (events, counters) in opened {
-            let counters = events.into_iter().zip(counters);
-            let group = OpenGroup {
-                line,
-                cpu,
-                always_on: matches!(site, Site::Cpu(_)),
-                counters: counters
-                    .map(|(event, counter)| (event, counter, [0; 3]))
-                    .collect(),
-            };
+        sheet.add(
+            line,
+            site.cpu(),
+            events.map(|event| (event, Count::default())),
+        );
+        for group in opened {
             if self.enabled {
                 group.set_enabled(true)?;
             }
@@ -157,6 +147,19 @@ impl Bank {
 }
 
 impl OpenGroup {
+    fn new(unit: &Unit, counters: Vec<Counter>, site: Site<'_>, line: LineId) -> Self {
+        let counters = unit.indices().zip(counters);
+        Self {
+            line,
+            cpu: site.cpu(),
+            always_on: matches!(site, Site::Cpu(_)),
+            can_multiplex: unit.can_multiplex(),
+            counters: counters
+                .map(|(event, counter)| (event, counter, [0; 3]))
+                .collect(),
+        }
+    }
+
     fn set_enabled(&self, enabled: bool) -> Result<()> {
         let (_, leader, _) = &self.counters[0];
         (leader.set_enabled(enabled))
@@ -167,10 +170,14 @@ impl OpenGroup {
     fn read(&mut self, sheet: &mut Sheet) -> bool {
         let mut stood_still = false;
         for (event, counter, before) in &mut self.counters {
-            let Some(now) = counter.read() else {
+            let Some(mut now) = counter.read() else {
                 sheet.losses.failed_reads += 1;
                 continue;
             };
+            if !self.can_multiplex {
+                // The times of a cgroup's counter can differ by a little, which must not scale it.
+                now[2] = now[1];
+            }
             stood_still |= now[1] == before[1];
             if sheet.events[*event].is_level {
                 before[0] = 0;

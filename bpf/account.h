@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
+/* Reading the counters and charging the differences to a row. */
+#pragma once
+
+#include "kernel.h"
+#include "shared.h"
+
+const volatile struct settings settings = {};
+
+/* User space sets the sizes that depend on the run. */
+#define MAPPED_ARRAY(name, bytes, entries)              \
+	struct {                                        \
+		__uint(type, BPF_MAP_TYPE_ARRAY);       \
+		__uint(map_flags, BPF_F_MMAPABLE);      \
+		__uint(key_size, sizeof(u32));          \
+		__uint(value_size, bytes);              \
+		__uint(max_entries, entries);           \
+	} name SEC(".maps")
+
+#define ROW_INDEX(name, key_bytes)                      \
+	struct {                                        \
+		__uint(type, BPF_MAP_TYPE_HASH);        \
+		__uint(key_size, key_bytes);            \
+		__uint(value_size, sizeof(u32));        \
+		__uint(max_entries, 1);                 \
+	} name SEC(".maps")
+
+#define COUNTER_ARRAY(name)                                     \
+	struct {                                                \
+		__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);    \
+		__uint(key_size, sizeof(u32));                  \
+		__uint(value_size, sizeof(u32));                \
+		__uint(max_entries, 1);                         \
+	} name SEC(".maps");
+
+#define EACH_SHARED(DO) \
+	DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7) \
+	DO(8) DO(9) DO(10) DO(11) DO(12) DO(13) DO(14) DO(15)
+#define SHARED_ARRAY(n) COUNTER_ARRAY(shared_##n)
+
+/* A plain array, since a per-CPU one cannot be mapped. A power of two makes indexing a shift. */
+#define CPU_STATE_BYTES 16384
+_Static_assert(sizeof(struct cpu_state) <= CPU_STATE_BYTES, "cpu_state has outgrown its slot");
+_Static_assert(!__builtin_offsetof(struct cpu_state, enabled), "user space writes the first word");
+MAPPED_ARRAY(cpu_states, CPU_STATE_BYTES, 1);
+MAPPED_ARRAY(rows, sizeof(u64), 1);
+MAPPED_ARRAY(losses, sizeof(u64), LOSS_KINDS);
+/* Indexed by `counter_base` + counter. */
+COUNTER_ARRAY(counters)
+/* Indexed by CPU. */
+EACH_SHARED(SHARED_ARRAY)
+
+static __always_inline struct cpu_state *this_cpu(void)
+{
+	u32 cpu = bpf_get_smp_processor_id();
+
+	return bpf_map_lookup_elem(&cpu_states, &cpu);
+}
+
+static __always_inline void lose(u32 kind)
+{
+	u64 *count = bpf_map_lookup_elem(&losses, &kind);
+
+	if (count)
+		__sync_fetch_and_add(count, 1);
+}
+
+static __always_inline u32 slot_of(const struct cpu_state *cpu, u32 row)
+{
+	return row + (row < LOCAL_ROWS ? cpu->local_base : cpu->shard_base);
+}
+
+/*
+ * A software event or tracepoint counts in a word of memory, and loading that costs a tenth of a
+ * call to the helper. `bpf_rdonly_cast` is older than the function tested here, but a test for it
+ * would not load on the first kernels that had it.
+ */
+static __always_inline bool can_load_counts(void)
+{
+	return bpf_ksym_exists(bpf_preempt_disable);
+}
+
+static __always_inline u64 load_count(u64 address)
+{
+	struct perf_event *event =
+		bpf_rdonly_cast((void *)address, bpf_core_type_id_kernel(struct perf_event));
+
+	return *(volatile u64 *)&event->count;
+}
+
+/* The array keeps each event alive, and user space replaces one only while its CPU is disabled. */
+static __always_inline void find_counts(struct cpu_state *cpu)
+{
+	u32 end = settings.memory_end;
+	struct bpf_event_entry **entries, *entry;
+
+	if (!can_load_counts())
+		return;
+	/* The verifier allows no arithmetic on a map's address until it has been through memory. */
+	cpu->scratch = (u64)&counters;
+	entries = (void *)&((struct bpf_array *)*(volatile u64 *)&cpu->scratch)->ptrs;
+	for (u32 i = 0; i < end; i++) {
+		bpf_probe_read_kernel(&entry, sizeof(entry), entries + cpu->counter_base + i);
+		cpu->event_address[i] = (u64)BPF_CORE_READ(entry, event);
+	}
+}
+
+static __always_inline long read_timed(const struct cpu_state *cpu, u32 counter,
+				       struct bpf_perf_event_value *value)
+{
+	u32 shared = counter - settings.untimed_end;
+	u32 count = settings.shared_end - settings.untimed_end;
+
+#define READ_SHARED(n)                                                                        \
+	if (n >= count)                                                                       \
+		goto private;                                                                 \
+	if (shared == n && !(cpu->unshared & 1 << n))                                         \
+		return bpf_perf_event_read_value(&shared_##n, bpf_get_smp_processor_id(), value, \
+						 sizeof(*value));
+	EACH_SHARED(READ_SHARED)
+private:
+	return bpf_perf_event_read_value(&counters, cpu->counter_base + counter, value,
+					 sizeof(*value));
+}
+
+/* A CPU that goes offline stops its counters for good, and only their clocks show it. */
+static __always_inline bool is_dead(const struct cpu_state *cpu, u32 counter)
+{
+	struct bpf_perf_event_value first, second;
+
+	return read_timed(cpu, counter, &first) || read_timed(cpu, counter, &second) ||
+	       first.enabled == second.enabled;
+}
+
+/* The baseline stays, so the next reading makes up for it. An empty slot is another PMU's CPU. */
+static __always_inline void read_failed(long error)
+{
+	if (error != -ENOENT)
+		lose(LOSS_FAILED_READ);
+}
+
+static __always_inline void charge(u64 *total, u64 *baseline, u64 now, bool atomic)
+{
+	u64 growth = now - *baseline;
+
+	*baseline = now;
+	if (atomic)
+		__sync_fetch_and_add(total, growth);
+	else
+		*total += growth;
+}
+
+/*
+ * Closes the open slice and makes `next` the owner. Nothing else may cut on this CPU meanwhile:
+ * call it with interrupts off, or between `begin_cut` and `end_cut`.
+ */
+static __always_inline void cut(struct cpu_state *cpu, u32 next, bool hot)
+{
+	u64 *row = bpf_map_lookup_elem(&rows, &cpu->slot);
+	u64 *baseline = cpu->baseline;
+	bool atomic = settings.atomic_rows;
+	u64 i = 0, end;
+
+	if (!row)
+		return;
+	cpu->slot = next;
+	charge(&row[WORD_TIME], &baseline[WORD_TIME], bpf_ktime_get_ns(), atomic);
+	charge(&row[WORD_SWITCHES], &baseline[WORD_SWITCHES], cpu->switches, atomic);
+	row += WORD_COUNTERS;
+	baseline += WORD_COUNTERS;
+
+	if (hot && can_load_counts())
+		for (end = settings.memory_end; i < end; i++)
+			charge(row++, baseline++, load_count(cpu->event_address[i]), atomic);
+
+	for (; i < settings.untimed_end; i++, row++, baseline++) {
+		u64 count = bpf_perf_event_read(&counters, cpu->counter_base + (u32)i);
+
+		if (count >= (u64)-MAX_ERRNO)
+			read_failed(count);
+		else
+			charge(row, baseline, count, atomic);
+	}
+
+	for (; i < settings.counters; i++, row += 3, baseline += 3) {
+		struct bpf_perf_event_value value;
+		long error = read_timed(cpu, i, &value);
+
+		if (error) {
+			read_failed(error);
+			continue;
+		}
+		charge(&row[0], &baseline[0], value.counter, atomic);
+		charge(&row[1], &baseline[1], value.enabled, atomic);
+		charge(&row[2], &baseline[2], value.running, atomic);
+	}
+}
+
+static __always_inline void hand_over(struct cpu_state *cpu, u32 next, bool hot)
+{
+	if (next != cpu->slot)
+		cut(cpu, next, hot);
+}
+
+/* For hooks that run with interrupts on, and since Linux 7.0 preemptibly. False if it is nested. */
+static __always_inline bool begin_cut(struct cpu_state *cpu)
+{
+	if (cpu->busy)
+		return false;
+	if (bpf_ksym_exists(bpf_preempt_disable))
+		bpf_preempt_disable();
+	cpu->busy = 1;
+	barrier();
+	return true;
+}
+
+static __always_inline void end_cut(struct cpu_state *cpu)
+{
+	barrier();
+	cpu->busy = 0;
+	if (bpf_ksym_exists(bpf_preempt_disable))
+		bpf_preempt_enable();
+}

@@ -1,0 +1,230 @@
+/* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
+/* A task belongs to the nearest cgroup that has a row. */
+#pragma once
+
+#include "account.h"
+
+/* From a cgroup's id to its row. */
+ROW_INDEX(cgroup_rows, sizeof(u64));
+/* A circle of rows for new cgroups. User space fills the places that hold 0. */
+MAPPED_ARRAY(spare_rows, sizeof(u64), 1);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1 << 20);
+} messages SEC(".maps");
+
+/* The kernel fires all cgroup tracepoints under one lock, which also protects these. */
+static u32 next_spare;
+static struct {
+	struct message message;
+	char name[NAME_BYTES];
+} birth;
+
+/* Not the id of any cgroup. */
+#define IDLE_CGROUP 0
+
+static __always_inline struct cgroup *cgroup_of(struct task_struct *task, bool typed)
+{
+	struct css_set *set = LOAD(typed, task, cgroups);
+	struct cgroup_subsys_state **slot, *state;
+
+	if (!settings.hierarchy)
+		return LOAD(typed, set, dfl_cgrp);
+	slot = (void *)&set->subsys;
+	slot += bpf_core_enum_value(enum cgroup_subsys_id, perf_event_cgrp_id);
+	if (typed)
+		state = *slot;
+	else
+		bpf_probe_read_kernel(&state, sizeof(state), slot);
+	return LOAD(typed, state, cgroup);
+}
+
+static __always_inline u64 id_of(struct cgroup *cgroup, bool typed)
+{
+	struct kernfs_node *node = LOAD(typed, cgroup, kn);
+
+	return LOAD(typed, node, id);
+}
+
+static __always_inline struct cgroup *parent_of(struct cgroup *cgroup)
+{
+	return BPF_CORE_READ(cgroup, self.parent, cgroup);
+}
+
+/*
+ * The climb works on a "place": a row once one is found, else the address of the next cgroup to
+ * try. Past the root that is 0, which is `ROW_UNWATCHED`. The functions are global so that the
+ * verifier checks each once, however deep the climb may go.
+ */
+#define IS_ROW(place) (!((place) >> 32))
+#define CLIMB_16(place, step)                                \
+	_Pragma("nounroll") for (int i = 0; i < 16; i++) {   \
+		if (IS_ROW(place))                           \
+			break;                               \
+		place = step(place);                         \
+	}
+
+__noinline u64 climb_1(u64 place)
+{
+	u64 id = id_of((struct cgroup *)place, false);
+	u32 *row = bpf_map_lookup_elem(&cgroup_rows, &id);
+
+	return row ? *row : (u64)parent_of((struct cgroup *)place);
+}
+
+__noinline u64 climb_16(u64 place)
+{
+	CLIMB_16(place, climb_1);
+	return place;
+}
+
+__noinline u64 climb_256(u64 place)
+{
+	CLIMB_16(place, climb_16);
+	return place;
+}
+
+__noinline u64 nearest_row(u64 place)
+{
+	CLIMB_16(place, climb_256);
+	if (IS_ROW(place))
+		return place;
+	lose(LOSS_TOO_DEEP);
+	return ROW_UNWATCHED;
+}
+
+static __always_inline u64 owning_id(struct task_struct *task, struct cgroup *cgroup, bool typed)
+{
+	if (settings.split_idle && !LOAD(typed, task, pid))
+		return IDLE_CGROUP;
+	return id_of(cgroup, typed);
+}
+
+/* Makes the cgroup this CPU's current one, and gives its slot. */
+static __always_inline u32 enter_cgroup(struct cpu_state *cpu, struct cgroup *cgroup, u64 id)
+{
+	struct memo *memo = &cpu->memo[id % MEMO_ENTRIES];
+	u32 *own, row;
+
+	cpu->cgroup = id;
+	if (memo->cgroup == id && memo->generation == cpu->generation)
+		return memo->slot;
+	if (id == IDLE_CGROUP)
+		row = ROW_IDLE;
+	else if ((own = bpf_map_lookup_elem(&cgroup_rows, &cpu->cgroup)))
+		row = *own;
+	else
+		row = nearest_row((u64)parent_of(cgroup));
+	memo->cgroup = cpu->cgroup;
+	memo->generation = cpu->generation;
+	return memo->slot = slot_of(cpu, row);
+}
+
+static __always_inline u32 enter_current_cgroup(struct cpu_state *cpu)
+{
+	struct task_struct *task = current_task();
+	struct cgroup *cgroup = cgroup_of(task, false);
+
+	return enter_cgroup(cpu, cgroup, owning_id(task, cgroup, false));
+}
+
+static __always_inline bool is_in_our_hierarchy(struct cgroup *cgroup)
+{
+	return BPF_CORE_READ(cgroup, root, hierarchy_id) == settings.hierarchy;
+}
+
+static __always_inline bool send(void *message, u64 size)
+{
+	if (!bpf_ringbuf_output(&messages, message, size, 0))
+		return true;
+	lose(LOSS_RING_FULL);
+	return false;
+}
+
+/* It compares with the remembered cgroup, because the outgoing task may have been moved. */
+SEC("tp_btf/sched_switch")
+int ktally_cgroups(u64 *arguments)
+{
+	struct cpu_state *cpu = this_cpu();
+	struct task_struct *next;
+	struct cgroup *cgroup;
+	u64 id;
+
+	if (!cpu || !cpu->enabled)
+		return 0;
+	cpu->switches++;
+	next = (struct task_struct *)arguments[2];
+	cgroup = cgroup_of(next, true);
+	id = owning_id(next, cgroup, true);
+	if (id != cpu->cgroup)
+		hand_over(cpu, enter_cgroup(cpu, cgroup, id), true);
+	return 0;
+}
+
+/* Gives a cgroup a row before any task can enter it. User space takes back the unwanted ones. */
+SEC("raw_tp/cgroup_mkdir")
+int ktally_mkdir(u64 *arguments)
+{
+	struct cgroup *cgroup = (struct cgroup *)arguments[0], *parent;
+	struct message *message = &birth.message;
+	u32 place = next_spare % settings.spare_rows;
+	u64 *spare = bpf_map_lookup_elem(&spare_rows, &place);
+	long length;
+
+	if (!spare || !is_in_our_hierarchy(cgroup))
+		return 0;
+	length = bpf_probe_read_kernel_str(birth.name, NAME_BYTES, BPF_CORE_READ(cgroup, kn, name));
+	if (length < 0 || length > NAME_BYTES)
+		length = 0;
+	parent = parent_of(cgroup);
+	*message = (struct message){
+		.kind = MESSAGE_BIRTH,
+		.cgroup = id_of(cgroup, false),
+		.parent = id_of(parent, false),
+		.row = *(volatile u64 *)spare,
+		.parent_row = nearest_row((u64)parent),
+	};
+	if (message->row &&
+	    bpf_map_update_elem(&cgroup_rows, &message->cgroup, &message->row, BPF_NOEXIST))
+		message->row = ROW_UNWATCHED;
+	if (message->row) {
+		/* Before the message, which makes user space look for empty places. */
+		*(volatile u64 *)spare = 0;
+		next_spare = place + 1;
+	}
+	if (!send(&birth, sizeof(*message) + length) && message->row) {
+		bpf_map_delete_elem(&cgroup_rows, &message->cgroup);
+		*(volatile u64 *)spare = message->row;
+		next_spare = place;
+	}
+	return 0;
+}
+
+SEC("raw_tp/cgroup_rmdir")
+int ktally_rmdir(u64 *arguments)
+{
+	struct cgroup *cgroup = (struct cgroup *)arguments[0];
+	struct message death = { .kind = MESSAGE_DEATH, .cgroup = id_of(cgroup, false) };
+
+	if (is_in_our_hierarchy(cgroup))
+		send(&death, sizeof(death));
+	return 0;
+}
+
+/* A task that moved itself is cut here. Others may be running elsewhere: user space flushes. */
+SEC("raw_tp/cgroup_attach_task")
+int ktally_move(u64 *arguments)
+{
+	struct message move = { .kind = MESSAGE_MOVE };
+	struct cpu_state *cpu = this_cpu();
+	bool whole_process = arguments[3];
+
+	if (!cpu || !is_in_our_hierarchy((struct cgroup *)arguments[0]))
+		return 0;
+	if (cpu->enabled)
+		hand_over(cpu, enter_current_cgroup(cpu), false);
+	if (whole_process || arguments[2] != bpf_get_current_task())
+		send(&move, sizeof(move));
+	return 0;
+}

@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
+/* What the programs and user space both know. The Rust types are generated from these. */
+#pragma once
+
+/* User space treats these structures as plain bytes. */
+#pragma clang diagnostic push
+#pragma clang diagnostic error "-Wpadded"
+
+enum limit {
+	/* Change it with `struct settings`: other runs read those to share counters. */
+	LAYOUT_VERSION = 1,
+	MAX_COUNTERS = 256,
+	MAX_SHARED = 16,
+	MEMO_ENTRIES = 256,
+	NAME_BYTES = 4096,
+};
+
+/* Who is charged for what a CPU does. */
+enum owner_kind {
+	OWNER_CPU,
+	OWNER_CGROUP,
+	OWNER_TASK,
+	OWNER_PROGRAM,
+};
+
+/* The rows that all CPUs are busy with. Each CPU has its own copy of them. */
+enum local_row {
+	ROW_UNWATCHED,
+	/* The root cgroup, or the whole target. */
+	ROW_MAIN,
+	ROW_IDLE,
+	/* Takes what passed while counting was disabled. */
+	ROW_DISCARD,
+	LOCAL_ROWS,
+};
+
+/* A row: these words, one for each untimed counter, then three for each timed one. */
+enum word {
+	WORD_TIME,
+	WORD_SWITCHES,
+	WORD_COUNTERS,
+};
+
+enum loss {
+	LOSS_FAILED_READ,
+	LOSS_RING_FULL,
+	LOSS_TOO_DEEP,
+	LOSS_TASKS_FULL,
+	LOSS_SKIPPED,
+	LOSS_KINDS,
+};
+
+/* A task's tag is its row, and this bit until the command has been executed. */
+enum tag {
+	TAG_ARMED = 1 << 30,
+};
+
+struct shared_counter {
+	/* The event's attributes. */
+	u64 identity[6];
+	u64 map_id;
+};
+
+/* Frozen before loading, so the verifier removes what a run does not use. */
+struct settings {
+	u32 layout_version;
+	u32 owner;
+	/*
+	 * Counters come in this order, and each field says where a kind ends: those that the kernel
+	 * keeps in memory, others that need no times, shared timed ones, private timed ones.
+	 */
+	u32 memory_end;
+	u32 untimed_end;
+	u32 shared_end;
+	u32 counters;
+	/* Set if CPUs share rows. */
+	u32 atomic_rows;
+	/* 0 is cgroup v2. */
+	u32 hierarchy;
+	u32 split_idle;
+	u32 spare_rows;
+	u32 follows_command;
+	u32 unused;
+	struct shared_counter shared[MAX_SHARED];
+};
+
+struct memo {
+	u64 cgroup;
+	u32 generation;
+	u32 slot;
+};
+
+/* Only its CPU writes it, except that user space clears `enabled` for a CPU that is offline. */
+struct cpu_state {
+	u64 enabled;
+	/* The id of the running task's cgroup. */
+	u64 cgroup;
+	u64 switches;
+	/* The owner: the index in `rows` that the open slice will be added to. */
+	u32 slot;
+	/* Rises at each flush, which makes all memos stale. */
+	u32 generation;
+	u32 local_base;
+	u32 shard_base;
+	u32 counter_base;
+	/* A bit for each shared counter that this CPU reads from the private array instead. */
+	u32 unshared;
+	/* Set during a cut that can be interrupted. */
+	u32 busy;
+	/* How many watched BPF programs are running. */
+	u32 depth;
+	u64 scratch;
+	/* The readings at the start of the open slice, laid out as a row. */
+	u64 baseline[WORD_COUNTERS + 3 * MAX_COUNTERS];
+	u64 event_address[MAX_COUNTERS];
+	struct memo memo[MEMO_ENTRIES];
+};
+
+struct flush_request {
+	u64 enable;
+	u64 local_base;
+	u64 shard_base;
+	u64 unshared;
+	/* One more than the index of a counter to check for life, or 0. */
+	u64 check;
+};
+
+enum flush_result {
+	FLUSH_DONE,
+	/* Done, but the checked counter has stopped: its CPU has been offline. */
+	FLUSH_DEAD_COUNTER,
+	/* It interrupted a cut and did nothing. */
+	FLUSH_BUSY,
+};
+
+enum message_kind {
+	MESSAGE_BIRTH,
+	MESSAGE_DEATH,
+	MESSAGE_MOVE,
+};
+
+/* A birth is followed by the cgroup's name and a NUL. */
+struct message {
+	u64 kind;
+	u64 cgroup;
+	u64 parent;
+	/* `ROW_UNWATCHED` if no row was spare. */
+	u32 row;
+	/* The row that its parent's tasks are charged to. */
+	u32 parent_row;
+};
+
+#pragma clang diagnostic pop

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only)
+/*
+ * At any moment each CPU has one owner. When that changes, the counters are read once and their
+ * growth is added to the outgoing owner's row. Each `owner_*.h` has the hooks for one kind of owner.
+ */
+#include "account.h"
+#include "owner_cgroup.h"
+#include "owner_program.h"
+#include "owner_task.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+/* Only types that a global has reach BTF, and so the generated Rust. */
+struct exported_types {
+	enum limit limit;
+	enum owner_kind owner_kind;
+	enum local_row local_row;
+	enum word word;
+	enum loss loss;
+	enum tag tag;
+	enum flush_result flush_result;
+	enum message_kind message_kind;
+	struct flush_request flush_request;
+	struct message message;
+} exported_types;
+
+static __always_inline u32 slot_of_current(struct cpu_state *cpu)
+{
+	switch (settings.owner) {
+	case OWNER_CGROUP:
+		return enter_current_cgroup(cpu);
+	case OWNER_TASK:
+		return slot_of(cpu, row_of_task(bpf_get_current_task()));
+	case OWNER_PROGRAM:
+		return slot_of_program(cpu);
+	default:
+		return slot_of(cpu, ROW_MAIN);
+	}
+}
+
+/*
+ * Not attached: user space runs it on each CPU in turn. It closes the open slice and only then sets
+ * the CPU's `enabled` flag, so no slice straddles a delay or a pause.
+ */
+SEC("raw_tp")
+int ktally_flush(struct flush_request *request)
+{
+	u32 enable = request->enable, check = request->check;
+	struct cpu_state *cpu = this_cpu();
+
+	if (!cpu || cpu->busy)
+		return FLUSH_BUSY;
+	cpu->busy = 1;
+	barrier();
+	cpu->generation++;
+	if (!cpu->enabled) {
+		cpu->local_base = request->local_base;
+		cpu->shard_base = request->shard_base;
+		cpu->unshared = request->unshared;
+		cpu->counter_base = bpf_get_smp_processor_id() * settings.counters;
+		cpu->slot = slot_of(cpu, ROW_DISCARD);
+		find_counts(cpu);
+	}
+	if (cpu->enabled || enable)
+		cut(cpu, slot_of_current(cpu), false);
+	cpu->enabled = enable;
+	barrier();
+	cpu->busy = 0;
+	return check && is_dead(cpu, check - 1) ? FLUSH_DEAD_COUNTER : FLUSH_DONE;
+}

@@ -1,0 +1,200 @@
+//! From the kernel's rows to the sheet's lines, parents included.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::layout::{Layout, Output};
+use super::table::{LOCAL_ROWS, Table};
+use crate::count::meter;
+use crate::count::sheet::{LineId, Sheet};
+use crate::snapshot::Count;
+use crate::sys::bpf::MappedWords;
+
+/// The lines that a row's counts go to: its own, and those of everything that includes it.
+#[derive(Clone, Default)]
+pub(super) struct Chain(Option<Arc<(Vec<LineId>, Chain)>>);
+
+impl Chain {
+    /// This chain with `lines` in front.
+    pub fn below(&self, lines: Vec<LineId>) -> Self {
+        if lines.is_empty() {
+            self.clone()
+        } else {
+            Self(Some(Arc::new((lines, self.clone()))))
+        }
+    }
+
+    /// The chain without its front lines.
+    pub fn above(&self) -> Self {
+        self.0
+            .as_deref()
+            .map(|(_, above)| above.clone())
+            .unwrap_or_default()
+    }
+
+    /// The front lines alone.
+    pub fn first_alone(&self) -> Self {
+        Self::default().below(
+            self.0
+                .as_deref()
+                .map(|(lines, _)| lines.clone())
+                .unwrap_or_default(),
+        )
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = LineId> {
+        let links = std::iter::successors(self.0.as_deref(), |(_, above)| above.0.as_deref());
+        links.flat_map(|(lines, _)| lines).copied()
+    }
+}
+
+pub(super) struct Accounts {
+    words: MappedWords,
+    table: Table,
+    outputs: Vec<Output>,
+    row_words: usize,
+    /// The rows in use.
+    chains: BTreeMap<u32, Chain>,
+    /// One view of all CPUs together, or one for each CPU.
+    views: Vec<View>,
+    /// Scratch space, reused for every row.
+    now: Vec<u64>,
+    counts: Vec<(usize, Count)>,
+    /// Rows that were used and are free again, and the lowest that was never used.
+    returned: Vec<u32>,
+    fresh: u32,
+}
+
+struct View {
+    cpu: Option<u32>,
+    /// The words of each row as last added to the sheet. The kernel's are never reset, so nothing
+    /// but the programs writes them.
+    seen: Vec<u64>,
+    /// False until every line has had a row for this view.
+    introduced: bool,
+}
+
+impl Accounts {
+    pub fn new(words: MappedWords, table: Table, layout: &Layout, per_cpu: bool) -> Self {
+        Self {
+            words,
+            table,
+            outputs: layout.outputs.clone(),
+            row_words: layout.row_words(),
+            chains: BTreeMap::new(),
+            views: if per_cpu {
+                Vec::new()
+            } else {
+                vec![View::new(None)]
+            },
+            now: Vec::new(),
+            counts: Vec::new(),
+            returned: Vec::new(),
+            fresh: LOCAL_ROWS,
+        }
+    }
+
+    pub fn add_cpu(&mut self, cpu: u32) {
+        if self
+            .views
+            .iter()
+            .all(|view| view.cpu.is_some_and(|other| other != cpu))
+        {
+            self.views.push(View::new(Some(cpu)));
+        }
+    }
+
+    pub fn take_free_row(&mut self) -> Option<u32> {
+        self.returned.pop().or_else(|| {
+            (self.fresh < LOCAL_ROWS + self.table.capacity).then(|| {
+                self.fresh += 1;
+                self.fresh - 1
+            })
+        })
+    }
+
+    /// Takes back a row that was never opened.
+    pub fn return_row(&mut self, row: u32) {
+        self.returned.push(row);
+    }
+
+    /// Sends a row's counts to `chain` from now on.
+    pub fn open(&mut self, row: u32, chain: Chain, sheet: &mut Sheet) {
+        for view in 0..self.views.len() {
+            self.settle(row, &chain, view, true, sheet);
+        }
+        self.chains.insert(row, chain);
+    }
+
+    pub fn chain_of(&self, row: u32) -> Chain {
+        self.chains.get(&row).cloned().unwrap_or_default()
+    }
+
+    /// Adds a row's last counts and frees it. No CPU may still have it as its owner.
+    pub fn close(&mut self, row: u32, sheet: &mut Sheet) {
+        let chain = self.chains.remove(&row).unwrap_or_default();
+        for view in 0..self.views.len() {
+            self.settle(row, &chain, view, false, sheet);
+        }
+        if row >= LOCAL_ROWS {
+            self.returned.push(row);
+        }
+    }
+
+    pub fn settle_all(&mut self, sheet: &mut Sheet) {
+        let chains = std::mem::take(&mut self.chains);
+        for view in 0..self.views.len() {
+            let introduce = !std::mem::replace(&mut self.views[view].introduced, true);
+            let introduce = introduce && self.views[view].cpu.is_some();
+            for (&row, chain) in &chains {
+                self.settle(row, chain, view, introduce, sheet);
+            }
+        }
+        self.chains = chains;
+    }
+
+    /// Adds a row's growth to its lines. With `introduce`, its own line gets a row even for none.
+    fn settle(&mut self, row: u32, chain: &Chain, view: usize, introduce: bool, sheet: &mut Sheet) {
+        let View { cpu, seen, .. } = &mut self.views[view];
+        let width = self.row_words;
+        self.now.clear();
+        self.now.resize(width, 0);
+        for slot in self.table.slots_of(row, *cpu) {
+            for (sum, word) in self.now.iter_mut().zip(&self.words[slot * width..]) {
+                *sum = sum.wrapping_add(word.load(Relaxed));
+            }
+        }
+        let start = row as usize * width;
+        seen.resize(seen.len().max(start + width), 0);
+        let seen = &mut seen[start..][..width];
+        let grew = *seen != *self.now;
+        if !grew && !introduce {
+            return;
+        }
+        self.counts.clear();
+        for output in &self.outputs {
+            if cpu.is_none_or(|cpu| output.unit.covers(cpu)) {
+                let count = output.words.map(|words| {
+                    meter::difference(words.map(|w| self.now[w]), words.map(|w| seen[w]))
+                });
+                self.counts.push((output.event, count.unwrap_or_default()));
+            }
+        }
+        seen.copy_from_slice(&self.now);
+        let own = chain.0.as_deref().map_or(0, |(lines, _)| lines.len());
+        for line in chain.lines().take(if grew { usize::MAX } else { own }) {
+            sheet.add(line, *cpu, self.counts.iter().copied());
+        }
+    }
+}
+
+impl View {
+    fn new(cpu: Option<u32>) -> Self {
+        Self {
+            cpu,
+            seen: Vec::new(),
+            introduced: false,
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Each CPU's counters, and the flush program that runs there.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use libbpf_rs::{MapCore, ProgramInput, libbpf_sys};
+
+use super::layout::Layout;
+use super::object::{FLUSH, Object, is_errno, refusal, store_counter};
+use super::table::Table;
+use crate::count::open::Opened;
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::cpus::CpuSet;
+use crate::sys::bpf::types::{flush_request, flush_result};
+use crate::sys::bpf::{MappedWords, Wire};
+use crate::sys::perf::{Site, Start};
+
+/// A cut that a flush interrupts takes microseconds; this waits seconds in all.
+const BUSY_RETRIES: u32 = 20_000;
+const BUSY_PAUSE: Duration = Duration::from_micros(100);
+
+pub(super) struct Cpus {
+    layout: Layout,
+    table: Table,
+    states: MappedWords,
+    state_words: usize,
+    /// The CPUs that have counters, each with what its flushes are told.
+    equipped: BTreeMap<u32, flush_request>,
+    enabled: bool,
+}
+
+impl Cpus {
+    pub fn new(object: &Object, layout: Layout, table: Table) -> Result<Self> {
+        Ok(Self {
+            layout,
+            table,
+            states: object.mapped("cpu_states")?,
+            state_words: object.map("cpu_states").value_size() as usize / 8,
+            equipped: BTreeMap::new(),
+            enabled: false,
+        })
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.enabled
+    }
+
+    /// Gives a CPU live counters, in place of any it had. False if it is not wanted, or offline.
+    pub fn equip(&mut self, object: &Object, cpu: u32) -> Result<bool> {
+        let Some([local_base, shard_base]) = self.table.bases(cpu) else {
+            return Ok(false);
+        };
+        let mut request = flush_request {
+            local_base: local_base.into(),
+            shard_base: shard_base.into(),
+            ..flush_request::default()
+        };
+        // Counters are replaced only while the CPU is disabled, which also renews its baselines.
+        self.equipped.remove(&cpu);
+        if self.flush(object, cpu, request)?.is_none() {
+            return Ok(false);
+        }
+        let array = object.map("counters");
+        let first_slot = cpu * self.layout.counters() as u32;
+        for opening in self.layout.openings.iter().filter(|o| o.unit.covers(cpu)) {
+            let check = opening.counters[0].map_or(0, |counter| counter as u64 + 1);
+            // A pinned counter may stop while its CPU lives.
+            if request.check == 0 && !opening.unit.perf_events().any(|perf| perf.encoding.pinned) {
+                request.check = check;
+            }
+            if let Some(position) = self.layout.shared_position(opening) {
+                let probe = flush_request { check, ..request };
+                if self.flush(object, cpu, probe)? == Some(flush_result::FLUSH_DONE) {
+                    continue;
+                }
+                // Other runs hold baselines of the shared one, so it cannot be replaced.
+                request.unshared |= 1 << position;
+            }
+            let Opened::Counters(counters) =
+                opening.unit.open(Site::Cpu(cpu), Start::WhenEnabled)?
+            else {
+                return Ok(false);
+            };
+            counters[0]
+                .set_enabled(true)
+                .map_err(|cause| Error::os("start a counter", cause))?;
+            for (counter, number) in counters.iter().zip(&opening.counters) {
+                if let Some(number) = number {
+                    store_counter(&array, first_slot + *number as u32, counter)?;
+                }
+            }
+        }
+        self.equipped.insert(cpu, request);
+        if self.enabled {
+            self.flush(
+                object,
+                cpu,
+                flush_request {
+                    enable: 1,
+                    check: 0,
+                    ..request
+                },
+            )?;
+        }
+        Ok(true)
+    }
+
+    /// Stops counting on a CPU that went offline, which may be back already.
+    pub fn left(&mut self, object: &Object, cpu: u32) -> Result<()> {
+        if let Some(request) = self.equipped.remove(&cpu) {
+            self.flush(object, cpu, request)?;
+        }
+        Ok(())
+    }
+
+    pub fn sweep(&mut self, object: &Object) -> Result<()> {
+        let enable = self.enabled.into();
+        for (&cpu, &request) in &self.equipped {
+            self.flush(
+                object,
+                cpu,
+                flush_request {
+                    enable,
+                    check: 0,
+                    ..request
+                },
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Sweeps with a new flag. Gives the online CPUs that have no live counters.
+    pub fn sweep_and_check(&mut self, object: &Object, enabled: bool) -> Result<Vec<u32>> {
+        self.enabled = enabled;
+        let online = CpuSet::online()?;
+        let mut needy: Vec<_> = online
+            .iter()
+            .filter(|cpu| !self.equipped.contains_key(cpu))
+            .collect();
+        let enable = enabled.into();
+        for (&cpu, &request) in &self.equipped {
+            let result = self.flush(object, cpu, flush_request { enable, ..request })?;
+            if result == Some(flush_result::FLUSH_DEAD_COUNTER) {
+                needy.push(cpu);
+            }
+        }
+        Ok(needy)
+    }
+
+    /// `None` if the CPU is offline; it is then disabled, so that its absence is charged to nobody.
+    fn flush(
+        &self,
+        object: &Object,
+        cpu: u32,
+        request: flush_request,
+    ) -> Result<Option<flush_result>> {
+        let program = object.program(FLUSH);
+        for _ in 0..BUSY_RETRIES {
+            let input = ProgramInput {
+                context_in: Some(&mut request.bytes().to_vec()),
+                cpu,
+                flags: libbpf_sys::BPF_F_TEST_RUN_ON_CPU,
+                ..ProgramInput::default()
+            };
+            match program
+                .test_run(input)
+                .map(|output| flush_result(output.return_value))
+            {
+                Ok(flush_result::FLUSH_BUSY) => std::thread::sleep(BUSY_PAUSE),
+                Ok(result) => return Ok(Some(result)),
+                Err(cause) if is_errno(&cause, libc::ENXIO) => {
+                    self.states[cpu as usize * self.state_words].store(0, Relaxed);
+                    return Ok(None);
+                }
+                Err(cause) => return Err(refusal("read its BPF counters", cause)),
+            }
+        }
+        Err(Error::new(
+            ErrorKind::Os,
+            format!("CPU {cpu} never finishes a BPF hook; try again"),
+        ))
+    }
+}

@@ -1,0 +1,265 @@
+//! How each event is read on the switch path, and where its count lies in a row.
+
+use perf_event_open_sys::bindings::{
+    PERF_COUNT_SW_CONTEXT_SWITCHES, PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_TASK_CLOCK,
+    PERF_TYPE_SOFTWARE,
+};
+
+use crate::count::open::{Unit, is_kernels_own};
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::PerfEvent;
+use crate::sys::bpf::types::{limit, word};
+
+pub(super) const MAX_COUNTERS: usize = limit::MAX_COUNTERS.0 as usize;
+const TIME: usize = word::WORD_TIME.0 as usize;
+const SWITCHES: usize = word::WORD_SWITCHES.0 as usize;
+const FIRST_COUNTER: usize = word::WORD_COUNTERS.0 as usize;
+
+/// The ways to read a counter, cheapest first. Counters are numbered in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Access {
+    /// The kernel keeps the count in memory.
+    Memory,
+    /// The count alone: it is never multiplexed, or its group's leader has the times.
+    Untimed,
+    /// Count and times, from a counter that other runs may use too.
+    Shared,
+    Timed,
+}
+
+/// A unit that must be opened on each CPU.
+#[derive(Clone, Debug)]
+pub(super) struct Opening {
+    pub unit: Unit,
+    /// The number of each member's counter; `None` if it is not read.
+    pub counters: Vec<Option<usize>>,
+}
+
+/// Where an event's result is found.
+#[derive(Clone, Debug)]
+pub(super) struct Output {
+    /// Its position in the plan.
+    pub event: usize,
+    /// The words of a row with its count, time enabled and time running; `None` if it has none.
+    pub words: Option<[usize; 3]>,
+    /// The unit that says on which CPUs it counts.
+    pub unit: Unit,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Layout {
+    pub openings: Vec<Opening>,
+    pub outputs: Vec<Output>,
+    /// How each counter is read.
+    accesses: Vec<Access>,
+}
+
+/// The word that holds an event's count without any counter being read.
+pub(super) fn derived_word(perf: &PerfEvent, hooks_switches: bool) -> Option<usize> {
+    let encoding = &perf.encoding;
+    if encoding.type_ != PERF_TYPE_SOFTWARE || perf.filter.is_some() {
+        return None;
+    }
+    match u32::try_from(encoding.config[0]).ok()? {
+        PERF_COUNT_SW_CPU_CLOCK | PERF_COUNT_SW_TASK_CLOCK => Some(TIME),
+        // Switches happen in the kernel, so `cs:u` is another event.
+        PERF_COUNT_SW_CONTEXT_SWITCHES if hooks_switches && !encoding.exclude.kernel => {
+            Some(SWITCHES)
+        }
+        _ => None,
+    }
+}
+
+impl Layout {
+    /// Lays out units that the kernel takes. The `refused` ones get a place with nothing in it.
+    pub fn new(units: Vec<Unit>, refused: Vec<Unit>, hooks_switches: bool) -> Result<Self> {
+        // Where nothing is multiplexed, a group means nothing.
+        let units: Vec<Unit> = (units.into_iter())
+            .flat_map(|unit| {
+                if unit.can_multiplex() {
+                    vec![unit]
+                } else {
+                    unit.singly().collect()
+                }
+            })
+            .collect();
+        let mut layout = Self::default();
+        let mut reads: Vec<(Access, usize, usize)> = Vec::new();
+        let mut opening_of = Vec::new();
+        for unit in &units {
+            // The same event twice, as with `-G a,b`, needs one counter.
+            let same = |other: &Opening| other.unit.perf_events().eq(unit.perf_events());
+            let position = layout.openings.iter().position(same);
+            opening_of.push(position.unwrap_or(layout.openings.len()));
+            if position.is_none() {
+                let shared = reads
+                    .iter()
+                    .filter(|(access, ..)| *access == Access::Shared)
+                    .count();
+                for (member, access) in accesses(unit, hooks_switches, shared).enumerate() {
+                    reads.extend(access.map(|access| (access, layout.openings.len(), member)));
+                }
+                layout.openings.push(Opening {
+                    unit: unit.clone(),
+                    counters: vec![None; unit.members.len()],
+                });
+            }
+            if reads.len() > MAX_COUNTERS {
+                let message = format!(
+                    "BPF counts at most {MAX_COUNTERS} distinct events; count fewer, or use --no-bpf-counters"
+                );
+                return Err(Error::new(ErrorKind::LimitExceeded, message));
+            }
+        }
+        reads.sort_unstable();
+        for (counter, (access, opening, member)) in reads.into_iter().enumerate() {
+            layout.openings[opening].counters[member] = Some(counter);
+            layout.accesses.push(access);
+        }
+        for (unit, opening) in units.into_iter().zip(opening_of) {
+            layout.add_outputs(&unit, opening, hooks_switches);
+        }
+        layout
+            .openings
+            .retain(|opening| opening.counters.iter().any(Option::is_some));
+        for unit in refused.iter().cloned().flat_map(Unit::singly) {
+            let event = unit.members[0].index;
+            layout.outputs.push(Output {
+                event,
+                words: None,
+                unit,
+            });
+        }
+        Ok(layout)
+    }
+
+    fn add_outputs(&mut self, unit: &Unit, opening: usize, hooks_switches: bool) {
+        let counters = self.openings[opening].counters.clone();
+        let [enabled, running] = match counters[0] {
+            Some(leader) if unit.can_multiplex() => [1, 2].map(|i| self.word_of(leader) + i),
+            _ => [TIME; 2],
+        };
+        for ((event, perf), counter) in unit.indices().zip(unit.perf_events()).zip(counters) {
+            let words = match derived_word(perf, hooks_switches) {
+                Some(count) => Some([count, TIME, TIME]),
+                None => counter.map(|counter| [self.word_of(counter), enabled, running]),
+            };
+            let unit = unit.clone();
+            self.outputs.push(Output { event, words, unit });
+        }
+    }
+
+    /// The number after the last counter that is read in this way or a cheaper one.
+    pub fn end_of(&self, access: Access) -> usize {
+        self.accesses.partition_point(|&other| other <= access)
+    }
+
+    pub fn counters(&self) -> usize {
+        self.accesses.len()
+    }
+
+    /// The position of an opening's counter among the shared ones.
+    pub fn shared_position(&self, opening: &Opening) -> Option<usize> {
+        let counter = opening.counters[0].filter(|&c| self.accesses[c] == Access::Shared)?;
+        Some(counter - self.end_of(Access::Untimed))
+    }
+
+    pub fn row_words(&self) -> usize {
+        self.word_of(self.counters())
+    }
+
+    fn word_of(&self, counter: usize) -> usize {
+        FIRST_COUNTER + counter + 2 * counter.saturating_sub(self.end_of(Access::Untimed))
+    }
+}
+
+fn accesses(
+    unit: &Unit,
+    hooks_switches: bool,
+    shared: usize,
+) -> impl Iterator<Item = Option<Access>> {
+    unit.perf_events().enumerate().map(move |(member, perf)| {
+        if member == 0 && unit.can_multiplex() {
+            // A pinned or exclusive counter changes what others can count, so it stays its run's.
+            let alone = unit.members.len() == 1 && perf.filter.is_none();
+            let modest = !perf.encoding.pinned && !perf.encoding.exclusive;
+            let room = shared < limit::MAX_SHARED.0 as usize;
+            Some(if alone && modest && room {
+                Access::Shared
+            } else {
+                Access::Timed
+            })
+        } else if derived_word(perf, hooks_switches).is_some() {
+            None
+        } else if is_kernels_own(perf) {
+            Some(Access::Memory)
+        } else {
+            Some(Access::Untimed)
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::count::open::Member;
+    use crate::event::{Catalog, Options};
+
+    fn layout(list: &str) -> Result<Layout> {
+        let events = Catalog::new(Options::default()).parse(list).unwrap();
+        let members = events
+            .into_iter()
+            .enumerate()
+            .map(|(index, event)| Member { index, event });
+        Layout::new(Unit::split(members.collect()), Vec::new(), true)
+    }
+
+    fn words(layout: &Layout) -> Vec<[usize; 3]> {
+        layout
+            .outputs
+            .iter()
+            .map(|output| output.words.unwrap())
+            .collect()
+    }
+
+    #[test]
+    fn clocks_and_switches_need_no_counter() {
+        let layout = layout("cpu-clock,task-clock:u,cs,cs:u,{faults,cs}").unwrap();
+        let expected = [
+            [0, 0, 0],
+            [0, 0, 0],
+            [1, 0, 0],
+            [2, 0, 0],
+            [3, 0, 0],
+            [1, 0, 0],
+        ];
+        assert_eq!(words(&layout), expected);
+        assert_eq!((layout.counters(), layout.openings.len()), (2, 2));
+    }
+
+    #[test]
+    fn members_take_their_leaders_times_and_repeats_share_a_counter() {
+        let layout = layout("0:0,{0:1,0:2,faults},0:0").unwrap();
+        let expected = [[4, 5, 6], [7, 8, 9], [3, 8, 9], [2, 8, 9], [4, 5, 6]];
+        assert_eq!(words(&layout), expected);
+        assert_eq!(layout.row_words(), 10);
+    }
+
+    #[test]
+    fn too_many_counters_are_refused() {
+        let list = |count| {
+            (0..count)
+                .map(|n| format!("0:{n}"))
+                .collect::<Vec<_>>()
+                .join(",")
+        };
+        assert_eq!(
+            layout(&list(MAX_COUNTERS)).unwrap().end_of(Access::Shared),
+            16
+        );
+        assert_eq!(
+            layout(&list(MAX_COUNTERS + 1)).unwrap_err().kind(),
+            ErrorKind::LimitExceeded
+        );
+    }
+}

@@ -1,0 +1,220 @@
+//! What every kind of owner needs: counters on each CPU, the loaded programs, and their rows.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::accounts::Accounts;
+use super::cpus::Cpus;
+use super::layout::{Access, Layout, derived_word};
+use super::object::{FLUSH, LockedMemoryAllowance, Object, Shape};
+use super::share::SharedCounters;
+use super::table::{Demand, Table};
+use crate::count::open::Unit;
+use crate::count::sheet::Sheet;
+use crate::error::{Error, Result};
+use crate::host::cpus::CpuSet;
+use crate::host::hotplug::CpuChange;
+use crate::plan::Plan;
+use crate::snapshot::Losses;
+use crate::sys::bpf::types::{limit, loss, owner_kind, settings};
+use crate::sys::bpf::{MappedWords, ProgramFacts};
+use crate::sys::perf::{Counter, Site, Start};
+
+/// What one kind of owner asks of the machine.
+pub(super) struct Recipe {
+    /// Its own settings; the machine adds those about counters and rows.
+    pub settings: settings,
+    pub programs: Vec<&'static str>,
+    /// The programs of which no run may be skipped.
+    pub vital: Vec<&'static str>,
+    /// The sizes of its maps.
+    pub entries: Vec<(&'static str, u32)>,
+    pub rows: Demand,
+    pub watched: Option<(OwnedFd, String)>,
+}
+
+impl Recipe {
+    pub fn new(owner: owner_kind) -> Self {
+        Self {
+            settings: settings {
+                layout_version: limit::LAYOUT_VERSION.0,
+                owner: owner.0,
+                ..settings::default()
+            },
+            programs: vec![FLUSH],
+            vital: Vec::new(),
+            entries: Vec::new(),
+            rows: Demand::default(),
+            watched: None,
+        }
+    }
+}
+
+pub(super) struct Machine {
+    pub object: Object,
+    pub accounts: Accounts,
+    cpus: Cpus,
+    losses: MappedWords,
+    vital: Vec<&'static str>,
+    /// The kernel's losses that have been added to the sheet.
+    reported: Losses,
+}
+
+impl Machine {
+    /// Loads the programs and gives each CPU its counters. Nothing is attached yet.
+    pub fn load(plan: &Plan, units: &[Unit], recipe: Recipe, sheet: &mut Sheet) -> Result<Self> {
+        let (possible, online) = (CpuSet::possible()?, CpuSet::online()?);
+        let wanted = |cpu: &u32| plan.target.cpus().is_none_or(|cpus| cpus.contains(*cpu));
+        let cpus: CpuSet = possible.iter().filter(wanted).collect();
+        let online: CpuSet = online.iter().filter(wanted).collect();
+        let cpu_slots = possible.iter().next_back().map_or(1, |last| last + 1);
+
+        let owner = owner_kind(recipe.settings.owner);
+        let hooks_switches = [owner_kind::OWNER_CGROUP, owner_kind::OWNER_TASK].contains(&owner);
+        let (layout, _probes) = lay_out(units, &online, hooks_switches, sheet)?;
+        let table = Table::new(
+            &cpus,
+            &online,
+            recipe.rows,
+            layout.row_words(),
+            plan.per_cpu,
+        );
+
+        let _allowance = LockedMemoryAllowance::take();
+        let shared = SharedCounters::obtain(&layout, &online, cpu_slots)?;
+        let mut shape = Shape {
+            settings: settings {
+                memory_end: layout.end_of(Access::Memory) as u32,
+                untimed_end: layout.end_of(Access::Untimed) as u32,
+                shared_end: layout.end_of(Access::Shared) as u32,
+                counters: layout.counters() as u32,
+                atomic_rows: table.is_shared().into(),
+                shared: shared.catalogue(),
+                ..recipe.settings
+            },
+            programs: recipe.programs,
+            entries: recipe.entries,
+            row_bytes: layout.row_words() as u32 * 8,
+            shared: shared.arrays().collect(),
+            watched: recipe.watched.as_ref(),
+        };
+        shape.entries.extend([
+            ("cpu_states", cpu_slots),
+            ("rows", table.slots()),
+            ("counters", cpu_slots * layout.counters() as u32),
+        ]);
+        let object = Object::load(&shape)?;
+        drop(shared);
+
+        let mut machine = Self {
+            accounts: Accounts::new(object.mapped("rows")?, table.clone(), &layout, plan.per_cpu),
+            cpus: Cpus::new(&object, layout, table)?,
+            losses: object.mapped("losses")?,
+            object,
+            vital: recipe.vital,
+            reported: Losses::default(),
+        };
+        for cpu in online.iter() {
+            machine.cpu_changed(CpuChange { cpu, online: true }, sheet)?;
+        }
+        Ok(machine)
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.cpus.is_enabled()
+    }
+
+    /// Closes every CPU's open slice, sets its flag, and revives CPUs that returned unannounced.
+    pub fn set_enabled(&mut self, enabled: bool, sheet: &mut Sheet) -> Result<()> {
+        let was_enabled = self.is_enabled();
+        for cpu in self.cpus.sweep_and_check(&self.object, enabled)? {
+            self.revive(cpu, was_enabled, sheet)?;
+        }
+        Ok(())
+    }
+
+    /// Closes every CPU's open slice, and makes it look its owner up again.
+    pub fn flush(&mut self) -> Result<()> {
+        self.cpus.sweep(&self.object)
+    }
+
+    pub fn cpu_changed(&mut self, change: CpuChange, sheet: &mut Sheet) -> Result<()> {
+        if change.online {
+            self.revive(change.cpu, self.is_enabled(), sheet)
+        } else {
+            self.cpus.left(&self.object, change.cpu)
+        }
+    }
+
+    fn revive(&mut self, cpu: u32, is_late: bool, sheet: &mut Sheet) -> Result<()> {
+        if self.cpus.equip(&self.object, cpu)? {
+            self.accounts.add_cpu(cpu);
+            sheet.losses.late_cpus += u64::from(is_late);
+        }
+        Ok(())
+    }
+
+    pub fn lost(&self, kind: loss) -> u64 {
+        self.losses[kind.0 as usize].load(Relaxed)
+    }
+
+    /// Adds all rows, and the kernel's losses, to the sheet.
+    pub fn collect(&mut self, sheet: &mut Sheet) -> Result<()> {
+        self.accounts.settle_all(sheet);
+        let mut losses = Losses {
+            failed_reads: self.lost(loss::LOSS_FAILED_READ),
+            ring_overflows: self.lost(loss::LOSS_RING_FULL),
+            cgroups_without_row: self.lost(loss::LOSS_TOO_DEEP),
+            tasks_without_row: self.lost(loss::LOSS_TASKS_FULL),
+            skipped_programs: self.lost(loss::LOSS_SKIPPED),
+            ..Losses::default()
+        };
+        for name in &self.vital {
+            let facts = ProgramFacts::of(self.object.program(name).as_fd());
+            let facts = facts.map_err(|cause| Error::os("ask about a BPF program", cause))?;
+            losses.skipped_programs += facts.recursion_misses;
+        }
+        sheet.losses += losses.since(self.reported);
+        self.reported = losses;
+        Ok(())
+    }
+}
+
+/// Tries each unit on one CPU. Keep the counters that come with the result until the real ones are
+/// open: the last close of a tracepoint's counter blocks for tens of milliseconds.
+fn lay_out(
+    units: &[Unit],
+    online: &CpuSet,
+    hooks_switches: bool,
+    sheet: &mut Sheet,
+) -> Result<(Layout, Vec<Counter>)> {
+    let (mut accepted, mut refused, mut probes) = (Vec::new(), Vec::new(), Vec::new());
+    for unit in units {
+        let derived = |perf| derived_word(perf, hooks_switches).is_some();
+        if unit
+            .members
+            .iter()
+            .all(|member| member.event.perf().is_some_and(derived))
+        {
+            accepted.push(unit.clone());
+            continue;
+        }
+        let mut cpus = online.iter().filter(|&cpu| unit.covers(cpu));
+        let settle = |cpu| {
+            unit.clone()
+                .settle(Site::Cpu(cpu), Start::WhenEnabled, sheet)
+                .transpose()
+        };
+        let Some(settled) = cpus.find_map(settle).transpose()? else {
+            unit.mark_unsupported(sheet);
+            refused.push(unit.clone());
+            continue;
+        };
+        refused.extend(settled.refused);
+        for (form, counters) in settled.counted {
+            accepted.push(form);
+            probes.extend(counters);
+        }
+    }
+    Ok((Layout::new(accepted, refused, hooks_switches)?, probes))
+}

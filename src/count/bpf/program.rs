@@ -1,0 +1,55 @@
+//! Another BPF program as the thing that is counted.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use libbpf_rs::btf::{BtfType, TypeId};
+use libbpf_rs::{Btf, Program};
+
+use super::machine::Recipe;
+use crate::error::{Error, ErrorKind, Result};
+use crate::sys::bpf::ProgramFacts;
+use crate::sys::bpf::types::owner_kind;
+
+/// The exit first: an entry that is seen must be followed by an exit that is.
+pub(super) const HOOKS: [&str; 2] = ["ktally_leave", "ktally_enter"];
+
+pub(super) struct Watched {
+    program: OwnedFd,
+    function: String,
+}
+
+impl Watched {
+    pub fn find(id: u32) -> Result<Self> {
+        let program = Program::fd_from_id(id).map_err(|cause| match cause.kind() {
+            libbpf_rs::ErrorKind::PermissionDenied => Error::new(
+                ErrorKind::PermissionDenied,
+                "no permission to look at BPF programs; run as root or with CAP_SYS_ADMIN",
+            ),
+            _ => Error::new(
+                ErrorKind::NotFound,
+                format!("no BPF program has the id {id}; `bpftool prog` lists them"),
+            ),
+        })?;
+        let main_function = || {
+            let function = ProgramFacts::of(program.as_fd()).ok()?.function;
+            let types = Btf::from_prog_id(id).ok()?;
+            let function: BtfType<'_> = types.type_by_id(TypeId::from(function))?;
+            Some(function.name()?.to_str()?.to_owned())
+        };
+        let function = main_function().ok_or_else(|| {
+            let message = format!(
+                "BPF program {id} has no BTF, so nothing can attach to it; compile it with -g"
+            );
+            Error::new(ErrorKind::Unsupported, message)
+        })?;
+        Ok(Self { program, function })
+    }
+
+    pub fn recipe(self) -> Recipe {
+        let mut recipe = Recipe::new(owner_kind::OWNER_PROGRAM);
+        recipe.programs.extend(HOOKS);
+        recipe.vital.push("ktally_enter");
+        recipe.watched = Some((self.program, self.function));
+        recipe
+    }
+}

@@ -1,0 +1,59 @@
+//! The compiled BPF object, the types that it shares with us, and what libbpf-rs lacks.
+
+mod mapped;
+mod program;
+
+pub(crate) use mapped::MappedWords;
+pub(crate) use program::{ProgramFacts, program_ids};
+pub(crate) use skeleton::types;
+
+/// Only its types are used: a skeleton borrows its object, so a handle could not own both.
+#[allow(
+    clippy::all,
+    clippy::undocumented_unsafe_blocks,
+    missing_debug_implementations,
+    unused
+)]
+mod skeleton {
+    include!(concat!(env!("OUT_DIR"), "/tally.skel.rs"));
+}
+
+#[repr(C, align(8))]
+struct Aligned<T: ?Sized>(T);
+
+/// The ELF file with all programs. libelf reads its structures in place.
+pub(crate) fn object() -> &'static [u8] {
+    static OBJECT: &Aligned<[u8]> =
+        &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/tally.bpf.o")));
+    &OBJECT.0
+}
+
+/// A structure of `bpf/shared.h`.
+///
+/// # Safety
+///
+/// It must consist of integers alone, with no padding.
+pub(crate) unsafe trait Wire: plain::Plain + Default {
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: without padding, every byte is initialised.
+        unsafe { plain::as_bytes(self) }
+    }
+
+    /// Reads one from the start of `bytes`, and gives the rest.
+    fn split_from(bytes: &[u8]) -> Option<(Self, &[u8])> {
+        let (head, rest) = bytes.split_at_checked(size_of::<Self>())?;
+        let mut value = Self::default();
+        plain::copy_from_bytes(&mut value, head).ok()?;
+        Some((value, rest))
+    }
+}
+
+macro_rules! wire_types {
+    ($($name:ident),*) => {$(
+        // SAFETY: it holds only integers, so any bytes are a value.
+        unsafe impl plain::Plain for types::$name {}
+        // SAFETY: `shared.h` is compiled with `-Wpadded` as an error.
+        unsafe impl Wire for types::$name {}
+    )*};
+}
+wire_types!(settings, flush_request, message);
