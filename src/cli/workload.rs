@@ -103,12 +103,7 @@ impl Child {
             return Ok(());
         }
         let cause = io::Error::from_raw_os_error(i32::from_ne_bytes(number));
-        let remedy = match cause.kind() {
-            io::ErrorKind::NotFound => "; check its spelling and PATH",
-            io::ErrorKind::PermissionDenied => "; check that it is an executable file",
-            _ => "",
-        };
-        Err(anyhow!("cannot run '{}': {cause}{remedy}", self.name))
+        Err(cannot_run(&self.name, &cause))
     }
 
     /// How the command ended, if it has.
@@ -147,6 +142,16 @@ impl Child {
             self.signal(signal);
         }
     }
+}
+
+/// Explains a failed `exec`.
+pub(super) fn cannot_run(program: &Name, cause: &io::Error) -> anyhow::Error {
+    let remedy = match cause.kind() {
+        io::ErrorKind::NotFound => "; check its spelling and PATH",
+        io::ErrorKind::PermissionDenied => "; check that it is an executable file",
+        _ => "",
+    };
+    anyhow!("cannot run '{program}': {cause}{remedy}")
 }
 
 impl Drop for Child {

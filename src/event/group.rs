@@ -42,7 +42,8 @@ pub(super) fn split_by_pmu(members: Vec<Event>) -> Vec<Vec<Event>> {
     groups.into_iter().map(|(_, group)| group).collect()
 }
 
-fn counters_of(event: &Event) -> Option<&str> {
+/// The PMU at whose counters the event takes turns with others.
+pub(crate) fn counters_of(event: &Event) -> Option<&str> {
     let PerfEvent { pmu, scope, .. } = event.perf()?;
     let is_software = matches!(
         pmu.as_str(),

@@ -25,5 +25,5 @@ mod tracepoint;
 mod vendor;
 
 pub(crate) use catalog::{Catalog, Options};
-pub(crate) use group::slots_beside;
+pub(crate) use group::{counters_of, slots_beside};
 pub(crate) use model::*;

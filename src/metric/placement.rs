@@ -1,12 +1,9 @@
 //! Finds each metric's events a place in the plan: shared where possible, grouped where it matters.
 
-use perf_event_open_sys::bindings::{
-    PERF_TYPE_BREAKPOINT, PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT,
-};
 use rustc_hash::FxHashMap;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::{Catalog, Encoding, Event, Group, PerfEvent, Source, Tool, slots_beside};
+use crate::event::{Catalog, Encoding, Event, Group, Source, Tool, counters_of, slots_beside};
 use crate::name::Name;
 use crate::plan::MAX_EVENTS;
 
@@ -18,16 +15,6 @@ pub(super) fn groups(events: &[Event]) -> Vec<Option<usize>> {
         leaders.extend(members.iter().map(|_| leader));
     }
     leaders
-}
-
-/// The event, if it takes turns with others at a PMU's counters.
-pub(super) fn contender(event: &Event) -> Option<&PerfEvent> {
-    let always_on = [
-        PERF_TYPE_SOFTWARE,
-        PERF_TYPE_TRACEPOINT,
-        PERF_TYPE_BREAKPOINT,
-    ];
-    (event.perf()).filter(|perf| !always_on.contains(&perf.encoding.type_) && perf.pmu != "msr")
 }
 
 /// The leader that the kernel demands for a top-down event.
@@ -86,10 +73,11 @@ impl<'a> Placement<'a> {
         let mut batches: Vec<Vec<usize>> = Vec::new();
         let mut batch_of_pmu = FxHashMap::default();
         for (position, event) in wanted.iter().enumerate() {
-            let batch = match contender(event).filter(|perf| together || perf.avoids_bpf) {
-                Some(perf) => {
-                    *(batch_of_pmu.entry((&perf.pmu, perf.avoids_bpf))).or_insert(batches.len())
-                }
+            let is_topdown = event.perf().is_some_and(|perf| perf.avoids_bpf);
+            let batch = match counters_of(event).filter(|_| together || is_topdown) {
+                Some(pmu) => *batch_of_pmu
+                    .entry((pmu, is_topdown))
+                    .or_insert(batches.len()),
                 None => batches.len(),
             };
             batches.resize(batches.len().max(batch + 1), Vec::new());

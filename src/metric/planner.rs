@@ -6,12 +6,12 @@ use rustc_hash::FxHashSet;
 
 use super::compile::{Compiled, Compiler};
 use super::definitions::{Definition, Definitions};
-use super::placement::{Placement, contender};
+use super::placement::Placement;
 use super::program::Input;
 use super::value::{Bound, Format, Metrics, Style};
 use super::{builtin, formula, ratios};
 use crate::error::Result;
-use crate::event::{Catalog, Event, Source};
+use crate::event::{Catalog, Event, Source, counters_of};
 use crate::name::Name;
 use crate::plan::{Plan, Target};
 
@@ -64,8 +64,9 @@ pub(super) fn plan(
 
     // The largest first, so that smaller metrics can share its group.
     let mut by_size: Vec<_> = compiled.iter().enumerate().collect();
-    by_size
-        .sort_by_cached_key(|(_, metric)| Reverse(events_of(metric).filter_map(contender).count()));
+    by_size.sort_by_cached_key(|(_, metric)| {
+        Reverse(events_of(metric).filter_map(counters_of).count())
+    });
     let cgroups = bound_cgroups(&plan.events);
     let mut placement = Placement::new(&mut plan.events, definitions.catalog, options.share);
     for cgroup in &cgroups {

@@ -69,10 +69,7 @@ fn wait_then_exec(program: &Program, argv: &[*const c_char], gate: &UnixStream) 
         dup2_stderr(fd)?;
     }
     setrlimit(Resource::Nofile, program.open_files)?;
-    // An ignored SIGHUP is `nohup` at work, and stays.
-    for number in [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGPIPE] {
-        signal::restore_default(number);
-    }
+    signal::undo_inherited();
     signal::unblock_all();
     if retry_on_intr(|| rustix::io::read(gate, &mut [0]))? == 0 {
         return Ok(());

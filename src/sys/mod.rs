@@ -10,4 +10,6 @@ pub(crate) mod perf;
 pub(crate) mod posix_regex;
 #[cfg(feature = "cli")]
 pub(crate) mod signal;
+#[cfg(feature = "cli")]
+pub(crate) mod spawner;
 pub(crate) mod thread;

@@ -80,6 +80,14 @@ pub(crate) fn restore_default(signal: c_int) {
     unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
+/// Gives a command the dispositions that it expects. An ignored SIGHUP is `nohup` at work, and
+/// stays. Async-signal-safe.
+pub(crate) fn undo_inherited() {
+    for number in [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGPIPE] {
+        restore_default(number);
+    }
+}
+
 pub(crate) fn is_ignored(signal: c_int) -> bool {
     // SAFETY: all zeros is a valid `sigaction`.
     let mut action: libc::sigaction = unsafe { std::mem::zeroed() };

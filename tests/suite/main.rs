@@ -11,7 +11,9 @@ mod support;
 mod workload;
 
 // One module for each subject, with a `register` function that is listed below.
+mod compare;
 mod exact;
+mod metrics;
 mod oracles;
 mod serve;
 
@@ -20,7 +22,9 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     workload::run_if_asked().unwrap_or_else(|| {
         let mut suite = support::Suite::default();
+        compare::register(&mut suite);
         exact::register(&mut suite);
+        metrics::register(&mut suite);
         oracles::register(&mut suite);
         serve::register(&mut suite);
         suite.run()

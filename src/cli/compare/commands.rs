@@ -1,24 +1,23 @@
 //! From the commands as typed to workloads.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result, ensure};
 
 use super::args::Args;
-use crate::cli::workload::Workload;
 use crate::name::Name;
 
-/// Each keeps three descriptors open.
-const MAX_COMMANDS: usize = 256;
+const MAX_COMMANDS: usize = 1000;
 
 pub(super) struct Command {
     /// What the user calls it.
     pub name: Name,
     pub line: Name,
-    pub workload: Workload,
+    /// Not empty.
+    pub argv: Vec<CString>,
 }
 
 pub(super) struct Commands {
@@ -26,6 +25,7 @@ pub(super) struct Commands {
     pub prepare: Option<Command>,
     /// The shell whose start is part of every measured run.
     pub shell: Option<Name>,
+    pub stdio: [OwnedFd; 3],
 }
 
 impl Commands {
@@ -44,11 +44,10 @@ impl Commands {
         let shell = (args.shell.as_deref()).or(any_needs_shell.then_some("/bin/sh".as_ref()));
         let command = |line: &OsString, name: Option<&OsString>, shell| {
             let shown = Name::from(line.as_bytes());
-            let workload = Workload::new(&words(line, shell)?)?;
             anyhow::Ok(Command {
                 name: name.map_or(shown.clone(), |name| name.as_bytes().into()),
                 line: shown,
-                workload: workload.with_stdio(stdio(args.show_output)?),
+                argv: words(line, shell)?,
             })
         };
         let measured = (lines.iter().enumerate())
@@ -59,31 +58,29 @@ impl Commands {
             measured: measured.collect::<Result<_>>()?,
             prepare: (prepare.map(|line| command(line, None, Some(prepare_shell)))).transpose()?,
             shell: shell.map(|shell| shell.as_bytes().into()),
+            stdio: stdio(args.show_output)?,
         })
     }
 }
 
-fn words(line: &OsStr, shell: Option<&OsStr>) -> Result<Vec<OsString>> {
+fn words(line: &OsStr, shell: Option<&OsStr>) -> Result<Vec<CString>> {
     let split = |text: &OsStr| {
+        let shown = Name::from(text.as_bytes());
         let words = shlex::bytes::split(text.as_bytes().trim_ascii());
-        let words = words.with_context(|| {
-            format!("a quote is not closed in: {}", Name::from(text.as_bytes()))
-        })?;
-        anyhow::Ok(
-            words
-                .into_iter()
-                .map(OsString::from_vec)
-                .collect::<Vec<_>>(),
-        )
+        let words = words.with_context(|| format!("a quote is not closed in: {shown}"))?;
+        ensure!(!words.is_empty(), "a command is empty");
+        Ok(words)
     };
-    ensure!(
-        !line.as_bytes().trim_ascii().is_empty(),
-        "a command is empty"
-    );
-    match shell {
-        Some(shell) => Ok([split(shell)?, vec!["-c".into(), line.into()]].concat()),
-        None => split(line),
-    }
+    let words = match shell {
+        Some(shell) if !line.as_bytes().trim_ascii().is_empty() => {
+            [split(shell)?, vec!["-c".into(), line.as_bytes().into()]].concat()
+        }
+        _ => split(line)?,
+    };
+    Ok(words
+        .into_iter()
+        .map(CString::new)
+        .collect::<Result<_, _>>()?)
 }
 
 /// True if the line is more than a program and its quoted arguments.
@@ -99,14 +96,14 @@ fn needs_shell(line: &OsStr) -> bool {
 }
 
 /// Standard output stays free for the result.
-fn stdio(show_output: bool) -> Result<[Option<OwnedFd>; 3]> {
+fn stdio(show_output: bool) -> Result<[OwnedFd; 3]> {
     let null = File::options().read(true).write(true).open("/dev/null");
     let null = OwnedFd::from(null.context("cannot open /dev/null")?);
     let output = match show_output {
         true => std::io::stderr().as_fd().try_clone_to_owned()?,
         false => null.try_clone()?,
     };
-    Ok([Some(null), Some(output.try_clone()?), Some(output)])
+    Ok([null, output.try_clone()?, output])
 }
 
 #[cfg(test)]

@@ -46,15 +46,13 @@ fn compare(args: &Args) -> Result<ExitCode> {
     }
 
     let mut runner = Runner::new(&commands, selection, args.ignore_failure)?;
-    let log = rounds::measure(&mut runner, args)?;
-    let conditions = runner.conditions()?;
-    let samples = log.read(conditions.quantities.len())?;
+    let samples = rounds::measure(&mut runner, args)?;
     let stopped_by = runner.stopped_by();
     if samples.rounds() < args::MIN_RUNS {
         say("ktally: stopped before there was anything to compare");
         return Ok(stopped_by.unwrap_or(FAILED).into());
     }
-    let comparison = Comparison::new(&commands, conditions, &samples);
+    let comparison = Comparison::new(&commands, runner.conditions()?, &samples);
 
     let printed = std::io::stdout().write_all(render(&comparison, args.format)?.as_bytes());
     for (format, path) in args.exports() {

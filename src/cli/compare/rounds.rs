@@ -1,12 +1,9 @@
 //! Runs the commands in rounds, so that whatever slows the machine slows them alike.
 
-use std::fs::File;
-use std::io::{BufWriter, Read, Seek, Write};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::args::{Args, MAX_RUNS, MIN_RUNS};
 use super::runner::Runner;
@@ -14,41 +11,6 @@ use super::runner::Runner;
 const DEFAULT_RUNS: usize = 10;
 const DEFAULT_TIME_PER_COMMAND: Duration = Duration::from_secs(3);
 const BAR_STEPS: f64 = 1000.0;
-
-/// The values of all runs so far.
-///
-/// They are kept in a file, outside our address space: each child starts as a copy of that, and
-/// its peak memory would grow with them.
-pub(super) struct Log {
-    file: BufWriter<File>,
-    commands: usize,
-}
-
-impl Log {
-    fn new(commands: usize) -> std::io::Result<Self> {
-        let file = File::from(memfd_create("samples", MemfdFlags::CLOEXEC)?);
-        let file = BufWriter::new(file);
-        Ok(Self { file, commands })
-    }
-
-    fn add(&mut self, round: &[Vec<f64>]) -> std::io::Result<()> {
-        let mut values = round.iter().flatten();
-        values.try_for_each(|value| self.file.write_all(&value.to_ne_bytes()))
-    }
-
-    pub fn read(self, quantities: usize) -> Result<Samples> {
-        let mut file = self.file.into_inner()?;
-        let mut bytes = Vec::new();
-        file.rewind()?;
-        file.read_to_end(&mut bytes)?;
-        let values = bytes.as_chunks().0.iter().copied().map(f64::from_ne_bytes);
-        Ok(Samples {
-            values: values.collect(),
-            commands: self.commands,
-            quantities,
-        })
-    }
-}
 
 /// A value for each round, command and quantity.
 pub(super) struct Samples {
@@ -95,9 +57,13 @@ impl Goal {
 }
 
 /// Warms up and measures. If asked to stop, it keeps the rounds that are complete.
-pub(super) fn measure(runner: &mut Runner, args: &Args) -> Result<Log> {
+pub(super) fn measure(runner: &mut Runner, args: &Args) -> Result<Samples> {
     let commands = args.commands.len();
-    let mut log = Log::new(commands).context("cannot store the results")?;
+    let mut samples = Samples {
+        values: Vec::new(),
+        commands,
+        quantities: runner.quantities(),
+    };
     let mut order: Vec<_> = (0..commands).collect();
     let bar = progress_bar(args)?;
 
@@ -105,7 +71,7 @@ pub(super) fn measure(runner: &mut Runner, args: &Args) -> Result<Log> {
     for done in 0..args.warmup {
         bar.set_position((BAR_STEPS * f64::from(done) / f64::from(args.warmup)) as u64);
         if run_round(runner, &order)?.is_none() {
-            return Ok(log);
+            return Ok(samples);
         }
     }
 
@@ -127,9 +93,9 @@ pub(super) fn measure(runner: &mut Runner, args: &Args) -> Result<Log> {
         let Some(round) = run_round(runner, &order)? else {
             break;
         };
-        log.add(&round).context("cannot store the results")?;
+        samples.values.extend(round.into_iter().flatten());
     }
-    Ok(log)
+    Ok(samples)
 }
 
 /// The values of each command, in the order in which the user gave them.

@@ -1,25 +1,34 @@
 //! Measures one run of a command.
 
-use std::time::{Duration, Instant};
+use std::ffi::OsStr;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::commands::{Command, Commands};
 use super::quantity::{FIRST_EVENT, Quantity, Selection};
 use crate::cli::exit::{say, status_of};
 use crate::cli::signals::Signals;
-use crate::cli::workload::{Child, Exit, Workload};
+use crate::cli::workload::{Exit, Workload, cannot_run};
 use crate::count::Session;
-use crate::plan::{Plan, Target, TaskSet, Tasks};
+use crate::event::Event;
+use crate::plan::{Backend, Plan, Target, TaskSet, Tasks};
 use crate::snapshot::Snapshot;
+use crate::sys::spawner::{Run, Spawner};
 
 pub(super) struct Runner<'a> {
     commands: &'a Commands,
     quantities: Vec<Quantity>,
     ignore_failure: bool,
     signals: Signals,
+    spawner: Spawner,
+    prepare: Option<(&'a Command, Workload)>,
     session: Session,
+    /// Never enabled. The kernel swaps the counters of a parent and a child that has copies of
+    /// them all, and `exec` would then use up the parent's. These are not copied.
+    _uninherited: Session,
     totals: Snapshot,
     stop_signal: Option<i32>,
 }
@@ -34,17 +43,28 @@ pub(super) struct Conditions {
 
 impl<'a> Runner<'a> {
     pub fn new(commands: &'a Commands, selection: Selection, ignore_failure: bool) -> Result<Self> {
+        let mut programs: Vec<_> = commands.measured.iter().map(|c| &c.argv[..]).collect();
+        let never_starts = [c"/".to_owned()];
+        programs.push(&never_starts);
+        let spawner = Spawner::start(&programs, &commands.stdio).map_err(spawner_failed)?;
+        let prepare = commands.prepare.as_ref().map(|prepare| {
+            let words: Vec<_> = prepare
+                .argv
+                .iter()
+                .map(|word| OsStr::from_bytes(word.to_bytes()))
+                .collect();
+            let [input, output, error] = commands.stdio.each_ref().map(OwnedFd::try_clone);
+            let stdio = [input?, output?, error?].map(Some);
+            anyhow::Ok((prepare, Workload::new(&words)?.with_stdio(stdio)))
+        });
+        let prepare = prepare.transpose()?;
         let signals = Signals::catch()?;
-        let session = Session::open(Plan {
-            events: selection.events,
-            target: Target::Tasks(Tasks {
-                which: TaskSet::Command,
-                inherit: true,
-                per_thread: false,
-            }),
-            ..Plan::default()
-        })?;
+        // Opened once: each run inherits the counters, and its `exec` enables them.
+        let session = open(selection.events.clone(), &spawner, true)?;
         Ok(Self {
+            _uninherited: open(selection.events, &spawner, false)?,
+            spawner,
+            prepare,
             commands,
             quantities: selection.quantities,
             ignore_failure,
@@ -55,6 +75,10 @@ impl<'a> Runner<'a> {
         })
     }
 
+    pub fn quantities(&self) -> usize {
+        self.quantities.len()
+    }
+
     /// The exit status for the signal that asked us to stop.
     pub fn stopped_by(&self) -> Option<u8> {
         self.stop_signal.map(|number| 128 + number as u8)
@@ -62,21 +86,21 @@ impl<'a> Runner<'a> {
 
     /// Gives a value for each quantity, NaN if it was not counted; or `None` if asked to stop.
     pub fn run(&mut self, command: usize) -> Result<Option<Vec<f64>>> {
-        let commands = self.commands;
-        if let Some(prepare) = &commands.prepare {
-            let (exit, _) = self.run_to_end(prepare.workload.hold()?)?;
-            if self.stop_signal.is_some() {
-                return Ok(None);
-            }
-            check(prepare, exit, "--show-output shows why")?;
-        }
-        let command = &commands.measured[command];
-        let child = command.workload.hold()?;
-        self.session.watch_command(child.pid(), true)?;
-        let (exit, wall) = self.run_to_end(child)?;
-        self.session.disable()?;
+        self.run_prepare()?;
         if self.stop_signal.is_some() {
             return Ok(None);
+        }
+        let Run {
+            exit,
+            wall,
+            failure,
+        } = self.spawn(command)?;
+        let command = &self.commands.measured[command];
+        if self.stop_signal.is_some() {
+            return Ok(None);
+        }
+        if let Some(cause) = failure {
+            return Err(cannot_run(&command.argv[0].to_bytes().into(), &cause));
         }
         if !self.ignore_failure {
             check(
@@ -116,26 +140,44 @@ impl<'a> Runner<'a> {
         Ok(Some(values))
     }
 
-    fn run_to_end(&mut self, mut child: Child) -> Result<(Exit, Duration)> {
-        let start = Instant::now();
+    fn run_prepare(&mut self) -> Result<()> {
+        let Some((command, workload)) = &self.prepare else {
+            return Ok(());
+        };
+        let mut child = workload.hold()?;
         child.release();
         loop {
-            let mut signals = [PollFd::new(&self.signals, PollFlags::IN)];
-            rustix::io::retry_on_intr(|| poll(&mut signals, None))
-                .context("cannot wait for the command")?;
-            let wall = start.elapsed();
+            wait_for(&mut [PollFd::new(&self.signals, PollFlags::IN)])?;
             while let Some(signal) = self.signals.take_stop() {
                 child.forward(signal);
                 self.stop_signal = Some(signal.number);
             }
-            if let Some(exit) = child.try_wait()? {
-                return Ok((exit, wall));
+            match child.try_wait()? {
+                Some(_) if self.stop_signal.is_some() => return Ok(()),
+                Some(exit) => return check(command, exit, "--show-output shows why"),
+                None => {}
             }
         }
     }
 
-    /// Call it before reading the samples back, which makes this process larger.
-    pub fn conditions(&self) -> Result<Conditions> {
+    fn spawn(&mut self, program: usize) -> Result<Run> {
+        self.spawner.request(program).map_err(spawner_failed)?;
+        loop {
+            let mut watched = [self.signals.as_fd(), self.spawner.as_fd()]
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            wait_for(&mut watched)?;
+            let [signalled, ended] = watched.map(|fd| !fd.revents().is_empty());
+            if signalled && let Some(signal) = self.signals.take_stop() {
+                self.spawner.forward(signal.number);
+                self.stop_signal = Some(signal.number);
+            }
+            if ended {
+                return self.spawner.reply().map_err(spawner_failed);
+            }
+        }
+    }
+
+    pub fn conditions(&mut self) -> Result<Conditions> {
         self.session.notices().iter().for_each(say);
         let losses = self.totals.losses.each().filter(|loss| loss.1 > 0);
         let mut warnings: Vec<_> = losses.map(|(_, n, what)| format!("{n} {what}")).collect();
@@ -153,7 +195,7 @@ impl<'a> Runner<'a> {
         }
         Ok(Conditions {
             quantities: self.quantities.clone(),
-            memory_floor: size_before_exec()? as f64,
+            memory_floor: self.spawn(self.commands.measured.len())?.exit.max_rss_bytes as f64,
             warnings,
         })
     }
@@ -167,10 +209,27 @@ fn check(command: &Command, exit: Exit, advice: &str) -> Result<()> {
     Ok(())
 }
 
-/// The peak memory of a child whose `exec` fails.
-fn size_before_exec() -> Result<u64> {
-    let mut child = Workload::new(&["/"])?.hold()?;
-    child.release();
-    // The first wait reports the failure, and the second how the child ended.
-    Ok(child.wait().or_else(|_| child.wait())?.max_rss_bytes)
+fn open(events: Vec<Event>, spawner: &Spawner, inherit: bool) -> Result<Session> {
+    let mut session = Session::open(Plan {
+        events,
+        target: Target::Tasks(Tasks {
+            which: TaskSet::Command,
+            inherit,
+            per_thread: false,
+        }),
+        backend: Backend::Descriptors,
+        per_cpu: false,
+    })?;
+    session.watch_command(spawner.pid(), inherit)?;
+    Ok(session)
+}
+
+fn wait_for(watched: &mut [PollFd]) -> Result<()> {
+    let waited = rustix::io::retry_on_intr(|| poll(watched, None));
+    waited.map(drop).context("cannot wait for the command")
+}
+
+/// Not kept as a cause, because a broken pipe would count as a quiet success.
+fn spawner_failed(cause: std::io::Error) -> anyhow::Error {
+    anyhow!("cannot start the commands; are there too many processes? ({cause})")
 }

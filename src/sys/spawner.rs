@@ -1,0 +1,201 @@
+//! A small process that starts programs on request, as cheaply as the kernel allows.
+//!
+//! A program's peak memory includes that of the address space from which it was started, and
+//! `fork` costs as much as a short program. So a helper, which touches little memory, lends each
+//! child its address space until `exec`.
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, kill_process};
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+
+use super::child::{Exit, reap};
+use super::signal::{self, SignalFd};
+
+/// Ample for `execvp`, which also copies the argument pointers there to run a script.
+const STACK_BYTES: usize = 64 << 10;
+
+/// One run of a program.
+#[derive(Debug)]
+pub(crate) struct Run {
+    pub exit: Exit,
+    pub wall: Duration,
+    /// Why it could not be started.
+    pub failure: Option<io::Error>,
+}
+
+/// The error number, wait status, user, system and wall nanoseconds, and peak bytes.
+type Reply = [u64; 6];
+
+#[derive(Debug)]
+pub(crate) struct Spawner {
+    pid: Pid,
+    requests: PipeWriter,
+    replies: PipeReader,
+}
+
+impl Spawner {
+    /// Each program is a non-empty argument list. They inherit the limits that we have now.
+    pub fn start(programs: &[&[CString]], stdio: &[OwnedFd; 3]) -> io::Result<Self> {
+        let pointers = |words: &&[CString]| {
+            let words = words.iter().map(|word| word.as_ptr());
+            words.chain([std::ptr::null()]).collect()
+        };
+        let programs: Vec<Vec<_>> = programs.iter().map(pointers).collect();
+        let most_words = programs.iter().map(Vec::len).max().unwrap_or(0);
+        let mut stack = Vec::<u128>::with_capacity(STACK_BYTES / 16 + most_words);
+        let ((their_requests, requests), (replies, their_replies)) = (io::pipe()?, io::pipe()?);
+        // If SIGCHLD was inherited as ignored, the kernel would discard exit statuses.
+        signal::restore_default(libc::SIGCHLD);
+        // SAFETY: the child makes only async-signal-safe calls, and it never returns.
+        let pid = unsafe { libc::fork() };
+        if pid < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        if let Some(pid) = Pid::from_raw(pid) {
+            return Ok(Self {
+                pid,
+                requests,
+                replies,
+            });
+        }
+        drop((requests, replies));
+        let stack_top = stack.spare_capacity_mut().as_mut_ptr_range().end.cast();
+        let _ = serve(&programs, stdio, stack_top, their_requests, their_replies);
+        // SAFETY: it skips the parent's exit handlers, which are not this process's to run.
+        unsafe { libc::_exit(0) }
+    }
+
+    /// The parent of every program.
+    pub fn pid(&self) -> u32 {
+        self.pid.as_raw_pid() as u32
+    }
+
+    /// Starts a program. The descriptor becomes readable when it has ended.
+    pub fn request(&mut self, program: usize) -> io::Result<()> {
+        self.requests.write_all(&program.to_ne_bytes())
+    }
+
+    pub fn reply(&mut self) -> io::Result<Run> {
+        let mut bytes = [[0; 8]; 6];
+        self.replies.read_exact(bytes.as_flattened_mut())?;
+        let [error, status, user, system, wall, peak]: Reply = bytes.map(u64::from_ne_bytes);
+        Ok(Run {
+            exit: Exit {
+                status: ExitStatus::from_raw(status as i32),
+                user: Duration::from_nanos(user),
+                system: Duration::from_nanos(system),
+                max_rss_bytes: peak,
+            },
+            wall: Duration::from_nanos(wall),
+            failure: (error != 0).then(|| io::Error::from_raw_os_error(error as i32)),
+        })
+    }
+
+    /// Has SIGINT, SIGTERM, SIGALRM or SIGHUP passed on to the program that is running.
+    pub fn forward(&self, number: c_int) {
+        send(self.pid, number);
+    }
+}
+
+impl AsFd for Spawner {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.replies.as_fd()
+    }
+}
+
+impl Drop for Spawner {
+    fn drop(&mut self) {
+        send(self.pid, libc::SIGKILL);
+        let _ = reap(self.pid, true);
+    }
+}
+
+fn send(pid: Pid, number: c_int) {
+    if let Some(signal) = Signal::from_named_raw(number) {
+        // It may have become another user's; then there is nothing more to do.
+        let _ = kill_process(pid, signal);
+    }
+}
+
+/// Runs in the helper, until the requests end: no allocation, no locks.
+fn serve(
+    programs: &[Vec<*const c_char>],
+    stdio: &[OwnedFd; 3],
+    stack_top: *mut c_void,
+    mut requests: PipeReader,
+    mut replies: PipeWriter,
+) -> io::Result<()> {
+    use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+    dup2_stdin(&stdio[0])?;
+    dup2_stdout(&stdio[1])?;
+    dup2_stderr(&stdio[2])?;
+    let signals = SignalFd::new(&[SIGCHLD, SIGINT, SIGTERM, SIGALRM, SIGHUP])?;
+    signal::undo_inherited();
+    loop {
+        let mut index = [0; size_of::<usize>()];
+        requests.read_exact(&mut index)?;
+        let mut launch = Launch {
+            argv: programs[usize::from_ne_bytes(index)].as_ptr(),
+            error: 0,
+        };
+        let start = Instant::now();
+        let pid = launch.start(stack_top)?;
+        let exit = wait(pid, &signals)?;
+        let times = [exit.user, exit.system, start.elapsed()];
+        let [user, system, wall] = times.map(|time| time.as_nanos() as u64);
+        let (error, status) = (launch.error as u64, exit.status.into_raw() as u64);
+        let reply: Reply = [error, status, user, system, wall, exit.max_rss_bytes];
+        replies.write_all(reply.map(u64::to_ne_bytes).as_flattened())?;
+    }
+}
+
+fn wait(pid: Pid, signals: &SignalFd) -> io::Result<Exit> {
+    loop {
+        retry_on_intr(|| poll(&mut [PollFd::new(signals, PollFlags::IN)], None))?;
+        match signals.take() {
+            Some(signal) if signal.number == libc::SIGCHLD => {
+                if let Some(exit) = reap(pid, false)? {
+                    return Ok(exit);
+                }
+            }
+            // A terminal's signal has reached the program already.
+            Some(signal) if !signal.from_kernel => send(pid, signal.number),
+            _ => {}
+        }
+    }
+}
+
+struct Launch {
+    argv: *const *const c_char,
+    error: c_int,
+}
+
+impl Launch {
+    fn start(&mut self, stack_top: *mut c_void) -> io::Result<Pid> {
+        let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+        // SAFETY: we sleep until the child has called `exec` or ended, so it has `self` and the
+        // aligned stack to itself. Only fatal signals have handlers that could run in it.
+        let pid = unsafe { libc::clone(execute, stack_top, flags, (&raw mut *self).cast()) };
+        Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)
+    }
+}
+
+/// Runs in the child, in the helper's memory. Returns its exit status if `exec` fails.
+extern "C" fn execute(launch: *mut c_void) -> c_int {
+    // SAFETY: `Launch::start` passed itself, and sleeps.
+    let launch = unsafe { &mut *launch.cast::<Launch>() };
+    signal::unblock_all();
+    // SAFETY: `argv` is a null-terminated, non-empty array of C strings that outlive the helper.
+    // glibc's and musl's `execvp` search the path without allocating.
+    unsafe { libc::execvp(*launch.argv, launch.argv) };
+    launch.error = (io::Error::last_os_error().raw_os_error()).unwrap_or(libc::EINVAL);
+    127
+}

@@ -1,0 +1,222 @@
+//! `ktally compare` finds known differences, and its exit status can gate a build.
+
+use std::fs;
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::support::process::{Output, ktally, workload};
+use crate::support::{GETPPID, Need, Process, Suite};
+
+pub fn register(suite: &mut Suite) {
+    suite.test(&[Need::Root], exact_counts_give_exact_changes);
+    suite.test(&[Need::Root], only_a_significant_excess_is_a_regression);
+    suite.test(&[Need::Root], it_works_without_privileges);
+    suite.test(&[Need::Pmu], one_percent_more_instructions_is_caught);
+    suite.test(&[], peak_memory_is_the_commands_own);
+    suite.test(&[], runs_are_prepared_warmed_up_and_interleaved);
+    suite.test(&[], failures_are_not_regressions);
+    suite.test(&[], an_interrupt_reports_the_complete_rounds);
+    suite.test(&[], names_stay_text_in_every_format);
+}
+
+fn command(steps: &str) -> String {
+    shlex::try_join(workload(steps).iter().map(String::as_str)).unwrap()
+}
+
+fn command_line(options: &str, commands: &[&str]) -> Vec<String> {
+    let commands = commands.iter().map(|&command| command.to_owned());
+    [ktally(&format!("compare {options}")), commands.collect()].concat()
+}
+
+fn compare(options: &str, commands: &[&str]) -> Output {
+    Process::start(&command_line(options, commands)).finish()
+}
+
+fn compare_workloads(options: &str, [old, new]: [&str; 2]) -> Output {
+    compare(
+        &format!("-N --format json {options}"),
+        &[&command(old), &command(new)],
+    )
+}
+
+fn document(output: &Output) -> Value {
+    serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
+}
+
+fn measurement(output: &Output, command: usize, name: &str) -> Value {
+    let document = document(output);
+    let mut all = document["commands"][command]["measurements"]
+        .as_array()
+        .unwrap()
+        .iter();
+    let found = all.find(|measurement| measurement["name"] == name);
+    found
+        .unwrap_or_else(|| panic!("no {name} in {output:?}"))
+        .clone()
+}
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+fn exact_counts_give_exact_changes() {
+    let output = compare_workloads(
+        &format!("-r 4 -e {GETPPID}"),
+        ["calls 1000", "fork { calls 750 } wait"],
+    );
+    assert_eq!(output.status, 0, "{output:?}");
+    let (old, new) = (
+        measurement(&output, 0, GETPPID),
+        measurement(&output, 1, GETPPID),
+    );
+    assert_eq!(
+        old["values"],
+        serde_json::json!([1000.0, 1000.0, 1000.0, 1000.0])
+    );
+    assert_eq!([number(&new["mean"]), number(&new["stddev"])], [750.0, 0.0]);
+    assert_eq!(new["change"]["percent"], -25.0);
+    assert_eq!(new["change"]["verdict"], "lower");
+}
+
+fn only_a_significant_excess_is_a_regression() {
+    for (limit, status) in [("9%", 1), ("10%", 0), ("11%", 0)] {
+        let options = format!("-r 5 -w 0 --max-regression {GETPPID}={limit}");
+        let output = compare_workloads(&options, ["calls 1000", "calls 1100"]);
+        assert_eq!(output.status, status, "{output:?}");
+        assert_eq!(output.stderr.contains("regression"), status == 1);
+    }
+}
+
+fn it_works_without_privileges() {
+    let line = command_line(
+        "-r 5 --format json --max-regression page-faults=5%",
+        &["true", "sh -c 'true; ls /; ls /; ls /'"],
+    );
+    let output = Process::start(&[workload("user 65534 0 command"), line].concat()).finish();
+    // Some kernels refuse every event to such a user, even in user mode.
+    if output.stderr.contains("perf_event_paranoid") {
+        let paranoid = crate::support::machine::read("/proc/sys/kernel/perf_event_paranoid");
+        assert!(
+            paranoid.parse::<i32>().unwrap() > 2 && output.status == 2,
+            "{output:?}"
+        );
+    } else {
+        assert_eq!(output.status, 1, "{output:?}");
+    }
+}
+
+fn one_percent_more_instructions_is_caught() {
+    let options = "-r 4 -w 0 -e instructions:u --max-regression instructions:u=0.5%";
+    let old = "instructions 200000000";
+    let risen = compare_workloads(options, [old, "instructions 202000000"]);
+    assert_eq!(risen.status, 1, "{risen:?}");
+    let percent = number(&measurement(&risen, 1, "instructions:u")["change"]["percent"]);
+    assert!((0.95..1.01).contains(&percent), "{percent}");
+    assert_eq!(compare_workloads(options, [old, old]).status, 0);
+}
+
+fn peak_memory_is_the_commands_own() {
+    // The larger one has run before each measured run of the smaller.
+    let output = compare_workloads("-r 3", ["touch 8192", "touch 2048"]);
+    let [old, new] =
+        [0, 1].map(|command| number(&measurement(&output, command, "peak-memory")["mean"]));
+    let pages = (old - new) / rustix::param::page_size() as f64;
+    assert!((pages / 6144.0 - 1.0).abs() < 0.1, "{output:?}");
+}
+
+fn runs_are_prepared_warmed_up_and_interleaved() {
+    let output = compare(
+        "-r 6 -w 2 --show-output -p 'printf p'",
+        &["printf a", "printf b"],
+    );
+    assert_eq!((output.status, output.stderr.len()), (0, 32), "{output:?}");
+    let rounds: Vec<_> = output.stderr.as_bytes().chunks(4).collect();
+    assert!(
+        rounds
+            .iter()
+            .all(|&round| round == b"papb" || round == b"pbpa"),
+        "{output:?}"
+    );
+    assert_eq!(
+        rounds[2..]
+            .iter()
+            .filter(|&&round| round == b"papb")
+            .count(),
+        3
+    );
+
+    let budget = compare("-t 0s --format json", &["true", "true"]);
+    assert_eq!(document(&budget)["runs"], 2);
+}
+
+fn failures_are_not_regressions() {
+    for (options, second, cause) in [
+        ("", "false", "'false' failed with status 1"),
+        ("", "kill -9 $$", "status 137"),
+        ("", "no-such-program", "cannot run 'no-such-program'"),
+        ("", " ", "empty"),
+        ("", "echo 'a", "quote"),
+        ("-p 'exit 7'", "true", "status 7"),
+        ("-e cylces", "true", "cylces"),
+        ("--max-regression speed=5%", "true", "speed"),
+        ("--max-regression wall=5", "true", "percentage"),
+        ("--max-regression 1:999=5%", "true", "cannot count"),
+        ("--export-json /no/such/file", "true", "/no/such/file"),
+    ] {
+        let output = compare(&format!("-r 2 {options}"), &["true", second]);
+        assert_eq!(
+            (output.status, output.stdout.as_str()),
+            (2, ""),
+            "{output:?}"
+        );
+        assert!(output.stderr.contains(cause), "{output:?}");
+    }
+    assert_eq!(compare("-r 2 -i", &["true", "exit 3"]).status, 0);
+}
+
+fn an_interrupt_reports_the_complete_rounds() {
+    let directory = tempfile::tempdir().unwrap();
+    let log = directory.path().join("log");
+    let append = format!("echo >>{}", log.display());
+    let process = Process::start(&command_line(
+        "-t 1h -w 0 --format json",
+        &[&append, &append],
+    ));
+    let runs = || fs::read(&log).map_or(0, |log| log.len());
+    assert!(crate::support::process::eventually(|| runs() > 6));
+    process.signal(Signal::TERM);
+    let output = process.finish();
+    assert_eq!(output.status, 143, "{output:?}");
+    let rounds = number(&document(&output)["runs"]) as usize;
+    assert!(rounds >= 3 && 2 * rounds <= runs(), "{output:?}");
+}
+
+fn names_stay_text_in_every_format() {
+    let directory = tempfile::tempdir().unwrap();
+    let (json, markdown) = (directory.path().join("j"), directory.path().join("m"));
+    let options = format!(
+        "-r 2 -e 1:999 -n 'a`b\x1b' --export-json {} --export-markdown {}",
+        json.display(),
+        markdown.display()
+    );
+    let text = compare(&options, &["true", "true | true"]).stdout;
+    for part in [
+        r"Baseline: a`b\x1b",
+        "Command 2: true | true",
+        "not supported",
+        "start of /bin/sh",
+    ] {
+        assert!(text.contains(part), "{text}");
+    }
+    let json: Value = serde_json::from_slice(&fs::read(json).unwrap()).unwrap();
+    assert_eq!(json["commands"][0]["name"], r"a`b\x1b");
+    let markdown = fs::read_to_string(markdown).unwrap();
+    assert!(
+        markdown.starts_with(r"**Baseline:** `` a`b\x1b ``"),
+        "{markdown}"
+    );
+    let rows = markdown.lines().filter(|line| line.starts_with('|'));
+    let bars: Vec<_> = rows.map(|row| row.matches('|').count()).collect();
+    assert_eq!(bars, [[6; 7], [9; 7]].concat(), "{markdown}");
+}
