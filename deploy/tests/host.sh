@@ -1,10 +1,11 @@
 # What the tests share on the host: tools, a scratch directory and servers that end with the test.
 # shellcheck shell=bash
 
-set -euo pipefail
-cd "$(dirname "$0")/../.."
+# shellcheck source=scripts/lib.sh
+. "$(dirname "$0")/../../scripts/lib.sh"
 # shellcheck source=deploy/tests/checks.sh
 . deploy/tests/checks.sh
+need curl=curl iproute2=ss jq=jq openssl=openssl
 
 work=$(mktemp -d)
 servers=()
@@ -24,24 +25,21 @@ start() {
     servers+=($!)
 }
 
-vmtest() { cargo run --quiet --package vmtest -- "$@"; }
-
 # Prints the program under test: $KTALLY, or a debug build.
 ktally_path() {
     if [ -n "${KTALLY:-}" ]; then
         realpath "$KTALLY"
     else
-        cargo build --quiet --message-format json-render-diagnostics | jq -r '.executable // empty'
+        need_compilers
+        cargo build --quiet --message-format json-render-diagnostics | executable ktally
     fi
 }
 
 # Prints the directory of Kubernetes' programs, fetching them the first time.
 kubernetes_path() {
-    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/ktally/kubernetes-1.34
-    if [ ! -x "$prefix/bin/kubelet" ]; then
-        micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge \
-            kubernetes-{client,node,server}=1.34 etcd >&2
-    fi
+    has micromamba || die "please install micromamba; Kubernetes comes from conda-forge"
+    local prefix
+    prefix=$(from_conda kubernetes-1.34 kubernetes-{client,node,server}=1.34 etcd)
     echo "$prefix/bin"
 }
 
