@@ -4,12 +4,12 @@
 //! before there is a second thread.
 
 use anyhow::{Context, Result};
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::Resource;
 use rustix::thread::{
     CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_no_new_privs,
 };
 
-use crate::host::read_value;
+use crate::host::privileges::{paranoid_level, raise_limit};
 
 const COUNTING: CapabilitySet = CapabilitySet::BPF.union(CapabilitySet::PERFMON);
 
@@ -17,15 +17,9 @@ const COUNTING: CapabilitySet = CapabilitySet::BPF.union(CapabilitySet::PERFMON)
 pub(super) fn keep_for_counting() -> Result<()> {
     // Before Linux 5.11 maps count as locked memory, and this is the last chance to allow more.
     // Where it fails and matters, loading them says so.
-    let unlimited = Rlimit {
-        current: None,
-        maximum: None,
-    };
-    let _ = setrlimit(Resource::Memlock, unlimited);
+    raise_limit(Resource::Memlock, None);
 
-    let paranoia = read_value("/proc/sys/kernel/perf_event_paranoid").ok();
-    let paranoia = paranoia.and_then(|level| level.parse().ok());
-    keep(|held| needed(held, paranoia))
+    keep(|held| needed(held, paranoid_level()))
 }
 
 /// Leaves the calling thread with none.

@@ -14,6 +14,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use rustix::net::sockopt::set_socket_send_buffer_size;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
@@ -27,6 +28,8 @@ use super::sampler::Request;
 const MAX_CONNECTIONS: usize = 128;
 /// For a request's head, and for what is buffered of a response.
 const MAX_BUFFER_BYTES: usize = 16 * 1024;
+/// Left alone, the kernel would queue megabytes for each client that does not read.
+const SEND_QUEUE_BYTES: usize = 128 * 1024;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
 const SAMPLER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -42,6 +45,7 @@ impl Server {
     pub fn new(listener: std::net::TcpListener, sampler: Sender<Request>) -> io::Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         listener.set_nonblocking(true)?;
+        set_socket_send_buffer_size(&listener, SEND_QUEUE_BYTES)?;
         let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
         Ok(Self {
             runtime,
