@@ -13,8 +13,8 @@ pub fn register(suite: &mut Suite) {
     let shared = &[Need::Cgroups, Need::Bpf];
     // A new cgroup borrows a row until it is known to be unwatched, even another test's.
     let alone = &[Need::Cgroups, Need::Bpf, Need::Alone];
-    suite.test(shared, descriptors_do_not_grow_with_cgroups);
-    suite.test(&[Need::Bpf], descriptors_do_not_grow_with_threads);
+    suite.test(shared, open_files_do_not_grow_with_cgroups);
+    suite.test(&[Need::Bpf], open_files_do_not_grow_with_threads);
     suite.test(shared, parents_stay_exact_when_rows_run_out);
     suite.test(alone, rows_of_removed_cgroups_are_used_again);
     suite.test(alone, nothing_is_lost_silently_while_ktally_is_stopped);
@@ -49,7 +49,7 @@ fn exact_children(report: &Report, top: &Cgroup, calls: u64) -> u64 {
         .count() as u64
 }
 
-fn descriptors_do_not_grow_with_cgroups() {
+fn open_files_do_not_grow_with_cgroups() {
     let top = Scratch::new();
     let children = machine::cpus().len() as u64 + 150;
     for n in 1..=children {
@@ -61,7 +61,7 @@ fn descriptors_do_not_grow_with_cgroups() {
     assert_eq!(exact_children(&report, &top, calls), children, "{report}");
 }
 
-fn descriptors_do_not_grow_with_threads() {
+fn open_files_do_not_grow_with_threads() {
     let threads = machine::cpus().len() as u64 + 100;
     // Each thread takes one byte of standard input: an empty line.
     let mut worker = Process::start(&workload(&format!(

@@ -58,7 +58,8 @@ fn calls_before_the_delay_ends_are_left_out(target: &Target) {
 fn a_child_forked_during_the_delay_is_counted(target: &Target) {
     let dir = tempfile::tempdir().unwrap();
     let go = dir.path().join("go").display().to_string();
-    let early = format!("mkfifo {go} calls 1000 fork {{ await {go} calls 10000 }}");
+    Process::worker(&format!("mkfifo {go}"));
+    let early = format!("calls 1000 fork {{ await {go} calls 10000 }}");
     across_a_delay(target, &early, &format!("signal {go} wait")).assert_counts(&[10_000]);
 }
 

@@ -46,9 +46,8 @@ fn a_group_counts_beside_a_filtered_event(target: &Target) {
         "-e {WRITE} --filter count==2 -e {{{GETPPID},cs,faults}}"
     ));
     let report = stat.run("repeat 3 { write 2 sleep 1 } write 3 touch 500 calls 10000");
-    let counts: Vec<_> = report.rows.iter().map(|row| row.number() as u64).collect();
     assert!(
-        matches!(counts[..], [3, 10_000, 1..1000, 500..2000]),
+        matches!(report.counts()[..], [3, 10_000, 1..1000, 500..2000]),
         "{report}"
     );
 }

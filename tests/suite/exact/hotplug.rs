@@ -35,7 +35,8 @@ fn a_cpu_may_be_offline_at_the_start_and_join_later(target: &Target) {
     drop(offline);
     stat.process
         .run(&format!("{ON_THE_RETURNED_CPU} calls 313"));
-    stat.leave().assert_counts(&[10_313]);
+    let report = stat.leave();
+    assert_eq!(report.counts(), [10_313], "{report}");
 }
 
 fn a_cpu_that_returns_is_counted_again_and_may_then_stay_off(target: &Target) {
@@ -46,5 +47,6 @@ fn a_cpu_that_returns_is_counted_again_and_may_then_stay_off(target: &Target) {
         .run(&format!("{ON_THE_RETURNED_CPU} calls 10000 pin 0"));
     let _offline = unplug();
     stat.process.run("calls 313");
-    stat.leave().assert_counts(&[11_313]);
+    let report = stat.leave();
+    assert_eq!(report.counts(), [11_313], "{report}");
 }

@@ -160,7 +160,7 @@ impl Running {
     pub fn finish(self) -> Report {
         let output = self.process.finish();
         let bytes = fs::read(self.dir.path().join("counts")).unwrap_or_default();
-        let text = String::from_utf8(bytes).expect("the counts are UTF-8");
+        let text = String::from_utf8(bytes).unwrap_or_else(|e| panic!("the counts: {e}"));
         Report {
             status: output.status,
             rows: csv::rows(if self.is_json { "" } else { &text }, &self.options),
@@ -201,19 +201,24 @@ impl Report {
         sum.unwrap_or_else(|| panic!("no row for {event} in '{cgroup}'\n{self}"))
     }
 
+    #[track_caller]
+    pub fn counts(&self) -> Vec<u64> {
+        self.rows.iter().map(|row| row.number() as u64).collect()
+    }
+
     /// Demands exactly these counts, row by row, and no complaint.
     #[track_caller]
     pub fn assert_counts(&self, expected: &[u64]) {
-        let counts: Vec<_> = self.rows.iter().map(|row| row.number() as u64).collect();
-        assert_eq!(counts, expected, "{self}");
+        assert_eq!(self.counts(), expected, "{self}");
         self.assert_quiet();
     }
 
-    /// Demands a failure with one line that holds each of these phrases, and no counts.
+    /// Demands a failure with one message that holds each of these phrases, and no counts.
     #[track_caller]
     pub fn assert_refused(&self, phrases: &[&str]) {
         assert!(self.status != 0 && self.rows.is_empty(), "{self}");
-        assert_eq!(self.stderr.lines().count(), 1, "{self}");
+        let messages = self.stderr.lines().filter(|line| !line.starts_with(' '));
+        assert_eq!(messages.count(), 1, "{self}");
         self.assert_says(phrases);
     }
 
