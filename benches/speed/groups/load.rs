@@ -10,7 +10,7 @@ use crate::bench::Bench;
 use crate::report::{Row, Target, Unit};
 use crate::rig::contest::{Contender, once};
 use crate::rig::counting::{Counting, Counts};
-use crate::rig::tree::{Tree, run_steps};
+use crate::rig::tree::Tree;
 use crate::rig::usage;
 use crate::support::{GETPPID, Process, machine};
 
@@ -32,12 +32,19 @@ pub fn run(bench: &Bench) {
         })
     });
 
-    let size = bench.scaled(100_000);
-    let what = format!("{size} cgroups made and removed");
-    measure(bench, "churn", &what, |who| {
-        let tree = Tree::with(1);
-        observe(who, &tree, &tree.watch_all(), || churn(&tree, 0..size))
-    });
+    for (name, size, stride, used) in [
+        ("churn", 100_000, 100, "one in 100 used"),
+        ("jobs", 20_000, 1, "all used"),
+    ] {
+        let size = bench.scaled(size);
+        let what = format!("{size} cgroups made and removed, {used}");
+        measure(bench, name, &what, |who| {
+            let tree = Tree::with(1);
+            observe(who, &tree, &tree.watch_all(), || {
+                churn(&tree, 0..size, stride)
+            })
+        });
+    }
 
     let size = bench.scaled(50_000);
     let what = format!("{size} forks, 100 at a time");
@@ -133,7 +140,7 @@ fn blocked(who: &Contender, blockage: Duration) -> Vec<f64> {
 
     let (start, mut known) = (Instant::now(), Known::new());
     while start.elapsed() < INTERVAL + blockage {
-        known.extend(churn(&tree, known.len()..known.len() + 500));
+        known.extend(churn(&tree, known.len()..known.len() + 500, 1));
     }
     let waiting = rustix::io::ioctl_fionread(&pipe).unwrap() as usize;
     assert!(
@@ -151,16 +158,20 @@ fn blocked(who: &Contender, blockage: Duration) -> Vec<f64> {
     vec![errors(&counts, &known), growth]
 }
 
-/// Makes each cgroup, runs a process in it and removes it, as fast as one process can.
-fn churn(tree: &Tree, numbers: Range<usize>) -> Known {
-    let job = |number| tree.at(&format!("g0/job{number}"));
-    run_steps(
-        numbers
-            .clone()
-            .map(job)
-            .map(|job| format!("mkdir {job} fork-into {job} {{ calls {CALLS} }} wait rmdir {job}")),
-    );
-    numbers.map(|number| (job(number).name, CALLS)).collect()
+/// Makes and removes cgroups as fast as one process can, and runs a job in one of every `stride`.
+fn churn(tree: &Tree, numbers: Range<usize>, stride: usize) -> Known {
+    let mut worker = Process::worker("");
+    let live_once = |number: usize| {
+        let job = tree.at(&format!("g0/job{number}"));
+        let is_used = number.is_multiple_of(stride);
+        std::fs::create_dir(job.path()).unwrap();
+        if is_used {
+            worker.run(&format!("fork-into {job} {{ calls {CALLS} }} wait"));
+        }
+        std::fs::remove_dir(job.path()).unwrap();
+        (job.name, if is_used { CALLS } else { 0 })
+    };
+    numbers.map(live_once).collect()
 }
 
 fn known_in(tree: &Tree, leaves: Range<usize>) -> Known {

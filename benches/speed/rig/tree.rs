@@ -59,8 +59,11 @@ impl Tree {
 
     /// Starts a process in each of these leaves, one after the other, that takes these steps.
     pub fn visit(&self, leaves: Range<usize>, steps: &str) {
-        let leaves = leaves.map(|number| self.leaf(number));
-        run_steps(leaves.map(|leaf| format!("fork-into {leaf} {{ {steps} }} wait")));
+        let visit = |number| format!("fork-into {} {{ {steps} }} wait", self.leaf(number));
+        let visits: Vec<_> = leaves.map(visit).collect();
+        for batch in visits.chunks(VISITS_PER_PROCESS) {
+            counting::succeed(Process::start(&process::workload(&batch.join(" "))));
+        }
     }
 
     pub fn file(&self, name: &str) -> String {
@@ -94,11 +97,4 @@ pub fn keep() {
     let (top, directory) = (Scratch::new(), tempfile::tempdir().unwrap());
     println!("{}\n{}", top.name, directory.path().display());
     let _ = io::copy(&mut io::stdin(), &mut io::sink());
-}
-
-/// Has workloads take all these steps, in order.
-pub fn run_steps(steps: impl Iterator<Item = String>) {
-    for batch in steps.collect::<Vec<_>>().chunks(VISITS_PER_PROCESS) {
-        counting::succeed(Process::start(&process::workload(&batch.join(" "))));
-    }
 }

@@ -16,6 +16,11 @@ pub fn cpu_time(pid: u32) -> f64 {
     threads.filter_map(|text| number_after(&text, "")).sum()
 }
 
+/// False for a child that has ended and is not yet reaped, too.
+pub fn is_alive(pid: u32) -> bool {
+    status(pid, "VmRSS:").is_some()
+}
+
 /// The bytes that are resident or in BPF maps.
 pub fn memory(pid: u32) -> f64 {
     status(pid, "VmRSS:").expect("a living process") + unmapped_maps(pid)

@@ -47,16 +47,17 @@ impl Size {
     }
 }
 
-/// Per-CPU maps have room for every possible CPU, whether it is there or not.
+/// Per-CPU maps have room for every possible CPU, whether it is there or not. QEMU emulates
+/// at most 255.
 fn many_cpus(bench: &Bench) {
     let sizes = Size::both(bench, 1000);
     let rows = sizes.map(|size| {
-        let row = size.row("cpus", "256 possible CPUs, # cgroups", Unit::Bytes);
+        let row = size.row("cpus", "255 possible CPUs, # cgroups", Unit::Bytes);
         row.target((!size.is_large).then_some(Target::NO_WORSE))
     });
     if !bench.options.in_guest {
         let kernel = &bench.options.kernel;
-        let machine = format!("{kernel} --memory 4096 --append possible_cpus=256");
+        let machine = format!("{kernel} --memory 4096 --possible-cpus 255");
         let measure = || guest::measure(bench, &rows, &machine, &Programs::native(bench));
         return bench.measure(rows.clone(), measure);
     }
@@ -66,7 +67,7 @@ fn many_cpus(bench: &Bench) {
         tools.truncate(if size.is_large { 1 } else { 2 });
         bench.measure([row], || {
             let possible = crate::support::machine::read("/sys/devices/system/cpu/possible");
-            assert!(possible == "0-255", "the possible CPUs are {possible}");
+            assert!(possible == "0-254", "the possible CPUs are {possible}");
             memory(&tools, &Tree::with(size.amount), size.amount)
         });
     }

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Size;
 use crate::bench::Bench;
@@ -26,6 +26,11 @@ pub fn run(bench: &Bench) {
     for size in Size::both(bench, 100) {
         let rows = size.race("compare", "`compare`, # runs of two commands");
         bench.measure(rows, || compare(bench, size.amount.max(2)));
+    }
+    for size in Size::both(bench, 500) {
+        let what = "CPU time a table of `top --batch`, # cgroups";
+        let rows = [size.row("top", what, Unit::Nanoseconds)];
+        bench.measure(rows, || top(bench, size.amount));
     }
     for size in Size::both(bench, 500) {
         let what = "a `serve` scrape, # cgroups x 8 events";
@@ -59,12 +64,41 @@ fn compare(bench: &Bench, runs: usize) -> Vec<Cells> {
     prints(bench, &tools, &Tree::new(), "true again")
 }
 
+/// The cumulative view has a line for each cgroup that ever ran.
+fn top(bench: &Bench, cgroups: usize) -> Vec<Cells> {
+    let tree = Tree::with(cgroups);
+    let output = tree.file("tables");
+    let arguments = "top --batch --cumulative --by cgroup -I 200";
+    once(&[bench.ktally(arguments)], |who| {
+        let redirect = process::words(&format!("sh -c 'exec \"$@\" >{output}' sh"));
+        let top = Process::start(&[redirect, who.command("")].concat());
+        let text = || std::fs::read_to_string(&output).unwrap_or_default();
+        // Gives the tables and the CPU time so far, once `more` further tables have been printed.
+        let after = |more| {
+            let tables = || text().matches("# at ").count();
+            let enough = tables() + more;
+            while tables() < enough {
+                assert!(usage::is_alive(top.pid()), "ended: {}", top.stderr());
+                std::thread::sleep(Duration::from_millis(50));
+            }
+            (tables() as f64, usage::cpu_time(top.pid()))
+        };
+        after(1);
+        tree.visit(0..cgroups, "touch 10");
+        let (first, last) = (after(2), after(5));
+        let last_visited = tree.leaf(cgroups - 1).name;
+        assert!(text().contains(&last_visited), "left cgroups out");
+        vec![(last.1 - first.1) / (last.0 - first.0)]
+    })
+}
+
 fn serve(bench: &Bench, cgroups: usize) -> Vec<Cells> {
     let tree = Tree::with(cgroups);
     let serve = format!("serve --listen 127.0.0.1:0 -e {EIGHT_EVENTS}");
     once(&[bench.ktally(&serve)], |who| {
         let server = Process::start(&who.command(""));
-        process::eventually(|| server.stderr().contains('\n'));
+        let has_started = || server.stderr().contains("/metrics");
+        process::eventually(|| has_started() || !usage::is_alive(server.pid()));
         let said = server.stderr();
         let address = said.split("http://").nth(1);
         let address = address.and_then(|url| url.split_once("/metrics"));
