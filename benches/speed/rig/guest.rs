@@ -57,7 +57,9 @@ pub fn measure(bench: &Bench, rows: &[Row], machine: &str, programs: &Programs) 
     std::fs::write(&object, &*empty::OBJECT).unwrap();
 
     let mut vmtest = vmtest();
-    vmtest.args(words(&format!("run {machine} --timeout 900")));
+    vmtest.args(words(&format!(
+        "run {machine} --timeout 900 --append norandmaps"
+    )));
     vmtest.args(["--file", &format!("{object}:/empty.o")]);
     vmtest.args(["--env", &format!("{}=/empty.o", empty::VARIABLE)]);
     let mut inside = vec![programs.bench.clone(), "--in-guest".into()];
