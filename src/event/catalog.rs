@@ -106,7 +106,10 @@ impl Catalog {
 
     /// The metrics in the vendor's tables for this CPU; none without tables.
     pub fn vendor_metrics(&self) -> Result<Vec<VendorMetric>> {
-        self.tables()?.metrics(self.pmus.all())
+        self.tables()?.metrics(|family, compat| {
+            let mut pmus = self.pmus.all().iter();
+            pmus.any(|pmu| vendor::is_for(pmu, family, Some(compat)))
+        })
     }
 
     /// Whether this CPU is one that `pattern` means, written as in a map file.

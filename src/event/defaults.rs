@@ -1,5 +1,6 @@
 //! The events that are counted when none are named, and those that `-d` adds.
 
+use super::builtin;
 use super::catalog::Catalog;
 use super::model::{Event, Source};
 use super::pmu::Pmu;
@@ -31,14 +32,14 @@ impl Catalog {
         let clock = if cpu_target { "cpu" } else { "task" };
         let software = format!("{clock}-clock,context-switches,cpu-migrations,page-faults");
         let mut events = self.skippable(&software)?;
-        for (name, listed_as) in LISTED_AS {
+        for (name, _) in LISTED_AS {
             for mut event in self.skippable(name)? {
                 let cores = self.pmus.cores();
                 let is_its_pmu = |pmu: &&Pmu| event.perf().is_some_and(|e| e.pmu == pmu.name);
                 if cores
                     .into_iter()
                     .filter(is_its_pmu)
-                    .any(|pmu| lacks(pmu, listed_as))
+                    .any(|pmu| lacks(pmu, name))
                 {
                     event.source = Source::Absent;
                 }
@@ -84,7 +85,10 @@ impl Catalog {
 
 /// An Arm PMU opens events that it lacks, and they then occupy a counter. Only a PMU that lists
 /// its cycles under a name we know can be believed about the rest.
-fn lacks(pmu: &Pmu, listed_as: &[&str]) -> bool {
+pub(super) fn lacks(pmu: &Pmu, event: &str) -> bool {
     let lists_any = |names: &[&str]| names.iter().any(|name| pmu.lists(name));
-    lists_any(LISTED_AS[0].1) && !lists_any(listed_as)
+    let row = LISTED_AS
+        .iter()
+        .find(|(name, _)| builtin::find(name) == builtin::find(event));
+    lists_any(LISTED_AS[0].1) && row.is_some_and(|(_, listed_as)| !lists_any(listed_as))
 }

@@ -9,9 +9,13 @@ mod builtin;
 mod catalog;
 mod defaults;
 mod fault;
+#[cfg(test)]
+pub(crate) mod fixture;
 mod format;
 mod group;
 mod lazy;
+#[cfg(feature = "cli")]
+mod listing;
 mod lookup;
 mod model;
 mod modifiers;
@@ -21,9 +25,16 @@ mod resolve;
 mod spec;
 mod syntax;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod tracepoint;
 mod vendor;
 
 pub(crate) use catalog::{Catalog, Options};
 pub(crate) use group::{counters_of, slots_beside};
 pub(crate) use model::*;
+#[cfg(feature = "cli")]
+pub(crate) use {
+    listing::{Category, Listed},
+    spec::{glob_matches, is_glob},
+};

@@ -1,5 +1,7 @@
 //! Event names in libpfm4's spelling.
 
+use std::ops::Deref;
+
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 
 use super::arrange::{check_count, check_length};
@@ -14,14 +16,18 @@ use crate::sys::libpfm::Libpfm;
 
 pub(super) const HOW_TO_INSTALL: &str = "install libpfm4 (libpfm on Fedora)";
 
+pub(super) fn library() -> Result<impl Deref<Target = Libpfm>> {
+    Libpfm::get().ok_or_else(|| {
+        let message = format!("cannot load libpfm.so.4; {HOW_TO_INSTALL}");
+        Error::new(ErrorKind::Unsupported, message)
+    })
+}
+
 impl Catalog {
     /// The events of one `--pfm-events` argument.
     pub fn parse_pfm(&self, list: &str) -> Result<Vec<Event>> {
         check_length(list)?;
-        let library = Libpfm::get().ok_or_else(|| {
-            let message = format!("--pfm-events needs libpfm.so.4; {HOW_TO_INSTALL}");
-            Error::new(ErrorKind::Unsupported, message)
-        })?;
+        let library = library()?;
         self.pfm_list(&library, list)
             .map_err(|fault| fault.into_error(list))
     }

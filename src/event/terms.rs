@@ -99,10 +99,13 @@ pub(super) fn encode_alias<'a>(
     Ok(std::array::from_fn(|word| base[word] | own[word]))
 }
 
-/// A term's number; a bare term means 1.
+/// A term's number; a bare flag means 1.
 fn value<'a>(term: &Term<'a>, max: u64) -> Resolved<'a, u64> {
     let Some(text) = term.value else {
-        return Ok(1);
+        let message = || format!("'{0}' needs a value, as in {0}=1", term.key);
+        return (max == 1)
+            .then_some(1)
+            .ok_or_else(|| Fault::new(term.key, message()));
     };
     number(text).filter(|value| *value <= max).ok_or_else(|| {
         let message = format!("'{}' takes a number from 0 to {max:#x}", shorten(term.key));

@@ -1,0 +1,65 @@
+//! The list as a JSON array with perf's keys.
+
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+
+use super::selection::Selection;
+
+/// Keys and values in order. Empty values are left out.
+struct Object<'a>(Vec<(&'static str, &'a str)>);
+
+impl Serialize for Object<'_> {
+    fn serialize<S: Serializer>(&self, json: S) -> Result<S::Ok, S::Error> {
+        json.collect_map(self.0.iter().copied().filter(|field| !field.1.is_empty()))
+    }
+}
+
+pub(super) fn write(out: &mut impl Write, selection: &Selection) -> io::Result<()> {
+    let aliases: Vec<_> = selection
+        .events
+        .iter()
+        .map(|e| e.aliases.join(" "))
+        .collect();
+    let groups: Vec<_> = selection
+        .metrics
+        .iter()
+        .map(|m| m.groups.join(";"))
+        .collect();
+    let events = selection
+        .events
+        .iter()
+        .zip(&aliases)
+        .map(|(event, aliases)| {
+            Object(vec![
+                ("Unit", &event.pmu),
+                ("Topic", &event.topic),
+                ("EventName", &event.name),
+                ("EventAlias", aliases),
+                ("ScaleUnit", &event.scale_unit),
+                ("EventType", event.kind),
+                ("Deprecated", if event.deprecated { "1" } else { "" }),
+                ("BriefDescription", &event.brief),
+                ("PublicDescription", &event.long),
+                ("Encoding", &event.encoding),
+            ])
+        });
+    let metrics = selection
+        .metrics
+        .iter()
+        .zip(&groups)
+        .map(|(metric, groups)| {
+            Object(vec![
+                ("MetricGroup", groups),
+                ("MetricName", &metric.name),
+                ("MetricExpr", &metric.formula),
+                ("BriefDescription", &metric.description),
+            ])
+        });
+    let bare_groups = selection.groups.iter();
+    let bare_groups = bare_groups.map(|group| Object(vec![("MetricGroup", group)]));
+    let format = serde_json::ser::PrettyFormatter::with_indent(b"\t");
+    let mut json = serde_json::Serializer::with_formatter(&mut *out, format);
+    json.collect_seq(events.chain(metrics).chain(bare_groups))?;
+    writeln!(out)
+}
