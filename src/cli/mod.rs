@@ -1,5 +1,6 @@
 //! The command line: picks the subcommand, prints its error and chooses the exit status.
 
+mod cgroup_files;
 mod check;
 mod compare;
 mod exit;

@@ -37,6 +37,14 @@ impl Identity {
         !self.id.as_bytes().is_empty()
     }
 
+    /// False for a container that is known by nothing but its id, not even by its pod.
+    pub fn is_named(&self) -> bool {
+        let id = self.id.text();
+        let is_shortened =
+            |short: &str| short != id && short.as_bytes() == self.container.as_bytes();
+        !is_shortened(path::short_id(&id)) || !self.pod.as_bytes().is_empty()
+    }
+
     /// True outside every container and pod.
     pub fn is_host(&self) -> bool {
         !self.is_container() && self.pod_uid.as_bytes().is_empty()

@@ -14,3 +14,4 @@ mod tests;
 
 pub(crate) use identity::Identity;
 pub(crate) use resolver::Resolver;
+pub(crate) use sources::survey;

@@ -95,12 +95,16 @@ impl Resolver {
 
     /// Waits, for a second at most, until every look-up that is due has been tried.
     pub fn catch_up(&self) {
+        self.wait_for_due(MAX_CATCH_UP);
+    }
+
+    pub(super) fn wait_for_due(&self, patience: Duration) {
         let now = Instant::now();
         let behind = |state: &mut State| {
             let due = state.round.into_iter().chain(state.next_due()).min();
             due.is_some_and(|due| due <= now)
         };
-        drop((self.0.changed).wait_timeout_while(self.0.lock(), MAX_CATCH_UP, behind));
+        drop((self.0.changed).wait_timeout_while(self.0.lock(), patience, behind));
     }
 
     /// Undoes one birth of `cgroup`. A name goes with the last cgroup that needs it.

@@ -12,6 +12,7 @@ mod workload;
 
 // One module for each subject, with a `register` function that is listed below.
 mod compare;
+mod containers;
 mod exact;
 mod metrics;
 mod oracles;
@@ -23,6 +24,7 @@ fn main() -> ExitCode {
     workload::run_if_asked().unwrap_or_else(|| {
         let mut suite = support::Suite::default();
         compare::register(&mut suite);
+        containers::register(&mut suite);
         exact::register(&mut suite);
         metrics::register(&mut suite);
         oracles::register(&mut suite);

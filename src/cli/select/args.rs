@@ -56,9 +56,16 @@ pub(crate) struct Args {
     #[arg(long, value_name = "WHAT", ignore_case = true, help_heading = HEADING)]
     pub by: Option<By>,
 
+    #[command(flatten)]
+    names: NameArgs,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct NameArgs {
     /// Where the host's /var and /run are, in which names are looked up
     #[arg(long, value_name = "DIR", default_value = "/", help_heading = HEADING)]
-    host_root: PathBuf,
+    pub host_root: PathBuf,
 }
 
 impl Args {
@@ -70,7 +77,7 @@ impl Args {
     pub fn start(&self) -> Result<Selector> {
         Ok(Selector {
             query: self.query()?,
-            names: Resolver::start(&self.host_root)?,
+            names: Resolver::start(&self.names.host_root)?,
         })
     }
 

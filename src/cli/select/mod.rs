@@ -9,9 +9,9 @@ mod tests;
 
 use std::sync::Arc;
 
-pub(crate) use self::args::{Args, CgroupArgs, TableArgs};
-pub(crate) use self::group::Order;
-pub(crate) use self::query::{By, Query};
+pub(crate) use self::args::{Args, CgroupArgs, NameArgs, TableArgs};
+pub(crate) use self::group::{Order, add, cpu_time, gather, keep_top};
+pub(crate) use self::query::{By, Key, Query};
 use crate::containers::Resolver;
 use crate::plan::{self, Selection};
 use crate::snapshot::Snapshot;

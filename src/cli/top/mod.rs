@@ -1,10 +1,115 @@
 //! `ktally top`.
+//!
+//! The `sampler` feeds a `model`, a `view` of it is laid out as a `table`, and `screen` or
+//! `batch` shows that.
 
+mod batch;
+mod columns;
+mod gauges;
+mod keys;
+mod live;
+mod model;
+mod sampler;
+mod screen;
+mod table;
+mod terminal;
+mod text;
+mod view;
+
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, IsTerminal};
+use std::num::NonZeroU64;
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use self::columns::Columns;
+use self::sampler::Sampler;
+use self::view::View;
+use super::{exit, select};
+use crate::event::{self, Catalog};
+use crate::metric;
+use crate::plan::{self, Plan, Target};
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {}
+pub(super) struct Args {
+    /// Print plain text after each interval; the default without a terminal
+    #[arg(short, long)]
+    batch: bool,
 
-pub(super) fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+    /// Milliseconds between updates
+    #[arg(short = 'I', long, value_name = "MS", default_value_t = 1000,
+          value_parser = clap::value_parser!(u64).range(50..=86_400_000))]
+    interval: u64,
+
+    /// Stop after N updates
+    #[arg(short = 'n', long, value_name = "N")]
+    iterations: Option<NonZeroU64>,
+
+    /// Show containers inside their pods and namespaces, and the host's units
+    #[arg(long)]
+    tree: bool,
+
+    /// Show totals since the start, not the last interval
+    #[arg(long)]
+    cumulative: bool,
+
+    /// Add a column for each of these events
+    #[arg(short, long = "event", value_name = "EVENTS")]
+    events: Vec<String>,
+
+    /// Where the CPU vendor's event tables are
+    #[arg(long, value_name = "DIR")]
+    events_dir: Option<PathBuf>,
+
+    #[command(flatten)]
+    select: select::Args,
+    #[command(flatten)]
+    table: select::TableArgs,
+    #[command(flatten)]
+    cgroups: select::CgroupArgs,
+    #[command(flatten)]
+    metrics: metric::Args,
+}
+
+pub(super) fn run(args: Args) -> Result<ExitCode> {
+    let can_draw = io::stdout().is_terminal() && std::env::var("TERM").as_deref() != Ok("dumb");
+    let signals = (can_draw && !args.batch).then(terminal::Signals::catch);
+    let signals = signals.transpose()?;
+
+    let selector = args.select.start()?;
+    let mut plan = Plan {
+        target: Target::Cgroups(plan::Cgroups {
+            forget_ended: true,
+            ..selector.plan(&args.cgroups)
+        }),
+        ..Plan::default()
+    };
+    let catalog = Catalog::new(event::Options {
+        events_dir: args.events_dir,
+        ..event::Options::default()
+    });
+    let columns = Columns::plan(&mut plan, &catalog, &args.events, &args.metrics)?;
+    catalog.take_warnings().into_iter().for_each(exit::say);
+
+    let view = View {
+        by: selector.query().by,
+        tree: args.tree,
+        cumulative: args.cumulative,
+        sort: (args.table.sort_key(&columns.sort_keys())?).unwrap_or_default(),
+        top: args.table.top,
+        ..View::default()
+    };
+    let interval = Duration::from_millis(args.interval);
+    let root = args.cgroups.cgroup_root.as_deref();
+    let sampler = Sampler::start(plan, selector, root, interval, args.iterations)?;
+    match signals {
+        Some(signals) => live::run(sampler, &columns, view, signals)?,
+        None => batch::run(sampler, &columns, &view)?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

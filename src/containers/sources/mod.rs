@@ -6,9 +6,13 @@ mod docker;
 mod kubelet;
 mod podman;
 
+use std::io;
+use std::path::Path;
+
 use self::cache::Cache;
 use super::path::{self, Marker};
 use super::root::Root;
+use crate::error::Result;
 use crate::name::Name;
 
 /// Longer names are cut. Kubernetes allows 253 bytes, and an image with its digest about 330.
@@ -84,6 +88,28 @@ impl Sources {
             find(self.logs.get(place, read))
         })
     }
+}
+
+/// Each place in which names are looked for, what keeps them there, and whether it can be read.
+pub(crate) fn survey(host_root: &Path) -> Result<Vec<(&'static str, String, io::Result<()>)>> {
+    let root = Root::new(host_root)?;
+    let places = [
+        ("kubelet", format!("{}/containers", kubelet::HOST_LOGS)),
+        ("kubelet", format!("{}/pods", kubelet::HOST_LOGS)),
+        ("containerd", bundle::CONTAINERD[0].into()),
+        ("k3s", bundle::CONTAINERD[1].into()),
+        ("CRI-O", bundle::CRI_O.into()),
+        ("Docker", format!("{}/containers", docker::data_root(&root))),
+        (
+            "Podman",
+            format!("{}/overlay-containers", podman::SYSTEM_STORE),
+        ),
+    ];
+    let probe = |(keeper, path): (_, String)| {
+        let outcome = root.list(&path).map(drop);
+        (keeper, path, outcome)
+    };
+    Ok(places.into_iter().map(probe).collect())
 }
 
 /// A name from a file: nothing if it is empty, and cut if it is too long.

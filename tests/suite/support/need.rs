@@ -34,6 +34,8 @@ pub enum Need {
     Guest,
     /// `KTALLY_PERF` names a perf to compare with.
     Perf,
+    /// tmux 3.2 or later, as a real terminal.
+    Tmux,
 }
 
 impl Need {
@@ -52,6 +54,13 @@ impl Need {
             Self::TwoCpus => ("two-cpus", machine::cpus().len() >= 2),
             Self::Guest => ("guest", machine::is_guest()),
             Self::Perf => ("perf", std::env::var_os("KTALLY_PERF").is_some()),
+            Self::Tmux => (
+                "tmux",
+                std::process::Command::new("tmux")
+                    .arg("-V")
+                    .output()
+                    .is_ok(),
+            ),
         }
     }
 }

@@ -1,0 +1,78 @@
+//! `--batch`: a plain table after each interval.
+
+use std::io::{self, Write};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+
+use super::columns::Columns;
+use super::sampler::Sampler;
+use super::table::{Row, Table};
+use super::text;
+use super::view::View;
+use crate::cli::exit::say;
+
+pub(super) fn run(mut sampler: Sampler, columns: &Columns, view: &View) -> Result<()> {
+    let mut warnings = sampler.notices();
+    let mut losses = Default::default();
+    while !sampler.is_done() {
+        std::thread::sleep(sampler.due.saturating_duration_since(Instant::now()));
+        sampler.sample()?;
+        let table = Table::new(&sampler.model, columns, view, sampler.selector().query());
+        if sampler.model.ticks == 1 {
+            warnings.extend(columns.absence(&table.shown));
+            warnings.extend(sampler.selector().unmatched().iter().map(text::unmatched));
+        }
+        if std::mem::replace(&mut losses, table.losses) != table.losses {
+            warnings.extend(text::losses(&table));
+        }
+        for warning in warnings.drain(..) {
+            say(format_args!("ktally: {warning}"));
+        }
+        let written = io::stdout().write_all(render(&table, columns, view).as_bytes());
+        written.context("cannot write to standard output")?;
+    }
+    let unmatched = sampler.selector().unmatched().join(", ");
+    ensure!(
+        unmatched.is_empty(),
+        "nothing matched {unmatched}; `ktally top` without it shows the names"
+    );
+    Ok(())
+}
+
+/// Numbers are written in full, and the name comes last, so that scripts can split a line.
+pub(super) fn render(table: &Table, columns: &Columns, view: &View) -> String {
+    let titles = table
+        .shown
+        .iter()
+        .map(|&at| columns.list[at].title(view.cumulative));
+    let mut lines = vec![(titles.collect::<Vec<_>>(), text::name_title(view))];
+    lines.extend(table.rows.iter().map(|row| {
+        let cells = table.shown.iter().map(|&at| match row.cells[at].number {
+            Some(number) => format!("{number:.*}", columns.list[at].decimals),
+            None => text::BLANK.into(),
+        });
+        (cells.collect(), name(row))
+    }));
+    let width = |at: usize| {
+        lines
+            .iter()
+            .map(|(cells, _)| cells[at].len())
+            .fold(6, usize::max)
+    };
+    let widths: Vec<_> = (0..table.shown.len()).map(width).collect();
+
+    let (elapsed, summary) = (table.elapsed.as_secs_f64(), text::summary(table, view));
+    let mut output = format!("# at {elapsed:.1} s, {summary}\n");
+    for (cells, name) in &lines {
+        let cells = cells.iter().zip(&widths);
+        output.extend(cells.map(|(cell, width)| format!("{cell:>width$} ")));
+        output.extend([" ", name, "\n"]);
+    }
+    output + "\n"
+}
+
+fn name(row: &Row) -> String {
+    let mark = if row.finished { text::FINISHED } else { "" };
+    format!("{}{}{mark}", "  ".repeat(row.depth()), row.label())
+}

@@ -1,0 +1,92 @@
+//! The loop behind the screen: sample, draw, and answer keys and signals.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use ratatui::crossterm::event::Event;
+
+use super::columns::Columns;
+use super::keys::{Action, Controls};
+use super::sampler::Sampler;
+use super::screen::Screen;
+use super::table::Table;
+use super::terminal::{Input, Signals, Terminal};
+use super::text;
+use super::view::View;
+use crate::cli::select::Key;
+use crate::sys::signal::die_by;
+
+/// The first interval is short, so that the screen is not empty for long.
+const FIRST_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(super) fn run(
+    mut sampler: Sampler,
+    columns: &Columns,
+    view: View,
+    signals: Signals,
+) -> Result<()> {
+    sampler.due = sampler.due.min(Instant::now() + FIRST_INTERVAL);
+    let mut terminal = Terminal::take()?;
+    let inputs = signals.with_keys();
+    let mut controls = Controls::new(view);
+    // Counting goes on during a pause; this is the model as it was.
+    let mut paused = None;
+    let mut table: Option<Table> = None;
+    loop {
+        let input = inputs.recv_timeout(sampler.due.saturating_duration_since(Instant::now()));
+        let mut action = match (input, &table) {
+            (Ok(Input::Signal(libc::SIGTSTP)), _) => Action::Suspend,
+            (Ok(Input::Signal(signal)), _) => {
+                drop(terminal);
+                die_by(signal);
+                return Ok(());
+            }
+            (Ok(Input::Terminal(event)), table) => match event.context("cannot read keys")? {
+                Event::Key(key) => controls.press(key, table.as_ref()),
+                _ => Action::Draw,
+            },
+            (Err(_), _) => Action::Draw,
+        };
+        match action {
+            Action::Quit => return Ok(()),
+            Action::Suspend => terminal.suspend()?,
+            Action::Clear => terminal.clear()?,
+            Action::Draw | Action::Rebuild => {}
+        }
+        paused = (controls.paused).then(|| paused.unwrap_or_else(|| sampler.model.clone()));
+        if Instant::now() >= sampler.due {
+            if sampler.is_done() {
+                return Ok(());
+            }
+            sampler.sample()?;
+            if sampler.model.ticks == 1 {
+                greet(&sampler, columns, &mut controls);
+            }
+            action = Action::Rebuild;
+        }
+        let model = paused.as_ref().unwrap_or(&sampler.model);
+        if action == Action::Rebuild && model.ticks > 0 {
+            let query = sampler.selector().query();
+            table = Some(Table::new(model, columns, &controls.view, query));
+        }
+        if let Some(table) = &table {
+            let unmatched = sampler.selector().unmatched().pop().map(text::unmatched);
+            let screen = Screen {
+                table,
+                columns,
+                unmatched,
+            };
+            terminal.draw(|frame| screen.draw(frame, &mut controls))?;
+        }
+    }
+}
+
+/// What depends on the first sample.
+fn greet(sampler: &Sampler, columns: &Columns, controls: &mut Controls) {
+    controls.notices = sampler.notices();
+    (controls.notices).extend(columns.absence(&columns.shown(&sampler.model)));
+    // Without containers there would be little to see.
+    if (sampler.model.records()).all(|record| record.identity.is_host()) {
+        controls.view.set_open(&[Key::Host], true);
+    }
+}

@@ -1,0 +1,123 @@
+//! Taking the terminal over, and giving it back however the program ends.
+
+use std::io::{self, BufWriter, Stdout};
+use std::mem::ManuallyDrop;
+use std::sync::mpsc::{self, Receiver};
+
+use anyhow::{Context, Result};
+use ratatui::backend::CrosstermBackend;
+use ratatui::crossterm::event::{self, Event};
+use ratatui::crossterm::terminal::{
+    EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode,
+};
+use ratatui::crossterm::{cursor, execute};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Signal, getpid, kill_process};
+
+use crate::sys::signal::{SignalFd, is_ignored};
+
+/// The status of a Rust program that has panicked.
+const PANICKED: i32 = 101;
+
+/// What wakes the screen between samples.
+#[derive(Debug)]
+pub(super) enum Input {
+    Terminal(io::Result<Event>),
+    Signal(i32),
+}
+
+/// The signals that would otherwise end or stop us with the terminal still taken.
+#[derive(Debug)]
+pub(super) struct Signals(SignalFd);
+
+impl Signals {
+    /// Call it before any thread is started.
+    pub fn catch() -> Result<Self> {
+        use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
+        let mut signals = vec![
+            SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2,
+        ];
+        signals.retain(|&signal| !is_ignored(signal));
+        let signals = SignalFd::new(&signals).context("cannot catch signals")?;
+        Ok(Self(signals))
+    }
+
+    /// Starts the threads that wait for keys and for signals.
+    pub fn with_keys(self) -> Receiver<Input> {
+        let (signals, inputs) = mpsc::sync_channel(64);
+        let keys = signals.clone();
+        std::thread::spawn(move || while keys.send(Input::Terminal(event::read())).is_ok() {});
+        std::thread::spawn(move || {
+            loop {
+                // Only an interruption can make it fail.
+                let _ = poll(&mut [PollFd::new(&self.0, PollFlags::IN)], None);
+                let signal = self.0.take().map(|signal| Input::Signal(signal.number));
+                if signal.is_some_and(|signal| signals.send(signal).is_err()) {
+                    break;
+                }
+            }
+        });
+        inputs
+    }
+}
+
+/// The terminal in raw mode on its alternate screen, until this is dropped.
+#[derive(Debug)]
+pub(super) struct Terminal(
+    // Its own `drop` panics once the terminal has hung up.
+    ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+);
+
+impl Terminal {
+    pub fn take() -> Result<Self> {
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            leave();
+            report(panic);
+            // The main thread must not draw on if it was another that panicked.
+            std::process::exit(PANICKED);
+        }));
+        let take = || {
+            let backend = CrosstermBackend::new(BufWriter::new(io::stdout()));
+            let terminal = Self(ManuallyDrop::new(ratatui::Terminal::new(backend)?));
+            enter().map(|()| terminal)
+        };
+        take().context("cannot draw on this terminal; --batch prints plain text")
+    }
+
+    pub fn draw(&mut self, paint: impl FnOnce(&mut ratatui::Frame)) -> Result<()> {
+        self.0.draw(paint).context("cannot draw on the terminal")?;
+        Ok(())
+    }
+
+    /// Makes the next drawing start from an empty screen.
+    pub fn clear(&mut self) -> io::Result<()> {
+        let size = self.0.size()?;
+        self.0.resize(size.into())
+    }
+
+    /// Hands the terminal to the shell until we are continued.
+    pub fn suspend(&mut self) -> io::Result<()> {
+        leave();
+        kill_process(getpid(), Signal::STOP)?;
+        enter()?;
+        self.clear()
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        leave();
+    }
+}
+
+fn enter() -> io::Result<()> {
+    enable_raw_mode()?;
+    execute!(io::stdout(), EnterAlternateScreen)
+}
+
+/// A terminal that refuses this is gone.
+fn leave() {
+    let _ = execute!(io::stdout(), LeaveAlternateScreen, cursor::Show);
+    let _ = disable_raw_mode();
+}

@@ -1,0 +1,59 @@
+//! `ktally check`.
+
+use super::Node;
+use crate::support::process::{Output, ktally, workload};
+use crate::support::{Need, Process, Suite};
+
+pub fn register(suite: &mut Suite) {
+    suite.test(&[Need::Bpf, Need::Cgroup2], root_is_told_what_works);
+    suite.test(&[Need::Bpf, Need::Cgroups], a_user_is_told_what_is_missing);
+    suite.test(&[Need::Pmu, Need::Root], a_working_pmu_is_seen_to_count);
+}
+
+fn check(steps: &str, options: &str) -> Output {
+    let line = [
+        workload(&format!("{steps} command")),
+        ktally(&format!("check {options}")),
+    ];
+    Process::start(&line.concat()).finish()
+}
+
+#[track_caller]
+fn assert_finding(output: &Output, verdict: &str, topic: &str, words: &str) {
+    let start = format!("{verdict:4}  {topic:12}  ");
+    let is_it = |line: &str| line.starts_with(&start) && line.contains(words);
+    assert!(
+        output.stdout.lines().any(is_it),
+        "{start}{words}\n{}{}",
+        output.stdout,
+        output.stderr
+    );
+}
+
+fn root_is_told_what_works() {
+    let node = Node::new();
+    let own = node.container("shop/web/app");
+    node.cgroups.child(&"e".repeat(64));
+    let output = check(&format!("join {own}"), &node.flag());
+    assert_finding(&output, "ok", "BPF", "");
+    assert_finding(&output, "ok", "accuracy", &own.name);
+    assert_finding(
+        &output,
+        "ok",
+        "name sources",
+        "kubelet in /var/log/containers",
+    );
+    assert_finding(&output, "no", "names", "1 of ");
+    assert_eq!(output.status, 0, "{}", output.stdout);
+}
+
+fn a_user_is_told_what_is_missing() {
+    let output = check("user 65534 0", "");
+    assert_finding(&output, "no", "privileges", "CAP_BPF");
+    assert_finding(&output, "FAIL", "BPF", "CAP_BPF");
+    assert_eq!(output.status, 1);
+}
+
+fn a_working_pmu_is_seen_to_count() {
+    assert_finding(&check("", ""), "ok", "PMU", "cycles and instructions count");
+}
