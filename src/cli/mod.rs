@@ -11,6 +11,7 @@ mod serve;
 mod signals;
 mod stat;
 mod top;
+mod usage;
 mod workload;
 
 use std::process::ExitCode;
@@ -40,9 +41,9 @@ enum Command {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let command = match Command::try_parse() {
+    let command = match usage::parse() {
         Ok(command) => command,
-        Err(error) => return refuse(&error),
+        Err(status) => return status,
     };
     // Our errors say what libbpf's log would; `stat -v` turns it on again.
     libbpf_rs::set_print(None);
@@ -56,15 +57,4 @@ pub fn main() -> ExitCode {
         Command::Generate(args) => generate::run(args),
     };
     outcome.unwrap_or_else(|error| exit::report(&error))
-}
-
-/// Prints help, the version or a usage error, which has perf's status in perf's subcommands.
-fn refuse(error: &clap::Error) -> ExitCode {
-    let _ = error.print();
-    let subcommand = std::env::args_os().nth(1).unwrap_or_default();
-    if error.use_stderr() && (subcommand == "stat" || subcommand == "list") {
-        exit::USAGE.into()
-    } else {
-        ExitCode::from(error.exit_code() as u8)
-    }
 }

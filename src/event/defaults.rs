@@ -5,7 +5,7 @@ use super::catalog::Catalog;
 use super::model::{Event, Source};
 use super::pmu::Pmu;
 use crate::error::Result;
-use crate::host::read_value;
+use crate::host::nmi_watchdog_is_on;
 
 const STALLS: [&str; 2] = ["stalled-cycles-frontend", "stalled-cycles-backend"];
 
@@ -75,8 +75,7 @@ impl Catalog {
         let is_listed = |stall: &&str| cores.iter().any(|p| p.name == "cpu" && p.lists(stall));
         let mut stalls: Vec<_> = STALLS.into_iter().filter(is_listed).collect();
         // With both, the set fills every counter of such a CPU, and the watchdog holds one.
-        let watchdog = || read_value("/proc/sys/kernel/nmi_watchdog").is_ok_and(|on| on == "1");
-        if stalls.len() == STALLS.len() && watchdog() {
+        if stalls.len() == STALLS.len() && nmi_watchdog_is_on() {
             stalls.pop();
         }
         stalls

@@ -35,3 +35,8 @@ pub(crate) fn file_names(directory: impl AsRef<Path>) -> Vec<String> {
     names.sort_unstable();
     names
 }
+
+/// While it is, the watchdog holds one hardware counter on each CPU.
+pub(crate) fn nmi_watchdog_is_on() -> bool {
+    read_value("/proc/sys/kernel/nmi_watchdog").is_ok_and(|on| on == "1")
+}

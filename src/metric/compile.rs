@@ -103,7 +103,7 @@ impl<'a> Compiler<'a> {
         match definition.constraint.as_deref() {
             Some("NO_GROUP_EVENTS") => false,
             Some("NO_GROUP_EVENTS_NMI" | "NO_NMI_WATCHDOG" | "NO_THRESHOLD_AND_NMI") => {
-                !constants::nmi_watchdog_is_on()
+                !crate::host::nmi_watchdog_is_on()
             }
             Some("NO_GROUP_EVENTS_SMT") => !constants::smt_is_on(&crate::host::sysfs()),
             _ => true,

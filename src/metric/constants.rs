@@ -39,11 +39,6 @@ pub(super) fn smt_is_on(sysfs: &Path) -> bool {
     read_value(sysfs.join("devices/system/cpu/smt/active")).is_ok_and(|active| active == "1")
 }
 
-/// The watchdog keeps one hardware counter for itself.
-pub(super) fn nmi_watchdog_is_on() -> bool {
-    read_value("/proc/sys/kernel/nmi_watchdog").is_ok_and(|on| on == "1")
-}
-
 fn read_cpus(path: &Path) -> Result<CpuSet> {
     read_value(path)?.parse()
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::number::{blanks, right};
-use super::repeats::Spread;
+use super::repeats::{Spread, percent};
 use super::text::{decimal, noise};
 use crate::sys::locale::Numeric;
 
@@ -72,7 +72,7 @@ impl Footer {
         out.push_str(" +- ");
         decimal(out, spread.error(), decimals, numeric);
         out.push_str(" seconds time elapsed");
-        noise(out, spread.noise(), numeric);
+        noise(out, percent(spread.error(), spread.mean), numeric);
     }
 
     fn list_runs(&self, out: &mut String, mean: f64, decimals: usize, numeric: &Numeric) {

@@ -67,7 +67,8 @@ impl Repeats {
                 enabled: enabled.div_ceil(runs as u128) as u64,
                 running: running.div_ceil(runs as u128) as u64,
             });
-            self.table.noise[cell] = spread.with_zeros_up_to(runs).noise();
+            let error = spread.with_zeros_up_to(runs).error();
+            self.table.noise[cell] = percent(error, (value / runs as u128) as f64);
         }
         (self.table, self.elapsed)
     }
@@ -105,13 +106,13 @@ impl Spread {
         }
         (self.squares / (self.samples - 1.0) / self.samples).sqrt()
     }
+}
 
-    /// The standard error in percent of the mean.
-    pub fn noise(&self) -> f64 {
-        if self.mean > 0.0 {
-            100.0 * self.error() / self.mean
-        } else {
-            0.0
-        }
+/// The noise: a standard error in percent of the mean that is printed beside it.
+pub(super) fn percent(error: f64, mean: f64) -> f64 {
+    if mean > 0.0 {
+        100.0 * error / mean
+    } else {
+        0.0
     }
 }

@@ -17,6 +17,7 @@ mod exact;
 mod metrics;
 mod oracles;
 mod serve;
+mod stat;
 
 use std::process::ExitCode;
 
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         metrics::register(&mut suite);
         oracles::register(&mut suite);
         serve::register(&mut suite);
+        stat::register(&mut suite);
         suite.run()
     })
 }

@@ -150,16 +150,22 @@ fn prepare(args: &Args, settings: Settings) -> Result<Runner> {
 }
 
 fn open_counters(plan: Plan) -> Result<Counters> {
-    let names_cgroups = plan.events.iter().any(|event| event.cgroup.is_some());
-    Counters::open(plan).or_else(|error| {
+    let binds_cgroups = plan.events.iter().any(|event| event.cgroup.is_some());
+    let counters = Counters::open(plan).or_else(|error| {
         let status = match error.kind() {
             ErrorKind::InvalidEvent => exit::USAGE,
-            ErrorKind::NotFound if names_cgroups => exit::USAGE,
             ErrorKind::NotFound | ErrorKind::InvalidInput => exit::INVALID,
             _ => exit::FATAL,
         };
         Err(error).or_exit(status)
-    })
+    })?;
+    match counters.session().unmatched().first() {
+        Some(name) if binds_cgroups => Err(anyhow!(
+            "there is no cgroup '{name}'; give -G a path below the cgroup root, or wait for it with --for-each-cgroup"
+        ))
+        .or_exit(exit::USAGE),
+        _ => Ok(counters),
+    }
 }
 
 /// Warns of each name and pattern that never matched, and fails if none did.

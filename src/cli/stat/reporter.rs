@@ -10,7 +10,7 @@ use super::output::Output;
 use super::settings::Settings;
 use crate::cli::select::{Order, Selector};
 use crate::event::{Event, Scope};
-use crate::host::{read_value, sysfs};
+use crate::host::{nmi_watchdog_is_on, sysfs};
 use crate::report::{Arranger, Footer, Printer, Repeats};
 use crate::snapshot::{Snapshot, Subject};
 
@@ -87,8 +87,7 @@ impl Reporter {
         let starved = cells.any(|(count, &needs)| {
             needs && count.is_some_and(|count| count.enabled > 0 && count.running == 0)
         });
-        self.footer.watchdog_hint |=
-            starved && read_value("/proc/sys/kernel/nmi_watchdog").is_ok_and(|on| on == "1");
+        self.footer.watchdog_hint |= starved && nmi_watchdog_is_on();
     }
 
     /// Prints the runs that were added since the last call, if any.

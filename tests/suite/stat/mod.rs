@@ -1,0 +1,69 @@
+//! `ktally stat` behaves as scripts written for `perf stat` expect.
+
+mod control;
+mod defaults;
+mod delay;
+mod differential;
+mod errors;
+mod output;
+mod repeats;
+mod signals;
+mod tool_events;
+mod workload;
+
+use std::process::Command;
+
+use crate::support::csv::fields;
+use crate::support::process::{Output, ktally, workload};
+use crate::support::{Process, Suite};
+
+pub fn register(suite: &mut Suite) {
+    control::register(suite);
+    defaults::register(suite);
+    delay::register(suite);
+    differential::register(suite);
+    errors::register(suite);
+    output::register(suite);
+    repeats::register(suite);
+    signals::register(suite);
+    tool_events::register(suite);
+    workload::register(suite);
+}
+
+/// Runs `ktally stat` with nothing added to its arguments.
+fn stat(arguments: &str) -> Output {
+    Process::start(&ktally(&format!("stat {arguments}"))).finish()
+}
+
+/// Starts a shell script in an empty directory. `$K` is ktally, and `$W STEPS` a workload.
+fn start_script(text: &str) -> (Process, tempfile::TempDir) {
+    let dir = tempfile::tempdir().unwrap();
+    let program = std::path::absolute(&ktally("")[0]).unwrap();
+    let mut shell = Command::new("sh");
+    shell
+        .args(["-c", text])
+        .current_dir(&dir)
+        .env("LC_ALL", "C");
+    shell.env("K", program).env("W", workload("").join(" "));
+    (Process::spawn(&mut shell), dir)
+}
+
+fn script(text: &str) -> Output {
+    let (shell, _dir) = start_script(text);
+    shell.finish()
+}
+
+/// The fields of each CSV line.
+fn table(text: &str) -> Vec<Vec<String>> {
+    let lines = text
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
+    lines.map(fields).collect()
+}
+
+fn column(text: &str, index: usize) -> Vec<String> {
+    table(text)
+        .into_iter()
+        .map(|mut row| row.swap_remove(index))
+        .collect()
+}
