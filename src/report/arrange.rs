@@ -49,7 +49,11 @@ impl Arranger {
         self.table.counts.clear();
         self.table.cpus.clear();
         let mut by_unit: Vec<(Option<Unit>, &Row)> = Vec::new();
-        for rows in snapshot.rows.chunk_by(|a, b| a.subject == b.subject) {
+        // A cgroup that was named twice has its rows twice.
+        for rows in snapshot
+            .rows
+            .chunk_by(|a, b| a.cpu < b.cpu && a.subject == b.subject)
+        {
             by_unit.clear();
             by_unit.extend(rows.iter().map(|row| (unit_of(&mut self.units, row), row)));
             by_unit.sort_unstable_by(|a, b| a.0.cmp(&b.0));

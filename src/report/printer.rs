@@ -138,8 +138,13 @@ impl<'a> Page<'a> {
             return self.metric_rows(out, &order);
         }
         let same_block = |&a: &usize, &b: &usize| {
-            (!by_cgroup || places[a].subject == places[b].subject)
-                && (!by_unit || places[a].unit == places[b].unit)
+            let (a, b) = (&places[a], &places[b]);
+            match (by_cgroup, by_unit) {
+                (false, false) => true,
+                (false, true) => a.unit == b.unit,
+                (true, false) => a.unit < b.unit && a.subject == b.subject,
+                (true, true) => false,
+            }
         };
         let mut metrics = Vec::new();
         for block in order.chunk_by(same_block) {

@@ -14,7 +14,8 @@ pub(crate) struct Repeats {
     elapsed: Vec<Duration>,
     /// Every place of any run. Its counts are filled in by `mean`.
     table: Table,
-    place_numbers: FxHashMap<Place, usize>,
+    /// By place and by how often the run had it before, since a cgroup may be named twice.
+    place_numbers: FxHashMap<(Place, usize), usize>,
     series: Vec<Option<Series>>,
 }
 
@@ -30,11 +31,19 @@ impl Repeats {
     pub fn add(&mut self, run: &Table) {
         self.elapsed.push(run.elapsed);
         self.table.events = Arc::clone(&run.events);
+        let mut times_seen = FxHashMap::default();
         for (number, place) in run.places.iter().enumerate() {
-            let ours = *self.place_numbers.entry(place.clone()).or_insert_with(|| {
-                self.series.resize(self.table.push(place.clone()).end, None);
-                self.table.places.len() - 1
-            });
+            let nth = *times_seen
+                .entry(place)
+                .and_modify(|times| *times += 1)
+                .or_insert(0);
+            let ours = *self
+                .place_numbers
+                .entry((place.clone(), nth))
+                .or_insert_with(|| {
+                    self.series.resize(self.table.push(place.clone()).end, None);
+                    self.table.places.len() - 1
+                });
             for (from, to) in run.cells(number).zip(self.table.cells(ours)) {
                 let Some(count) = run.counts[from] else {
                     continue;

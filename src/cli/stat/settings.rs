@@ -33,7 +33,7 @@ impl Settings {
             cgroups.forget_ended = schedule.interval.is_some() && !args.output.summary;
         }
 
-        let catalog = catalog(&args.events)?;
+        let catalog = catalog(&args.events).or_exit(exit::USAGE)?;
         let mut plan = Plan {
             events: events(args, &chosen.target, &catalog).or_exit(exit::USAGE)?,
             target: chosen.target.clone(),

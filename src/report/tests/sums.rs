@@ -209,3 +209,18 @@ fn a_cgroup_that_a_run_lacked_counts_as_zero_in_the_mean_and_the_noise() {
     // 0, 30 and 60 have a deviation of 30, and 30 / sqrt(3) is 57.74 % of their mean.
     assert_eq!(lines(&case), ["30,,e,old,57.74%", "30,,e,new,57.74%"]);
 }
+
+#[test]
+fn a_cgroup_that_was_named_twice_has_its_lines_twice() {
+    let events = vec![event("a", 1, 3), event("b", 1, 3)];
+    let on = |cpu| row(cgroup("x"), cpu, &[whole(1), whole(2)]);
+    let mut case = Case::new(events, vec![on(None), on(None)]);
+    case.layout.cgroups = CgroupColumn::Outermost;
+    assert_eq!(lines(&case), ["1,,a,x", "2,,b,x"].repeat(2));
+    case.runs[0] = [0, 1, 0, 1].map(|cpu| on(Some(cpu))).into();
+    case.layout.split = Split::Cpus(Level::Cpu);
+    assert_eq!(
+        lines(&case),
+        ["CPU0,1,,a,x", "CPU1,1,,a,x", "CPU0,2,,b,x", "CPU1,2,,b,x"].repeat(2)
+    );
+}

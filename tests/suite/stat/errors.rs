@@ -45,7 +45,7 @@ const REFUSALS: &[(&str, i32, &str)] = &[
     ("-I 100 --interval-clear", 234, "terminal"),
     ("-I 100 --timeout 100", 234, "--interval-count"),
     ("--timeout 9", 234, "at least 10"),
-    ("--all-user --all-kernel", 234, "together"),
+    ("--all-user --all-kernel", 129, "together"),
     ("-A", 234, "system-wide"),
     ("--per-thread", 234, "needs -p"),
     ("--per-thread -C 0", 234, "needs -p"),

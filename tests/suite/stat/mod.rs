@@ -67,3 +67,12 @@ fn column(text: &str, index: usize) -> Vec<String> {
         .map(|mut row| row.swap_remove(index))
         .collect()
 }
+
+/// A set of signals or capabilities in the text of `/proc/PID/status`.
+fn hex_field(status: &str, key: &str) -> u64 {
+    let value = status
+        .lines()
+        .find_map(|line| line.strip_prefix(key))
+        .expect(status);
+    u64::from_str_radix(value.trim(), 16).unwrap()
+}

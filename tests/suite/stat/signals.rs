@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use super::{column, script, start_script, stat};
+use super::{column, hex_field, script, start_script, stat};
 use crate::support::{Backend, GETPPID, Need, Process, Stat, Suite};
 
 pub fn register(suite: &mut Suite) {
@@ -43,18 +43,10 @@ fn a_signal_reaches_the_command_and_the_totals_are_printed(backend: Backend) {
 /// Without SIGHUP if the suite itself runs under `nohup`.
 fn stops() -> impl Iterator<Item = Signal> {
     let status = crate::support::machine::read("/proc/self/status");
-    let ignored = signal_set(&status, "SigIgn:");
+    let ignored = hex_field(&status, "SigIgn:");
     STOPS
         .into_iter()
         .filter(move |&signal| signal != Signal::HUP || ignored & 1 == 0)
-}
-
-pub(super) fn signal_set(status: &str, key: &str) -> u64 {
-    let value = status
-        .lines()
-        .find_map(|line| line.strip_prefix(key))
-        .expect(status);
-    u64::from_str_radix(value.trim(), 16).unwrap()
 }
 
 fn a_signal_ends_an_attached_run_but_not_the_process(backend: Backend) {

@@ -1,7 +1,11 @@
 //! What the command inherits.
 
-use super::script;
-use super::signals::signal_set;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use rustix::fs::{XattrFlags, setxattr};
+
+use super::{hex_field, script};
 use crate::support::{Backend, Need, Scratch, Suite};
 
 pub fn register(suite: &mut Suite) {
@@ -10,13 +14,14 @@ pub fn register(suite: &mut Suite) {
         &[Need::Cgroups],
         the_command_has_our_callers_descriptors_and_limits,
     );
+    suite.test(&[Need::Root], file_capabilities_stay_with_ktally);
     suite.test(&[], options_end_at_the_command_and_its_words_are_kept);
 }
 
 fn the_command_has_clean_signals() {
     let status =
         script("trap '' INT QUIT TERM PIPE CHLD; exec $K stat cat /proc/self/status").stdout;
-    assert_eq!(signal_set(&status, "SigBlk:"), 0);
+    assert_eq!(hex_field(&status, "SigBlk:"), 0);
     let ours = [
         libc::SIGINT,
         libc::SIGQUIT,
@@ -26,7 +31,7 @@ fn the_command_has_clean_signals() {
     ];
     assert!(
         ours.iter()
-            .all(|signal| signal_set(&status, "SigIgn:") >> (signal - 1) & 1 == 0),
+            .all(|signal| hex_field(&status, "SigIgn:") >> (signal - 1) & 1 == 0),
         "{status}"
     );
 }
@@ -58,4 +63,31 @@ fn options_end_at_the_command_and_its_words_are_kept() {
             .contains(r"for 'printf %s| -e --help --  \xff':"),
         "{output:?}"
     );
+}
+
+fn file_capabilities_stay_with_ktally() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::set_permissions(&dir, Permissions::from_mode(0o755)).unwrap();
+    let copy = dir.path().join("ktally");
+    // Copied here, the file could still be open in another test's fork, and so not executable.
+    script(&format!("cp $K {}", copy.display()));
+    // Version 2, effective; then the permitted and inheritable sets: CAP_PERFMON and CAP_BPF.
+    let capabilities = [0x0200_0001u32, 0, 0, 0xc0, 0]
+        .map(u32::to_le_bytes)
+        .concat();
+    setxattr(
+        &copy,
+        "security.capability",
+        &capabilities,
+        XattrFlags::empty(),
+    )
+    .unwrap();
+    let output = script(&format!(
+        "$W user 65534 0 command {} stat -a -e cs sh -c 'cat /proc/$PPID/status >&2; cat /proc/$$/status'",
+        copy.display()
+    ));
+    assert_eq!(hex_field(&output.stderr, "CapEff:"), 0xc0 << 32);
+    for set in ["CapInh:", "CapPrm:", "CapEff:", "CapAmb:"] {
+        assert_eq!(hex_field(&output.stdout, set), 0, "{set}");
+    }
 }
