@@ -206,11 +206,18 @@ fn capabilities_are_given_up() {
         paranoia.trim().parse::<i32>().unwrap() > 2,
     );
 
+    // Once it has answered, the server's thread has its name.
+    exporter.scrape();
     let pid = exporter.process.pid();
     for thread in fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten() {
         let status = machine::read(thread.path().join("status"));
-        let is_server = thread.file_name() == *pid.to_string();
-        let held = if is_server { 0 } else { allowed.bits() };
+        let is_main = thread.file_name() == *pid.to_string();
+        let is_server = status.starts_with("Name:\tktally-http\n");
+        let held = if is_main || is_server {
+            0
+        } else {
+            allowed.bits()
+        };
         for (set, mask) in [("Prm", held), ("Eff", held), ("Inh", 0), ("Amb", 0)] {
             assert!(
                 status.contains(&format!("Cap{set}:\t{mask:016x}")),
