@@ -41,7 +41,7 @@ const volatile struct settings settings = {};
 /* A plain array, since a per-CPU one cannot be mapped. A power of two makes indexing a shift. */
 #define CPU_STATE_BYTES 16384
 _Static_assert(sizeof(struct cpu_state) <= CPU_STATE_BYTES, "cpu_state has outgrown its slot");
-_Static_assert(!__builtin_offsetof(struct cpu_state, enabled), "user space writes the first word");
+_Static_assert(__builtin_offsetof(struct cpu_state, task) == 8, "user space writes two words");
 MAPPED_ARRAY(cpu_states, CPU_STATE_BYTES, 1);
 MAPPED_ARRAY(rows, sizeof(u64), 1);
 MAPPED_ARRAY(losses, sizeof(u64), LOSS_KINDS);

@@ -26,6 +26,11 @@ typedef _Bool bool;
 #define BPF_NOEXIST 1
 #define BPF_F_MMAPABLE (1 << 10)
 
+#ifndef unlikely
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#endif
+
 #define ENOENT 2
 #define EBUSY 16
 #define EEXIST 17

@@ -21,12 +21,11 @@ static struct {
 	char name[NAME_BYTES];
 } birth;
 
-/* Not the id of any cgroup. */
-#define IDLE_CGROUP 0
+/* Stands for the idle task's set of cgroups, where that has a row of its own. */
+#define IDLE_CGROUPS 0
 
-static __always_inline struct cgroup *cgroup_of(struct task_struct *task, bool typed)
+static __always_inline struct cgroup *cgroup_in(struct css_set *set, bool typed)
 {
-	struct css_set *set = LOAD(typed, task, cgroups);
 	struct cgroup_subsys_state **slot, *state;
 
 	if (!settings.hierarchy)
@@ -94,39 +93,36 @@ __noinline u64 nearest_row(u64 place)
 	return ROW_UNWATCHED;
 }
 
-static __always_inline u64 owning_id(struct task_struct *task, struct cgroup *cgroup, bool typed)
+static __noinline u32 remember(struct cpu_state *cpu, struct memo *memo, u64 id, u64 place)
 {
-	if (settings.split_idle && !LOAD(typed, task, pid))
-		return IDLE_CGROUP;
-	return id_of(cgroup, typed);
-}
+	u32 *own = bpf_map_lookup_elem(&cgroup_rows, &id);
 
-/* Makes the cgroup this CPU's current one, and gives its slot. */
-static __always_inline u32 enter_cgroup(struct cpu_state *cpu, struct cgroup *cgroup, u64 id)
-{
-	struct memo *memo = &cpu->memo[id % MEMO_ENTRIES];
-	u32 *own, row;
-
-	cpu->cgroup = id;
-	if (memo->cgroup == id && memo->generation == cpu->generation)
-		return memo->slot;
-	if (id == IDLE_CGROUP)
-		row = ROW_IDLE;
-	else if ((own = bpf_map_lookup_elem(&cgroup_rows, &cpu->cgroup)))
-		row = *own;
-	else
-		row = nearest_row((u64)parent_of(cgroup));
-	memo->cgroup = cpu->cgroup;
+	memo->cgroup = id;
 	memo->generation = cpu->generation;
-	return memo->slot = slot_of(cpu, row);
+	memo->slot = slot_of(cpu, own ? *own : nearest_row((u64)parent_of((struct cgroup *)place)));
+	return memo->slot;
 }
 
-static __always_inline u32 enter_current_cgroup(struct cpu_state *cpu)
+/* Notes the task's cgroups as this CPU's current ones, and gives their slot. */
+static __always_inline u32 enter_cgroups(struct cpu_state *cpu, struct task_struct *task, bool typed)
 {
-	struct task_struct *task = current_task();
-	struct cgroup *cgroup = cgroup_of(task, false);
+	struct css_set *set = LOAD(typed, task, cgroups);
+	struct cgroup *cgroup;
+	struct memo *memo;
+	u64 id;
 
-	return enter_cgroup(cpu, cgroup, owning_id(task, cgroup, false));
+	if (settings.split_idle && !LOAD(typed, task, pid)) {
+		cpu->cgroups = IDLE_CGROUPS;
+		return slot_of(cpu, ROW_IDLE);
+	}
+	cpu->cgroups = (u64)set;
+	cgroup = cgroup_in(set, typed);
+	id = id_of(cgroup, typed);
+	memo = &cpu->memo[id % MEMO_ENTRIES];
+	barrier_var(memo);
+	if (likely(memo->cgroup == id && memo->generation == cpu->generation))
+		return memo->slot;
+	return remember(cpu, memo, id, (u64)cgroup);
 }
 
 static __always_inline bool is_in_our_hierarchy(struct cgroup *cgroup)
@@ -142,24 +138,42 @@ static __always_inline bool send(void *message, u64 size)
 	return false;
 }
 
-/* It compares with the remembered cgroup, because the outgoing task may have been moved. */
+/* Out of line, like the next, so that a switch inside one cgroup saves no registers. */
+static __noinline int change_cgroups(struct cpu_state *cpu, struct task_struct *next)
+{
+	hand_over(cpu, enter_cgroups(cpu, next, true), true);
+	return 0;
+}
+
+static __noinline int find_unseen_task(struct cpu_state *cpu, struct task_struct *next)
+{
+	cpu->slot = enter_cgroups(cpu, current_task(), false);
+	cpu->task = (u64)next;
+	cpu->switches++;
+	return change_cgroups(cpu, next);
+}
+
+/*
+ * It compares with the remembered cgroups, because the outgoing task may have been moved. Their
+ * address can be reused only after such a move, and the flush that follows renews it.
+ */
 SEC("tp_btf/sched_switch")
 int ktally_cgroups(u64 *arguments)
 {
-	struct cpu_state *cpu = this_cpu();
 	struct task_struct *next;
-	struct cgroup *cgroup;
-	u64 id;
+	struct cpu_state *cpu;
+	u64 cgroups;
 
-	if (!cpu || !cpu->enabled)
+	cpu = this_cpu();
+	if (!cpu)
 		return 0;
-	cpu->switches++;
 	next = (struct task_struct *)arguments[2];
-	cgroup = cgroup_of(next, true);
-	id = owning_id(next, cgroup, true);
-	if (id != cpu->cgroup)
-		hand_over(cpu, enter_cgroup(cpu, cgroup, id), true);
-	return 0;
+	if (unlikely(arguments[1] != cpu->task))
+		return cpu->enabled ? find_unseen_task(cpu, next) : 0;
+	cpu->task = (u64)next;
+	cpu->switches++;
+	cgroups = settings.split_idle && !next->pid ? IDLE_CGROUPS : (u64)next->cgroups;
+	return cgroups == cpu->cgroups ? 0 : change_cgroups(cpu, next);
 }
 
 /* Gives a cgroup a row before any task can enter it. User space takes back the unwanted ones. */
@@ -216,15 +230,22 @@ int ktally_rmdir(u64 *arguments)
 SEC("raw_tp/cgroup_attach_task")
 int ktally_move(u64 *arguments)
 {
+	struct cgroup *destination = (struct cgroup *)arguments[0];
 	struct message move = { .kind = MESSAGE_MOVE };
+	struct task_struct *task = current_task();
 	struct cpu_state *cpu = this_cpu();
 	bool whole_process = arguments[3];
 
-	if (!cpu || !is_in_our_hierarchy((struct cgroup *)arguments[0]))
+	if (!cpu || !is_in_our_hierarchy(destination))
 		return 0;
-	if (cpu->enabled)
-		hand_over(cpu, enter_current_cgroup(cpu), false);
-	if (whole_process || arguments[2] != bpf_get_current_task())
+	/* Had we not seen this task come in, nothing would say any more where it was. */
+	if (cpu->enabled && cgroup_in(BPF_CORE_READ(task, cgroups), false) == destination) {
+		if (cpu->task != (u64)task)
+			lose(LOSS_SKIPPED);
+		cpu->task = (u64)task;
+		hand_over(cpu, enter_cgroups(cpu, task, false), false);
+	}
+	if (whole_process || arguments[2] != (u64)task)
 		send(&move, sizeof(move));
 	return 0;
 }

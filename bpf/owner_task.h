@@ -49,13 +49,17 @@ int ktally_tasks(u64 *arguments)
 
 	if (!cpu)
 		return 0;
+	if (unlikely((u64)previous != cpu->task) && cpu->enabled)
+		cpu->slot = slot_of(cpu, row_of_task((u64)previous));
 	/* A task's own counters have closed by the time of its last switch. */
-	if (previous->flags & PF_EXITING)
+	if (unlikely(previous->flags & PF_EXITING))
 		forget_if_dead(previous);
 	else
 		cpu->switches++;
-	if (cpu->enabled)
-		hand_over(cpu, slot_of(cpu, row_of_task(arguments[2])), true);
+	if (!cpu->enabled)
+		return 0;
+	cpu->task = arguments[2];
+	hand_over(cpu, slot_of(cpu, row_of_task(arguments[2])), true);
 	return 0;
 }
 

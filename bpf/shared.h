@@ -90,11 +90,17 @@ struct memo {
 	u32 slot;
 };
 
-/* Only its CPU writes it, except that user space clears `enabled` for a CPU that is offline. */
+/* Only its CPU writes it, but user space clears the first two words while it is offline. */
 struct cpu_state {
 	u64 enabled;
-	/* The id of the running task's cgroup. */
-	u64 cgroup;
+	/*
+	 * The task that was last seen to come in; 0 while disabled. Another one can be running: some
+	 * sandboxes' kernels report no switch away from their own threads. The open slice then goes
+	 * to the task that is found running, as the time of an interrupt would.
+	 */
+	u64 task;
+	/* The address of that task's set of cgroups: the cheapest sign that the owner stays. */
+	u64 cgroups;
 	u64 switches;
 	/* The owner: the index in `rows` that the open slice will be added to. */
 	u32 slot;

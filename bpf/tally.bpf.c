@@ -28,7 +28,7 @@ static __always_inline u32 slot_of_current(struct cpu_state *cpu)
 {
 	switch (settings.owner) {
 	case OWNER_CGROUP:
-		return enter_current_cgroup(cpu);
+		return enter_cgroups(cpu, current_task(), false);
 	case OWNER_TASK:
 		return slot_of(cpu, row_of_task(bpf_get_current_task()));
 	case OWNER_PROGRAM:
@@ -61,8 +61,14 @@ int ktally_flush(struct flush_request *request)
 		cpu->slot = slot_of(cpu, ROW_DISCARD);
 		find_counts(cpu);
 	}
-	if (cpu->enabled || enable)
-		cut(cpu, slot_of_current(cpu), false);
+	if (cpu->enabled || enable) {
+		u32 slot = slot_of_current(cpu);
+
+		if (cpu->enabled && cpu->task != bpf_get_current_task())
+			cpu->slot = slot;
+		cut(cpu, slot, false);
+	}
+	cpu->task = enable ? bpf_get_current_task() : 0;
 	cpu->enabled = enable;
 	barrier();
 	cpu->busy = 0;

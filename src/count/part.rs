@@ -15,8 +15,11 @@ pub(super) trait Part: Send {
     /// Adds what was counted since the last call.
     fn read(&mut self, sheet: &mut Sheet) -> Result<()>;
 
-    /// See `Session::watch_command`. Parts that do not count the command only obey `enable`.
-    fn watch_command(&mut self, pid: u32, enable: bool, sheet: &mut Sheet) -> Result<()>;
+    /// Prepares for a command that is held before `exec`. If `enabling`, `set_enabled` follows at
+    /// once, and the command counts from its `exec`.
+    fn watch_command(&mut self, _pid: u32, _enabling: bool, _sheet: &mut Sheet) -> Result<()> {
+        Ok(())
+    }
 
     fn command_exited(&mut self, _times: CpuTimes) {}
 

@@ -80,10 +80,8 @@ impl Session {
     /// whatever the target. With `enable` it also enables: a command target from the `exec`, any
     /// other at once. Without, call `enable` only after the `exec`.
     pub(crate) fn watch_command(&mut self, pid: u32, enable: bool) -> Result<()> {
-        let mut engine = self.engine.lock();
-        engine.each(|part, sheet| part.watch_command(pid, enable, sheet))?;
-        engine.stopwatch.set_running(enable);
-        Ok(())
+        (self.engine.lock()).each(|part, sheet| part.watch_command(pid, enable, sheet))?;
+        if enable { self.enable() } else { Ok(()) }
     }
 
     /// Gives the command's times from `wait4`; call it before `disable`.

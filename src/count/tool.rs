@@ -164,7 +164,10 @@ fn count(time: Duration) -> Count {
 
 impl Part for Tools {
     fn set_enabled(&mut self, enabled: bool, sheet: &mut Sheet) -> Result<()> {
-        self.poll(sheet);
+        // A command that counts from its start has no earlier times to leave out.
+        if !(enabled && self.enabled) {
+            self.poll(sheet);
+        }
         self.enabled = enabled;
         Ok(())
     }
@@ -185,7 +188,7 @@ impl Part for Tools {
 
     fn watch_command(&mut self, pid: u32, enable: bool, sheet: &mut Sheet) -> Result<()> {
         if !self.follows_command {
-            return self.set_enabled(enable, sheet);
+            return Ok(());
         }
         let line = sheet.line(Subject::Target);
         self.clock = Clock::Command {

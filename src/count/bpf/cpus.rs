@@ -170,7 +170,9 @@ impl Cpus {
                 Ok(flush_result::FLUSH_BUSY) => std::thread::sleep(BUSY_PAUSE),
                 Ok(result) => return Ok(Some(result)),
                 Err(cause) if is_errno(&cause, libc::ENXIO) => {
-                    self.states[cpu as usize * self.state_words].store(0, Relaxed);
+                    for word in &self.states[cpu as usize * self.state_words..][..2] {
+                        word.store(0, Relaxed);
+                    }
                     return Ok(None);
                 }
                 Err(cause) => return Err(refusal("read its BPF counters", cause)),

@@ -88,14 +88,10 @@ impl Part for Tally {
         self.machine.collect(sheet)
     }
 
-    fn watch_command(&mut self, pid: u32, enable: bool, sheet: &mut Sheet) -> Result<()> {
-        if let Owners::Tasks(tasks) = &self.owners {
-            tasks.watch_command(pid, &self.machine)?;
-        }
-        if enable {
-            self.set_enabled(true, sheet)
-        } else {
-            Ok(())
+    fn watch_command(&mut self, pid: u32, _: bool, _: &mut Sheet) -> Result<()> {
+        match &self.owners {
+            Owners::Tasks(tasks) => tasks.watch_command(pid, &self.machine),
+            Owners::Fixed | Owners::Cgroups(_) => Ok(()),
         }
     }
 

@@ -199,10 +199,6 @@ impl Part for CpuCounters {
         }
     }
 
-    fn watch_command(&mut self, _: u32, enable: bool, _: &mut Sheet) -> Result<()> {
-        self.bank.set_enabled(enable)
-    }
-
     fn needs(&self) -> Result<Needs> {
         Ok(Needs {
             hotplug: true,

@@ -16,6 +16,8 @@ const ATTACH_TRIES: usize = 5;
 pub(super) struct TaskCounters {
     tasks: Tasks,
     bank: Bank,
+    /// The kernel will enable the counters, at the command's `exec`.
+    starts_on_exec: bool,
 }
 
 impl TaskCounters {
@@ -23,6 +25,7 @@ impl TaskCounters {
         let mut this = Self {
             tasks: tasks.clone(),
             bank,
+            starts_on_exec: false,
         };
         let mut threads = process::threads(&tasks.which)?;
         // A thread born meanwhile may or may not have inherited counters, and nothing tells
@@ -64,6 +67,9 @@ impl TaskCounters {
 
 impl Part for TaskCounters {
     fn set_enabled(&mut self, enabled: bool, _: &mut Sheet) -> Result<()> {
+        if std::mem::take(&mut self.starts_on_exec) && enabled {
+            return Ok(());
+        }
         self.bank.set_enabled(enabled)
     }
 
@@ -74,8 +80,9 @@ impl Part for TaskCounters {
 
     fn watch_command(&mut self, pid: u32, enable: bool, sheet: &mut Sheet) -> Result<()> {
         if !matches!(self.tasks.which, TaskSet::Command) {
-            return self.bank.set_enabled(enable);
+            return Ok(());
         }
+        self.starts_on_exec = enable;
         let previous = self.bank.retire(None, sheet);
         let start = if enable {
             Start::OnExec
