@@ -111,7 +111,9 @@ fn define(text: &str, catalog: &Catalog) -> Result<Definition> {
     match text.split_once('=') {
         Some((name, formula)) if is_name(name.trim()) => Ok(Definition {
             name: name.trim().to_owned(),
-            formula: super::formula::protect_hyphens(formula, |word| catalog.has_event(word)),
+            formula: super::formula::protect_hyphens(formula, |word| {
+                catalog.has_event_without_tables(word)
+            }),
             ..Definition::default()
         }),
         _ => Err(Error::new(

@@ -3,7 +3,7 @@
 use super::definitions::{Definition, Origin};
 use crate::event::Catalog;
 
-/// Name, formula, factor and unit, the value above which it is worrying, and description.
+/// Name, formula, factor and unit, when it is worrying, and description.
 type Entry = (
     &'static str,
     &'static str,
@@ -25,11 +25,11 @@ const GENERIC: &[Entry] = &[
     ("branch_miss_rate", r"branch\-misses / branches", "100%", "> 0.05", "The share of branches that were mispredicted"),
     (
         "stalled_cycles_per_instruction",
-        r"(max(stalled\-cycles\-frontend, stalled\-cycles\-backend) if #both_stalls else stalled\-cycles\-backend if #backend_stalls else stalled\-cycles\-frontend) / instructions",
+        "(FRONT if has_event(FRONT) > has_event(BACK) else BACK if has_event(BACK) > has_event(FRONT) else max(FRONT, BACK)) / instructions",
         "", "", "Cycles without progress for each instruction",
     ),
-    ("frontend_cycles_idle", r"stalled\-cycles\-frontend / cycles", "", "> 0.1", "The share of cycles spent waiting for instructions"),
-    ("backend_cycles_idle", r"stalled\-cycles\-backend / cycles", "", "> 0.2", "The share of cycles spent waiting for data or execution units"),
+    ("frontend_cycles_idle", "FRONT / cycles", "", "> 0.1", "The share of cycles spent waiting for instructions"),
+    ("backend_cycles_idle", "BACK / cycles", "", "> 0.2", "The share of cycles spent waiting for data or execution units"),
     ("l1d_miss_rate", r"L1\-dcache\-load\-misses / L1\-dcache\-loads", "100%", "> 0.05", "The share of loads that missed the first data cache"),
     ("l1i_miss_rate", r"L1\-icache\-load\-misses / L1\-icache\-loads", "100%", "> 0.05", "The share of fetches that missed the first instruction cache"),
     ("llc_miss_rate", r"LLC\-load\-misses / LLC\-loads", "100%", "> 0.05", "The share of last-level cache loads that missed"),
@@ -81,14 +81,8 @@ const SHORTHANDS: [(&str, &str); 4] = [
         "SLOTS",
         r"(topdown\-retiring + topdown\-bad\-spec + topdown\-fe\-bound + topdown\-be\-bound)",
     ),
-    (
-        "#both_stalls",
-        r"has_event(cpu@stalled\-cycles\-frontend@) & #backend_stalls",
-    ),
-    (
-        "#backend_stalls",
-        r"has_event(cpu@stalled\-cycles\-backend@)",
-    ),
+    ("FRONT", r"stalled\-cycles\-frontend"),
+    ("BACK", r"stalled\-cycles\-backend"),
 ];
 
 fn define(&(name, formula, scale_unit, limit, description): &Entry) -> Definition {
@@ -134,7 +128,7 @@ pub(super) fn topdown_level_1(catalog: &Catalog) -> Vec<Definition> {
     }
     let mut older = where_listed(catalog, "topdown-recovery-bubbles", "TopdownL1", TOPDOWN_1);
     // With SMT, some of the older events count for both threads of a core and some for one.
-    if !older.is_empty() && super::constants::smt_is_on(&crate::host::sysfs()) {
+    if !older.is_empty() && super::constants::smt_is_on(catalog.sysfs()) {
         return Vec::new();
     }
     for (metric, formula) in older
@@ -147,15 +141,7 @@ pub(super) fn topdown_level_1(catalog: &Catalog) -> Vec<Definition> {
 }
 
 /// Defines `entries` for each of Intel's core PMUs that lists `event`.
-fn where_listed(
-    _catalog: &Catalog,
-    event: &str,
-    group: &str,
-    entries: &[Entry],
-) -> Vec<Definition> {
-    let devices = crate::host::sysfs().join("bus/event_source/devices");
-    let lists_it = |pmu: &&str| devices.join(pmu).join("events").join(event).exists();
-    let pmus = ["cpu", "cpu_core", "cpu_atom"].into_iter().filter(lists_it);
+fn where_listed(catalog: &Catalog, event: &str, group: &str, entries: &[Entry]) -> Vec<Definition> {
     let for_pmu = |pmu: &'static str| {
         entries.iter().map(move |entry| Definition {
             groups: vec![group.to_owned()],
@@ -164,5 +150,12 @@ fn where_listed(
             ..define(entry)
         })
     };
-    pmus.flat_map(for_pmu).collect()
+    pmus_listing(catalog, event).flat_map(for_pmu).collect()
+}
+
+/// The x86 core PMUs whose sysfs directory lists `event`.
+pub(super) fn pmus_listing(catalog: &Catalog, event: &str) -> impl Iterator<Item = &'static str> {
+    let devices = catalog.sysfs().join("bus/event_source/devices");
+    let lists_it = move |pmu: &&str| devices.join(pmu).join("events").join(event).exists();
+    ["cpu", "cpu_core", "cpu_atom"].into_iter().filter(lists_it)
 }

@@ -4,10 +4,10 @@ use std::ptr;
 
 use rustc_hash::FxHashMap;
 
-use super::constants;
 use super::definitions::{Definition, Definitions, Origin};
 use super::formula::{Formula, Query};
 use super::program::{Operand, Program, Step, Vocabulary};
+use super::{builtin, constants};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, Scope, Source, Tool};
 use crate::plan::Target;
@@ -105,7 +105,7 @@ impl<'a> Compiler<'a> {
             Some("NO_GROUP_EVENTS_NMI" | "NO_NMI_WATCHDOG" | "NO_THRESHOLD_AND_NMI") => {
                 !crate::host::nmi_watchdog_is_on()
             }
-            Some("NO_GROUP_EVENTS_SMT") => !constants::smt_is_on(&crate::host::sysfs()),
+            Some("NO_GROUP_EVENTS_SMT") => !constants::smt_is_on(self.definitions.catalog.sysfs()),
             _ => true,
         }
     }
@@ -200,7 +200,7 @@ impl Vocabulary for Compiler<'_> {
         if let Some(&value) = self.constants.get(name) {
             return Ok(value);
         }
-        let value = constants::read(name, &crate::host::sysfs(), self.target)?;
+        let value = constants::read(name, self.definitions.catalog.sysfs(), self.target)?;
         self.constants.insert(name.to_owned(), value);
         Ok(value)
     }
@@ -209,8 +209,11 @@ impl Vocabulary for Compiler<'_> {
         let catalog = self.definitions.catalog;
         Ok(match query {
             Query::SourceCount => self.instances(name)?.len() as f64,
+            Query::HasEvent if matches!(self.current().origin, Origin::Generic | Origin::Sysfs) => {
+                builtin::pmus_listing(catalog, name).next().is_some().into()
+            }
             Query::HasEvent => catalog.has_event(name).into(),
-            Query::CpuIdMatches => catalog.cpu_id().is_some_and(|id| id == name).into(),
+            Query::CpuIdMatches => catalog.cpu_id_matches(name).into(),
         })
     }
 }
