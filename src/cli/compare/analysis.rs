@@ -38,6 +38,8 @@ pub(super) struct Summary {
     pub min: f64,
     pub max: f64,
     pub values: Vec<f64>,
+    /// The true values may be smaller.
+    pub is_upper_bound: bool,
 }
 
 /// From the baseline, as shares of its mean.
@@ -67,9 +69,13 @@ impl Comparison {
         let intervals = supported.count() * (commands.measured.len() - 1);
         let critical = critical_value(samples.rounds(), intervals);
 
+        let floor = conditions.memory_floor + conditions.quantities[PEAK_MEMORY].resolution;
+        let is_hidden = |index, values: &[f64]| index == PEAK_MEMORY && values.mean() <= floor;
         let row = |command, &(index, quantity): &(usize, &Quantity)| {
             let (old, new) = (samples.series(0, index), samples.series(command, index));
             let comparable = command > 0 && !old.iter().chain(&new).any(|value| value.is_nan());
+            let is_upper_bound = is_hidden(index, &new);
+            let comparable = comparable && !(is_upper_bound && is_hidden(index, &old));
             let change = comparable.then(|| {
                 let test = Paired::new(&old, &new, quantity.resolution, critical);
                 Change {
@@ -81,37 +87,30 @@ impl Comparison {
             });
             Row {
                 quantity: quantity.clone(),
-                summary: summarize(quantity, new),
+                summary: summarize(quantity, new, is_upper_bound),
                 change,
             }
         };
-        let mut warnings = conditions.warnings.clone();
-        let mut results = Vec::new();
-        for (index, command) in commands.measured.iter().enumerate() {
-            let hidden_below =
-                conditions.memory_floor + conditions.quantities[PEAK_MEMORY].resolution;
-            if samples.series(index, PEAK_MEMORY).mean() <= hidden_below {
-                warnings.push(format!(
-                    "the peak memory of '{}' is an upper bound: a process is that large before it starts its program",
-                    command.name
-                ));
-            }
-            results.push(CommandResult {
-                name: command.name.clone(),
-                line: command.line.clone(),
-                rows: shown.iter().map(|quantity| row(index, quantity)).collect(),
-            });
-        }
+        let numbered = commands.measured.iter().enumerate();
+        let results = numbered.map(|(index, command)| CommandResult {
+            name: command.name.clone(),
+            line: command.line.clone(),
+            rows: shown.iter().map(|quantity| row(index, quantity)).collect(),
+        });
         Self {
             runs: samples.rounds(),
             shell: commands.shell.clone(),
-            commands: results,
-            warnings,
+            commands: results.collect(),
+            warnings: conditions.warnings.clone(),
         }
     }
 }
 
-fn summarize(quantity: &Quantity, values: Vec<f64>) -> Result<Summary, &'static str> {
+fn summarize(
+    quantity: &Quantity,
+    values: Vec<f64>,
+    is_upper_bound: bool,
+) -> Result<Summary, &'static str> {
     if !quantity.supported {
         return Err("not supported");
     }
@@ -124,5 +123,6 @@ fn summarize(quantity: &Quantity, values: Vec<f64>) -> Result<Summary, &'static 
         min: Statistics::min(&values),
         max: Statistics::max(&values),
         values,
+        is_upper_bound,
     })
 }

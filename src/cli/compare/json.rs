@@ -73,7 +73,11 @@ fn measurement(row: &Row) -> Measurement<'_> {
             Unit::Bytes => "bytes",
             Unit::Other(unit) => unit,
         },
-        status: row.summary.as_ref().err().unwrap_or(&"counted"),
+        status: match &row.summary {
+            Ok(summary) if summary.is_upper_bound => "upper bound",
+            Ok(_) => "counted",
+            Err(reason) => reason,
+        },
         mean: summary.map(|summary| summary.mean),
         stddev: summary.map(|summary| summary.deviation),
         min: summary.map(|summary| summary.min),

@@ -169,6 +169,9 @@ fn summary_cells(row: &Row, baseline: &Row) -> Cells {
     };
     let number = |value: f64| format!("{:.decimals$}", value / divisor);
     let mean = format!("{} {unit}", number(summary.mean));
+    if summary.is_upper_bound {
+        return vec![format!("≤ {mean}")];
+    }
     let rest = [summary.deviation, summary.min, summary.max].map(number);
     [&[mean.trim_end().to_owned()], &rest[..]].concat()
 }
