@@ -119,12 +119,13 @@ impl<'a> Placement<'a> {
                 self.events.len() - 1
             })
         };
-        let led_by_slots = slots.as_ref().map(&mut add).is_some();
+        if let Some(slots) = &slots {
+            add(slots);
+        }
         let indices = members.iter().map(|&member| add(member)).collect();
         let group = (self.events.len() - start > 1).then_some(Group {
             id: self.catalog.new_group_id(),
-            // Top-down events cannot be counted singly.
-            weak: !led_by_slots,
+            weak: true,
         });
         for event in &mut self.events[start..] {
             event.group = group;

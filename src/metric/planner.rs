@@ -70,6 +70,12 @@ pub(super) fn plan(
     let cgroups = bound_cgroups(&plan.events);
     let mut placement = Placement::new(&mut plan.events, definitions.catalog, options.share);
     for cgroup in &cgroups {
+        if options.share {
+            // One register holds all top-down events, and two groups would take turns at it.
+            let all = compiled.iter().flat_map(events_of);
+            let topdown = all.filter(|event| event.perf().is_some_and(|perf| perf.avoids_bpf));
+            placement.place(&within(cgroup, topdown), true)?;
+        }
         let mut bound = Vec::new();
         for &(order, metric) in &by_size {
             let together = options.group && metric.may_group;
@@ -126,6 +132,19 @@ fn events_of<'a>(metric: &'a Compiled) -> impl Iterator<Item = &'a Event> {
     metric.reads.iter().flat_map(|read| &read.instances)
 }
 
+fn is_tool(event: &Event) -> bool {
+    matches!(event.source, Source::Tool(_))
+}
+
+/// Copies of `events` that count in `cgroup`.
+fn within<'a>(cgroup: &Option<Name>, events: impl Iterator<Item = &'a Event>) -> Vec<Event> {
+    let bound = events.map(|event| Event {
+        cgroup: cgroup.clone().filter(|_| !is_tool(event)),
+        ..event.clone()
+    });
+    bound.collect()
+}
+
 /// The cgroups that `-G` named, each of which gets every metric; otherwise just `None`.
 fn bound_cgroups(events: &[Event]) -> Vec<Option<Name>> {
     let mut seen = FxHashSet::default();
@@ -145,14 +164,10 @@ fn bind(
     placement: &mut Placement,
     catalog: &Catalog,
 ) -> Result<(usize, Bound)> {
-    let is_tool = |event: &Event| matches!(event.source, Source::Tool(_));
-    let mut wanted: Vec<_> = events_of(metric).cloned().collect();
+    let mut wanted = within(cgroup, events_of(metric));
     if wanted.is_empty() {
         // It needs a line to stand on.
         wanted = catalog.parse("duration_time")?;
-    }
-    for event in wanted.iter_mut().filter(|event| !is_tool(event)) {
-        event.cgroup.clone_from(cgroup);
     }
     let indices = placement.place(&wanted, together)?;
     let line = indices[wanted.iter().position(|event| !is_tool(event)).unwrap_or(0)];

@@ -92,12 +92,14 @@ fn topdown_events_keep_their_leader_even_ungrouped() {
     let machine = Machine::ice_lake("cpu").file("table.json", "[]");
     assert_eq!(
         machine.plan(&["--topdown", "--metric-no-group"]).layout(),
-        LEVEL_1
+        format!("{LEVEL_1}:W")
     );
+    let two = machine.plan(&["--metric=a=topdown-retiring", "--metric=b=topdown-be-bound"]);
+    assert_eq!(two.layout(), "{slots,topdown-retiring,topdown-be-bound}:W");
     let mixed = machine.plan(&["--metric", "m=topdown-retiring/slots+cycles/instructions"]);
     assert_eq!(
         mixed.layout(),
-        "{slots,topdown-retiring},{cycles,instructions}:W"
+        "{slots,topdown-retiring}:W,{cycles,instructions}:W"
     );
 }
 
