@@ -13,5 +13,6 @@ mod sources;
 mod tests;
 
 pub(crate) use identity::Identity;
+pub(crate) use path::short_id;
 pub(crate) use resolver::Resolver;
 pub(crate) use sources::survey;

@@ -85,7 +85,7 @@ pub(super) fn user(cgroup: &Name) -> Option<u32> {
     })
 }
 
-pub(super) fn short_id(id: &str) -> &str {
+pub(crate) fn short_id(id: &str) -> &str {
     if is_id(id) { &id[..SHORT_ID] } else { id }
 }
 

@@ -15,18 +15,19 @@ pub(super) fn sources(args: &NameArgs, survey: Vec<(&str, String, io::Result<()>
     for (keeper, path, outcome) in survey {
         let path = Name::from(path.trim_start_matches('/'));
         match outcome {
-            Ok(()) => readable.push(format!("{keeper} in /{path}")),
+            Ok(()) => readable.push(keeper.to_owned()),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
             Err(cause) => refused.push(format!("cannot read /{path} of {keeper}: {cause}")),
         }
     }
+    readable.dedup();
     match (readable.is_empty(), refused.is_empty()) {
         (true, true) => Verdict::Missing.because(format_args!(
             "no container runtime has files below {:?}; in a container, mount the host's and give --host-root",
             args.host_root
         )),
-        (false, true) => Verdict::Works.because(readable.join(", ")),
-        (_, false) => Verdict::Missing.because([refused, readable].concat().join("; ")),
+        (false, true) => Verdict::Works.because(format_args!("the files of {}", readable.join(", "))),
+        (_, false) => Verdict::Missing.because(refused.join("; ")),
     }
 }
 

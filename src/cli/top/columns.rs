@@ -195,7 +195,7 @@ fn limit(members: &[&Record]) -> Option<f64> {
     let ran = living.clone().filter(|record| record.ran());
     let ran: HashSet<_> = ran.map(|record| &record.identity.cgroup).collect();
     let mut owners = living.filter(|record| match ran.is_empty() {
-        true => record.identity.is_container() && record.identity.cgroup == record.cgroup,
+        true => record.identity.cgroup == record.cgroup,
         false => ran.contains(&record.cgroup),
     });
     let first = owners.next()?.recent.gauges.limit?;

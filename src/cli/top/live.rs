@@ -32,20 +32,22 @@ pub(super) fn run(
     // Counting goes on during a pause; this is the model as it was.
     let mut paused = None;
     let mut table: Option<Table> = None;
+    let mut pending = None;
     loop {
-        let input = inputs.recv_timeout(sampler.due.saturating_duration_since(Instant::now()));
-        let mut action = match (input, &table) {
-            (Ok(Input::Signal(libc::SIGTSTP)), _) => Action::Suspend,
-            (Ok(Input::Signal(signal)), _) => {
+        let wait = sampler.due.saturating_duration_since(Instant::now());
+        let input = pending.take().or_else(|| inputs.recv_timeout(wait).ok());
+        let mut action = match input {
+            Some(Input::Signal(libc::SIGTSTP)) => Action::Suspend,
+            Some(Input::Signal(signal)) => {
                 drop(terminal);
                 die_by(signal);
                 return Ok(());
             }
-            (Ok(Input::Terminal(event)), table) => match event.context("cannot read keys")? {
+            Some(Input::Terminal(event)) => match event.context("cannot read keys")? {
                 Event::Key(key) => controls.press(key, table.as_ref()),
                 _ => Action::Draw,
             },
-            (Err(_), _) => Action::Draw,
+            None => Action::Draw,
         };
         match action {
             Action::Quit => return Ok(()),
@@ -69,7 +71,9 @@ pub(super) fn run(
             let query = sampler.selector().query();
             table = Some(Table::new(model, columns, &controls.view, query));
         }
-        if let Some(table) = &table {
+        // Keys that came in a burst are answered with one drawing.
+        pending = inputs.try_recv().ok();
+        if let (Some(table), None) = (&table, &pending) {
             let unmatched = sampler.selector().unmatched().pop().map(text::unmatched);
             let screen = Screen {
                 table,

@@ -124,7 +124,10 @@ impl Model {
         for record in self.living.values_mut().filter(has_files) {
             let is_due =
                 record.readings.is_none() || record.ran() || owners.contains(&record.cgroup);
-            let now = is_due.then(|| host.gauges(&record.cgroup)).flatten();
+            // After its end, the path may be that of a new cgroup.
+            let now = (is_due && record.ended.is_none())
+                .then(|| host.gauges(&record.cgroup))
+                .flatten();
             // What was there at the start is not ours to show; a later cgroup starts from zero.
             let origin = now.filter(|_| self.ticks == 0).unwrap_or_default();
             let (first, last) = record.readings.unwrap_or((origin, origin));

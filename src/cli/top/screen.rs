@@ -116,7 +116,7 @@ impl Screen<'_> {
         let room = room(&columns);
         let wanted = self.table.rows.iter().map(|row| {
             let (before, after) = decoration(row);
-            before.width() + row.label().width() + after.width()
+            before.width() + text::shorten_ids(&row.label()).width() + after.width()
         });
         let wanted = wanted.fold(MIN_NAME_WIDTH, usize::max);
         let graph = match room.saturating_sub(MIN_NAME_WIDTH + 1) {
@@ -183,7 +183,10 @@ impl Screen<'_> {
     fn line(&self, row: &Row, widths: &Widths) -> Line<'static> {
         let (before, after) = decoration(row);
         let room = widths.name.saturating_sub(before.width() + after.width());
-        let name = format!("{before}{}{after}", text::elide(&row.label(), room));
+        let name = format!(
+            "{before}{}{after}",
+            text::elide(&text::shorten_ids(&row.label()), room)
+        );
         let name = Span::from(pad(&name, widths.name));
         let mut spans = vec![if row.finished { name.dim() } else { name }];
         if widths.graph > 0 {

@@ -330,8 +330,13 @@ fn numbers_and_names_fit_their_width() {
     let numbers = [0.04, 99.96, 1234.5, 99_999.0, 100_000.0, 999_600.0, 2.5e9];
     let expected = ["0.0", "100.0", "1234", "99999", "100k", "1.0M", "2.5G"];
     assert_eq!(numbers.map(|number| text::compact(number, 1)), expected);
-    assert_eq!(text::elide("shop/web-5d8f7c/app", 11), "shop/w…/app");
-    assert_eq!(text::elide("名前空間名前空間", 7), "名前…間");
+    assert_eq!(text::elide("shop/web-5d8f7c/app", 11), "shop/…c/app");
+    let scope = format!("a.slice/docker-{}.scope", "c".repeat(64));
+    assert_eq!(
+        text::shorten_ids(&scope),
+        "a.slice/docker-cccccccccccc.scope"
+    );
+    assert_eq!(text::elide("名前空間名前空間", 7), "名…間");
 }
 
 #[test]

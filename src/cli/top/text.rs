@@ -4,6 +4,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::table::Table;
 use super::view::View;
+use crate::containers::short_id;
 
 pub(super) const BLANK: &str = "-";
 pub(super) const FINISHED: &str = " (done)";
@@ -25,6 +26,15 @@ pub(super) fn compact(number: f64, decimals: usize) -> String {
     (spellings.find(|text| text.len() <= NUMBER_WIDTH)).unwrap_or_else(|| format!("{number:.0e}"))
 }
 
+/// Cuts the ids in the names of cgroups and units to the digits that `docker ps` shows.
+pub(super) fn shorten_ids(name: &str) -> String {
+    let words = name.split_inclusive(['-', '.', ':', '/']).flat_map(|word| {
+        let id = word.trim_end_matches(['-', '.', ':', '/']);
+        [short_id(id), &word[id.len()..]]
+    });
+    words.collect()
+}
+
 /// Leaves out the middle: pods differ at their start, and their containers at the end.
 pub(super) fn elide(text: &str, width: usize) -> String {
     fn take(chars: impl Iterator<Item = char>, mut room: usize) -> impl Iterator<Item = char> {
@@ -37,8 +47,8 @@ pub(super) fn elide(text: &str, width: usize) -> String {
         return text.to_owned();
     }
     let room = width.saturating_sub(1);
-    let tail: Vec<_> = take(text.chars().rev(), room * 2 / 5).collect();
-    let head = take(text.chars(), room - room * 2 / 5);
+    let tail: Vec<_> = take(text.chars().rev(), room / 2).collect();
+    let head = take(text.chars(), room - room / 2);
     head.chain(['…']).chain(tail.into_iter().rev()).collect()
 }
 

@@ -37,12 +37,7 @@ fn root_is_told_what_works() {
     let output = check(&format!("join {own}"), &node.flag());
     assert_finding(&output, "ok", "BPF", "");
     assert_finding(&output, "ok", "accuracy", &own.name);
-    assert_finding(
-        &output,
-        "ok",
-        "name sources",
-        "kubelet in /var/log/containers",
-    );
+    assert_finding(&output, "ok", "name sources", "the files of kubelet");
     assert_finding(&output, "no", "names", "1 of ");
     assert_eq!(output.status, 0, "{}", output.stdout);
 }

@@ -30,7 +30,7 @@ fn restarts_and_inner_cgroups_add_up() {
     );
     let cases: [(&str, &[(&str, u64)]); 3] = [
         (
-            "--namespace shop",
+            "--by container --namespace shop",
             &[("shop/web/proxy", 300), ("shop/web/app", 21)],
         ),
         (

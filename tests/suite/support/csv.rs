@@ -57,7 +57,7 @@ pub fn rows(text: &str, options: &[String]) -> Vec<Row> {
         let _time = take(has(&["-I"]));
         let id = take(has(&["-A", "--per-thread"]));
         let (value, _unit, event) = (take(true), take(true), take(true));
-        let cgroup = take(has(&["-G", "--for-each-cgroup"]));
+        let cgroup = take(has(&["-G", "--for-each-cgroup", "--by"]));
         let (_noise, _running_time) = (take(has(&["-r"])), take(true));
         // A line without a value holds a further metric of the row before it.
         (!value.is_empty()).then(|| Row {
