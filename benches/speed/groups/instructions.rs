@@ -17,8 +17,8 @@ const SETTLING: Duration = Duration::from_secs(8);
 const MOST_CGROUPS_FOR_PERF: usize = 1000;
 const PACE: Pace = Pace {
     rounds: 1,
-    batches: 10,
-    trips: 20,
+    batches: 40,
+    trips: 10,
 };
 
 type Part = (Vec<Row>, Setting);

@@ -14,6 +14,9 @@ use crate::support::process::{self, words};
 const SUBCOMMAND: &str = "role";
 /// Long enough for the CPU to go idle, and too short for it to sleep deeply.
 const NAP: Duration = Duration::from_micros(30);
+/// The kernel settles into one of several paths of slightly different lengths; after a pause it
+/// chooses anew, so that some batch meets the shortest.
+const PAUSE: Duration = Duration::from_millis(1);
 
 pub fn command(role: &str) -> Vec<String> {
     let program = std::env::current_exe().unwrap().display().to_string();
@@ -80,6 +83,8 @@ fn serve_batches(clock: ClockId, switches_per_trip: usize, mut trip: impl FnMut(
         let (batches, trips) = line.split_once(' ').unwrap();
         let (batches, trips): (usize, usize) = (batches.parse().unwrap(), trips.parse().unwrap());
         let best = Summary::Best.of((0..batches).map(|_| {
+            std::thread::sleep(PAUSE);
+            trip();
             let start = now();
             (0..trips).for_each(|_| trip());
             (now() - start).as_nanos() as f64

@@ -115,7 +115,7 @@ impl Setting {
             let order = format!("{batches} {trips}");
             players.iter_mut().map(|p| p.play(&order)).collect()
         };
-        let check = |counts: &Counts| self.check(counts, &watched, (batches * trips) as f64);
+        let check = |counts: &Counts| self.check(counts, &watched, (batches * (trips + 1)) as f64);
         added_by(tools, rounds, &tree, &options, play, check)
     }
 
@@ -171,6 +171,8 @@ pub fn added_by(
     let controls = [Column::Nothing, Column::Empty].map(Contender::control);
     let contenders = [&controls, tools].concat();
     let output = tree.file("counts");
+    // Or the first contender would pay for what the kernel still has to do for new cgroups.
+    work();
     let mut rows = interleave(&contenders, rounds, Summary::Best, |who| match who.column {
         Column::Nothing => work(),
         Column::Empty => {
