@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 
 use crate::support::cgroup::Cgroup;
-use crate::support::machine::{self, scaled};
+use crate::support::machine;
 use crate::support::process::workload;
 use crate::support::{Backend, GETPPID, Need, Process, Report, Scratch, Stat, Suite};
 
@@ -17,7 +17,7 @@ pub fn register(suite: &mut Suite) {
     suite.test(&[Need::Bpf], open_files_do_not_grow_with_threads);
     suite.test(shared, parents_stay_exact_when_rows_run_out);
     suite.test(alone, rows_of_removed_cgroups_are_used_again);
-    suite.test(alone, nothing_is_lost_silently_while_ktally_is_stopped);
+    suite.test(alone, a_full_ring_is_reported_and_loses_no_counts);
 }
 
 /// A limit that leaves one descriptor for each CPU, and ktally a few of its own.
@@ -113,15 +113,18 @@ fn rows_of_removed_cgroups_are_used_again() {
     report.assert_quiet();
 }
 
-fn nothing_is_lost_silently_while_ktally_is_stopped() {
+fn a_full_ring_is_reported_and_loses_no_counts() {
     let top = Scratch::new();
     let stat = watch_subtree(&top).start();
+    let mut worker = Process::worker(&format!("join {}", *top));
     stat.process.signal(Signal::STOP);
-    let children = scaled(2000);
-    let calls = visit(&mut Process::worker(""), &top, 1..=children);
+    let mut calls = visit(&mut worker, &top, 1..=10);
+    // These messages take well over the ring's megabyte.
+    let filler = top.at(&"x".repeat(255));
+    worker.run(&format!("repeat 3600 {{ mkdir {filler} rmdir {filler} }}"));
+    calls += visit(&mut worker, &top, 11..=20);
     stat.process.signal(Signal::CONT);
     let report = stat.stop();
-    if exact_children(&report, &top, calls) != children {
-        report.assert_says(&["dropped"]);
-    }
+    assert!(exact_children(&report, &top, calls) >= 10, "{report}");
+    report.assert_says(&["dropped"]);
 }

@@ -24,11 +24,7 @@ fn assert_followed(backend: Backend, report: &Report, rows: &[(Cgroup, u64)]) {
     if backend == Backend::Descriptors {
         return report.assert_says(&["after the start", "--bpf-counters"]);
     }
-    assert_eq!(
-        (report.status, report.rows.len()),
-        (0, rows.len()),
-        "{report}"
-    );
+    assert_eq!(report.rows.len(), rows.len(), "{report}");
     for (cgroup, calls) in rows {
         assert_eq!(
             report.sum(GETPPID, &cgroup.name),

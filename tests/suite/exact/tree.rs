@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::support::{Backend, Need, Process, Report, Scratch, Stat, Suite};
+use crate::support::{Backend, Need, Process, Report, Scratch, Stat, Suite, undisturbed};
 
 /// Each case has a cgroup of its own, written `@`.
 struct Case {
@@ -72,7 +72,8 @@ pub fn register(suite: &mut Suite) {
 }
 
 fn check(backend: Backend, index: usize) {
-    static BPF: LazyLock<Report> = LazyLock::new(|| run_all(Backend::Bpf));
+    static BPF: LazyLock<Report> =
+        LazyLock::new(|| undisturbed("exact::tree", || run_all(Backend::Bpf)));
     static DESCRIPTORS: LazyLock<Report> = LazyLock::new(|| run_all(Backend::Descriptors));
     let report: &Report = match backend {
         Backend::Bpf => &BPF,

@@ -7,6 +7,7 @@ mod filter;
 pub mod machine;
 mod need;
 pub mod process;
+mod retry;
 pub mod stat;
 mod suite;
 #[allow(unsafe_code)]
@@ -17,6 +18,7 @@ pub use cgroup::Scratch;
 pub use filter::TracingFilter;
 pub use need::Need;
 pub use process::Process;
+pub use retry::undisturbed;
 pub use stat::{GETPPID, Report, Running, Stat};
 pub use suite::{Backend, Suite};
 pub use target::{Scope, Target};

@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fd::OwnedFd;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, kill_process_group, pidfd_open};
 
-use super::{machine, sys};
+use super::{machine, retry, sys};
 use crate::workload::SUBCOMMAND;
 
 /// The longest wait for anything: far more than an emulated guest on a loaded host needs.
@@ -25,7 +25,7 @@ pub fn eventually(mut reached: impl FnMut() -> bool) -> bool {
         if start.elapsed() > PATIENCE {
             return false;
         }
-        std::thread::sleep(Duration::from_millis(10));
+        std::thread::sleep((start.elapsed() / 2).min(Duration::from_millis(20)));
     }
     true
 }
@@ -193,11 +193,12 @@ impl Process {
             }
         }
         self.readable_before_exit(&self.pidfd);
-        let status = self.reap();
+        let (status, stderr) = (self.reap(), self.stderr());
+        retry::abandon_if_disturbed(&stderr);
         Output {
             status,
             stdout: String::from_utf8_lossy(&stdout).into_owned(),
-            stderr: self.stderr(),
+            stderr,
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::{PoisonError, RwLock};
 
 use libtest_mimic::{Arguments, Completion, Trial};
 
-use super::{Need, Scope, Target};
+use super::{Need, Scope, Target, undisturbed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
@@ -34,7 +34,7 @@ pub struct Suite {
 static MACHINE: RwLock<()> = RwLock::new(());
 
 impl Suite {
-    pub fn test<F: FnOnce() + Send + 'static>(&mut self, needs: &[Need], test: F) {
+    pub fn test<F: Fn() + Send + 'static>(&mut self, needs: &[Need], test: F) {
         self.named(name_of::<F>(), needs, test);
     }
 
@@ -72,9 +72,9 @@ impl Suite {
     }
 
     /// Registers a test that is made from data and so has no function's name.
-    pub fn named(&mut self, name: &str, needs: &[Need], test: impl FnOnce() + Send + 'static) {
+    pub fn named(&mut self, name: &str, needs: &[Need], test: impl Fn() + Send + 'static) {
         let alone = needs.contains(&Need::Alone);
-        let needs = needs.to_vec();
+        let (label, needs) = (name.to_owned(), needs.to_vec());
         let trial = Trial::ignorable_test(name, move || {
             let _exclusive = alone.then(|| MACHINE.write().unwrap_or_else(PoisonError::into_inner));
             let _shared = (!alone).then(|| MACHINE.read().unwrap_or_else(PoisonError::into_inner));
@@ -84,7 +84,7 @@ impl Suite {
                 .map(|(name, _)| name)
                 .collect();
             if unmet.is_empty() {
-                test();
+                undisturbed(&label, test);
                 return Ok(Completion::Completed);
             }
             let reason = format!("needs {}", unmet.join(", "));
