@@ -115,13 +115,16 @@ fn rows_of_removed_cgroups_are_used_again() {
 
 fn a_full_ring_is_reported_and_loses_no_counts() {
     let top = Scratch::new();
-    let stat = watch_subtree(&top).start();
+    // Names get a smaller ring than patterns do.
+    let children: Vec<_> = (1..=20).map(|n| top.at(&n.to_string())).collect();
+    let watched: Vec<_> = children.iter().chain([&*top]).collect();
+    let stat = Stat::calls(Backend::Bpf).cgroups(&watched).start();
     let mut worker = Process::worker(&format!("join {}", *top));
     stat.process.signal(Signal::STOP);
     let mut calls = visit(&mut worker, &top, 1..=10);
-    // These messages take well over the ring's megabyte.
+    // These messages take well over the ring's half megabyte.
     let filler = top.at(&"x".repeat(255));
-    worker.run(&format!("repeat 3600 {{ mkdir {filler} rmdir {filler} }}"));
+    worker.run(&format!("repeat 1900 {{ mkdir {filler} rmdir {filler} }}"));
     calls += visit(&mut worker, &top, 11..=20);
     stat.process.signal(Signal::CONT);
     let report = stat.stop();
