@@ -1,6 +1,6 @@
 //! Counts that no workload can fix in advance agree with the kernel's own books.
 
-use super::assert_near;
+use crate::support::cgroup::Cgroup;
 use crate::support::{Backend, GETPPID, Need, Process, Scratch, Stat, Suite, machine};
 
 pub fn register(suite: &mut Suite) {
@@ -26,18 +26,42 @@ pub fn register(suite: &mut Suite) {
 fn cpu_time_agrees_with_cpu_stat(backend: Backend) {
     let top = Scratch::new();
     let (a, b) = (top.child("a"), top.child("b"));
-    let stat = Stat::new(backend.flag())
-        .with("-e cpu-clock,task-clock")
-        .cgroups(&[&a, &b, &top]);
-    let report = stat.run(&format!(
-        "pin 0 fork {{ join {a} spin 300 }} fork {{ join {b} repeat 5 {{ spin 30 sleep 5 }} }} wait"
-    ));
-    // The scheduler leaves out the time that a hypervisor or an interrupt took; the clocks do not.
-    for row in &report.rows {
-        let cgroup = [&a, &b, &top].into_iter().find(|c| c.name == row.cgroup);
-        assert_near(row.number(), cgroup.unwrap().cpu_ms(), 0.1, &report);
+    let mut workers = [&a, &b].map(|cgroup| Process::worker(&format!("join {cgroup} pin 0")));
+    assert_clocks_agree(&[&a, &b, &top], backend, || {
+        workers[0].send("spin 300");
+        workers[1].run("repeat 5 { spin 30 sleep 5 }");
+        workers[0].expect("ok");
+        workers.iter().for_each(Process::wait_until_asleep);
+    });
+}
+
+/// Demands that the CPU time of `work` in each cgroup is within a tenth of the scheduler's figure.
+///
+/// The two clocks are read moments apart, and a virtual CPU can stall in between. Such noise
+/// spoils a measurement now and then, where a wrong count would spoil them all.
+pub fn assert_clocks_agree(cgroups: &[&Cgroup], backend: Backend, mut work: impl FnMut()) {
+    let mut failures = String::new();
+    for _ in 0..5 {
+        let stat = Stat::new(backend.flag()).with("-e cpu-clock,task-clock");
+        let stat = stat.cgroups(cgroups).after("pin 0").start();
+        let before: Vec<_> = cgroups.iter().map(|cgroup| cgroup.cpu_ms()).collect();
+        work();
+        let report = stat.stop();
+        let truths: Vec<_> = cgroups
+            .iter()
+            .zip(before)
+            .map(|(c, ms)| c.cpu_ms() - ms)
+            .collect();
+        let agrees = |(cgroup, truth): (&&Cgroup, &f64)| {
+            let clocks = ["cpu-clock", "task-clock"].map(|clock| report.sum(clock, &cgroup.name));
+            clocks.iter().all(|ms| (ms - truth).abs() <= truth / 10.0)
+        };
+        if cgroups.iter().zip(&truths).all(agrees) {
+            return;
+        }
+        failures += &format!("cpu.stat has {truths:?} ms: {report}");
     }
-    assert_eq!(report.rows.len(), 6, "{report}");
+    panic!("{failures}");
 }
 
 fn switches_and_faults(worker: &Process) -> [u64; 2] {

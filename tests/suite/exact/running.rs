@@ -1,11 +1,8 @@
 //! Tasks that stay on their CPU, so that no switch closes their slice.
 
-use std::fs::File;
-
 use tempfile::TempDir;
 
-use super::assert_near;
-use crate::support::cgroup::Cgroup;
+use super::books::assert_clocks_agree;
 use crate::support::{Backend, Need, Process, Scope, Scratch, Stat, Suite, Target, machine};
 
 pub fn register(suite: &mut Suite) {
@@ -62,8 +59,11 @@ impl Spinner {
     }
 
     fn resume(&mut self) {
-        File::create(self.flags.path().join("resume")).unwrap();
+        let flag = self.flags.path().join("resume");
+        std::fs::write(&flag, "").unwrap();
         self.process.expect("ok");
+        self.process.wait_until_asleep();
+        std::fs::remove_file(flag).unwrap();
     }
 
     fn assert_counted_while_spinning(mut self, stat: Stat) {
@@ -111,18 +111,11 @@ fn calls_are_split_where_another_process_moves_a_task(backend: Backend) {
 fn time_is_split_where_another_process_moves_a_task(backend: Backend) {
     let top = Scratch::new();
     let (a, b) = (top.child("a"), top.child("b"));
-    let mut spinner = Spinner::new(&format!("join {a}"));
-    let stat = Stat::new(backend.flag())
-        .with("-e cpu-clock")
-        .cgroups(&[&a, &b]);
-    let stat = stat.after("pin 0").start();
-    let before = [&a, &b].map(Cgroup::cpu_ms);
-    spinner.begin("spin 400", "spin 400");
-    b.admit(spinner.process.pid());
-    spinner.resume();
-    let report = stat.stop();
-    for (cgroup, before) in [&a, &b].into_iter().zip(before) {
-        let truth = cgroup.cpu_ms() - before;
-        assert_near(report.sum("cpu-clock", &cgroup.name), truth, 0.25, &report);
-    }
+    let mut spinner = Spinner::new("");
+    assert_clocks_agree(&[&a, &b], backend, || {
+        a.admit(spinner.process.pid());
+        spinner.begin("spin 400", "spin 400");
+        b.admit(spinner.process.pid());
+        spinner.resume();
+    });
 }

@@ -53,6 +53,26 @@ impl Drop for Setting {
     }
 }
 
+/// Where in the kernel the threads of a process and of its descendants are.
+pub fn stacks(pid: u32) -> String {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let each = threads.map(|thread| {
+        let file = |name| std::fs::read_to_string(thread.path().join(name)).unwrap_or_default();
+        let children = file("children");
+        let below = children.split(' ').flat_map(str::parse).map(stacks);
+        format!(
+            "{pid} {}{}{}",
+            file("comm"),
+            file("stack"),
+            below.collect::<String>()
+        )
+    });
+    each.collect()
+}
+
 /// The online CPUs that a workload may be pinned to.
 pub fn cpus() -> Vec<usize> {
     let allowed = sched_getaffinity(None).unwrap();

@@ -212,7 +212,7 @@ impl Process {
             PollFd::new(&source, PollFlags::IN),
         ];
         if rustix::io::retry_on_intr(|| poll(&mut watched, Some(&timeout))).unwrap() == 0 {
-            self.fail("hangs");
+            self.fail(&format!("hangs\n{}", machine::stacks(self.pid())));
         }
         !watched[1].revents().is_empty()
     }
