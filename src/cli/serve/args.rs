@@ -83,7 +83,9 @@ impl Args {
 
 fn belongs_to_tasks(event: &Event) -> bool {
     match &event.source {
-        Source::Perf(perf) => !perf.is_level && !matches!(perf.scope, Scope::Uncore(_)),
+        Source::Perf(perf) => {
+            !perf.is_level && !perf.per_package && !matches!(perf.scope, Scope::Uncore(_))
+        }
         Source::Absent => true,
         Source::Tool(_) => false,
     }

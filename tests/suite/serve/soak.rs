@@ -1,9 +1,14 @@
 //! `serve` under cgroup churn, for `KTALLY_SOAK_MINUTES`: totals are exact and memory is flat.
 
+use std::collections::VecDeque;
+use std::fs;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::COUNTING;
 use super::exporter::{Exporter, Scrape, container};
+use crate::support::cgroup::Cgroup;
 use crate::support::process::eventually;
 use crate::support::{Process, Scratch, Suite};
 
@@ -11,7 +16,9 @@ const JOBS_PER_ROUND: u64 = 20;
 const ROUND: Duration = Duration::from_secs(1);
 const OURS: &str = r#"namespace="soak""#;
 /// From the second quarter to the last. In 30 minutes, that is under 60 bytes for each job.
-const MAX_GROWTH_BYTES: f64 = 1e6;
+const MAX_GROWTH_MB: f64 = 1.0;
+/// As with a kubelet, a log link outlives its container.
+const MAX_LINKS: usize = 300;
 
 pub fn register(suite: &mut Suite) {
     let minutes = std::env::var("KTALLY_SOAK_MINUTES").ok();
@@ -44,71 +51,108 @@ impl Scraper {
 }
 
 fn soak(rounds: u64) {
+    let is_long = rounds >= 60;
+    let keep_ended = if is_long { 10 } else { 4 };
     let top = Scratch::new();
-    let flags = "-e cpu-clock,cs,faults --keep-ended 3 --namespace soak --max-series 1000";
-    let exporter = Exporter::start(flags);
-    let home = top.child("home");
-    let mut worker = Process::worker(&format!("join {home}"));
+    let exporter = Exporter::start(&format!(
+        "-e cpu-clock,cs,faults --keep-ended {keep_ended} --namespace soak --max-series 1000"
+    ));
     let mut scraper = Scraper::default();
-    let mut random = fastrand::Rng::with_seed(1);
-    let (mut calls, mut living) = (0, Vec::new());
+    let mut churn = Churn::new(&top, &exporter);
 
-    // The first job makes the heir, which must be scraped before it grows however slow the machine is.
-    for round in 0..=rounds {
+    // The heir must be scraped before it grows, however slow the machine is.
+    churn.start(1, 0..=0);
+    churn.work(0..=0);
+    exporter.await_calls(r#"id="(ended)",image="",name="",namespace="soak""#, &[0]);
+    scraper.scrape(&exporter);
+
+    for left in (0..rounds).rev() {
         let began = Instant::now();
-        let jobs = if round == 0 { 1 } else { JOBS_PER_ROUND };
-        for serial in (round * JOBS_PER_ROUND..).take(jobs as usize) {
-            let link = exporter.name(serial, &format!("job-{serial}_soak_task"));
-            living.push((container(&top, serial), link, round + random.u64(0..3) * 2));
-        }
-        for (job, _, _) in &living {
-            let more = if round == 0 { 0 } else { random.u64(1..500) };
-            worker.run(&format!("join {job} calls {more}"));
-            calls += more;
-        }
-        worker.run(&format!("join {home}"));
-        let is_over = |(_, _, last_round): &mut (_, _, u64)| {
-            *last_round <= round || round == rounds || round == 0
-        };
-        let over = Vec::from_iter(living.extract_if(.., is_over));
-        for (job, _, _) in &over {
-            std::fs::remove_dir(job.path()).unwrap();
-        }
-        if round == 0 {
-            exporter.await_calls(r#"id="(ended)",image="",name="",namespace="soak""#, &[0]);
-        }
+        churn.start(JOBS_PER_ROUND, 0..=left.min(3));
+        churn.work(1..=500);
         scraper.scrape(&exporter);
         std::thread::sleep(ROUND.saturating_sub(began.elapsed()));
-        // The last jobs' links stay: nothing waits for their names to be read.
-        for (_, link, _) in over.iter().filter(|_| round < rounds) {
-            std::fs::remove_file(link).unwrap();
-        }
     }
-
     let quarter = scraper.resident_bytes.len() / 4;
-    let peak = |part: usize| {
-        scraper.resident_bytes[part * quarter..][..quarter]
-            .iter()
-            .copied()
-            .fold(0.0, f64::max)
-    };
-    let peaks = [0, 1, 2, 3].map(peak);
+    let peaks = scraper.resident_bytes.chunks_exact(quarter);
+    let peaks = Vec::from_iter(peaks.map(|part| part.iter().copied().fold(0.0, f64::max) / 1e6));
+
     eventually(|| {
         std::thread::sleep(ROUND / 4);
         scraper.scrape(&exporter);
         scraper.last.calls(OURS).len() == 1
     });
-    if rounds >= 60 {
-        let (jobs, counted) = (rounds * JOBS_PER_ROUND, scraper.increase);
-        let (megabytes, cpu) = (
-            peaks.map(|bytes| bytes / 1e6),
-            scraper.last.0["ktally_cpu_seconds_total"],
-        );
-        println!(
-            "{jobs} jobs, {calls} calls, {counted} counted; peak MB by quarter {megabytes:.2?}; {cpu:.1} s of CPU"
-        );
-        assert!(peaks[3] - peaks[1] < MAX_GROWTH_BYTES, "memory grows");
+    if is_long {
+        let (jobs, calls, counted) = (churn.started, churn.calls, scraper.increase);
+        let cpu = scraper.last.0["ktally_cpu_seconds_total"];
+        println!("{jobs} jobs made {calls} calls, and {counted} were counted");
+        println!("the exporter used {cpu:.1} s of CPU; peak MB in each quarter: {peaks:.2?}");
+        assert!(peaks[3] - peaks[1] < MAX_GROWTH_MB, "memory grows");
     }
-    assert_eq!(scraper.increase, calls);
+    assert_eq!(scraper.increase, churn.calls);
     assert_eq!(scraper.last.losses(), 0.0);
+}
+
+/// Containers that come and go, and one process that works in each in turn.
+struct Churn<'a> {
+    top: &'a Cgroup,
+    exporter: &'a Exporter,
+    worker: Process,
+    random: fastrand::Rng,
+    /// Each with the number of rounds that it lives after the next.
+    living: Vec<(Cgroup, u64)>,
+    links: VecDeque<PathBuf>,
+    started: u64,
+    calls: u64,
+}
+
+impl<'a> Churn<'a> {
+    fn new(top: &'a Cgroup, exporter: &'a Exporter) -> Self {
+        Self {
+            top,
+            exporter,
+            worker: Process::worker(""),
+            random: fastrand::Rng::with_seed(1),
+            living: Vec::new(),
+            links: VecDeque::new(),
+            started: 0,
+            calls: 0,
+        }
+    }
+
+    fn start(&mut self, jobs: u64, more_rounds: RangeInclusive<u64>) {
+        for _ in 0..jobs {
+            self.started += 1;
+            let serial = self.started;
+            self.links.push_back(
+                self.exporter
+                    .name(serial, &format!("job-{serial}_soak_task")),
+            );
+            self.living.push((
+                container(self.top, serial),
+                self.random.u64(more_rounds.clone()),
+            ));
+        }
+        for link in self
+            .links
+            .drain(..self.links.len().saturating_sub(MAX_LINKS))
+        {
+            fs::remove_file(link).unwrap();
+        }
+    }
+
+    /// Makes calls in each container, and removes those whose time is up.
+    fn work(&mut self, calls: RangeInclusive<u64>) {
+        let mut steps = String::new();
+        for (job, _) in &self.living {
+            let calls = self.random.u64(calls.clone());
+            steps += &format!("join {job} calls {calls} ");
+            self.calls += calls;
+        }
+        self.worker.run(&format!("{steps} join {}", self.top));
+        for (job, _) in self.living.extract_if(.., |(_, rounds)| *rounds == 0) {
+            fs::remove_dir(job.path()).unwrap();
+        }
+        self.living.iter_mut().for_each(|(_, rounds)| *rounds -= 1);
+    }
 }
