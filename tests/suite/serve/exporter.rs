@@ -144,11 +144,10 @@ impl Scrape {
         steps.sum()
     }
 
-    pub fn losses(&self) -> f64 {
-        let losses = self
-            .0
-            .iter()
-            .filter(|(name, _)| name.starts_with("ktally_losses_total"));
-        losses.map(|(_, times)| times).sum()
+    /// The loss counters that are not zero.
+    pub fn losses(&self) -> Vec<(&String, &f64)> {
+        let is_loss =
+            |(name, times): &(&String, &f64)| name.starts_with("ktally_losses") && **times > 0.0;
+        self.0.iter().filter(is_loss).collect()
     }
 }

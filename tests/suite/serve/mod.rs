@@ -43,7 +43,7 @@ fn each_series_is_a_cgroups_own_count() {
     assert!(calls(&top.name).is_empty() && calls(&unused.name).is_empty());
     worker.run("calls 4");
     assert_eq!(calls(&new.name), [57]);
-    assert_eq!(exporter.scrape().losses(), 0.0);
+    assert_eq!(exporter.scrape().losses(), []);
 }
 
 fn a_container_has_one_series_even_if_named_late() {

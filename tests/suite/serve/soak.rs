@@ -1,6 +1,6 @@
 //! `serve` under cgroup churn, for `KTALLY_SOAK_MINUTES`: totals are exact and memory is flat.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::fs;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -37,6 +37,8 @@ pub fn register(suite: &mut Suite) {
 struct Scraper {
     last: Scrape,
     increase: u64,
+    /// The last value of each cgroup's series.
+    by_id: HashMap<String, u64>,
     resident_bytes: Vec<f64>,
 }
 
@@ -46,6 +48,12 @@ impl Scraper {
         self.increase += scrape.increase(&self.last, OURS);
         self.resident_bytes
             .push(scrape.0["ktally_resident_memory_bytes"]);
+        for (series, calls) in scrape.series(OURS) {
+            let id = series
+                .split_once("id=\"/")
+                .and_then(|(_, rest)| rest.split_once('"'));
+            self.by_id.extend(id.map(|(id, _)| (id.to_owned(), calls)));
+        }
         self.last = scrape;
     }
 }
@@ -82,15 +90,25 @@ fn soak(rounds: u64) {
         scraper.scrape(&exporter);
         scraper.last.calls(OURS).len() == 1
     });
+    let calls: u64 = churn.calls.values().sum();
     if is_long {
-        let (jobs, calls, counted) = (churn.started, churn.calls, scraper.increase);
+        let (jobs, counted) = (churn.started, scraper.increase);
         let cpu = scraper.last.0["ktally_cpu_seconds_total"];
         println!("{jobs} jobs made {calls} calls, and {counted} were counted");
         println!("the exporter used {cpu:.1} s of CPU; peak MB in each quarter: {peaks:.2?}");
         assert!(peaks[3] - peaks[1] < MAX_GROWTH_MB, "memory grows");
     }
-    assert_eq!(scraper.increase, churn.calls);
-    assert_eq!(scraper.last.losses(), 0.0);
+    assert_eq!(scraper.last.losses(), []);
+    let wrong = churn
+        .calls
+        .iter()
+        .map(|(job, made)| (job, made, scraper.by_id.get(job)));
+    let wrong = Vec::from_iter(wrong.filter(|(_, made, counted)| *counted != Some(made)));
+    assert!(
+        wrong.is_empty(),
+        "cgroup, calls made, calls counted: {wrong:?}"
+    );
+    assert_eq!(scraper.increase, calls);
 }
 
 /// Containers that come and go, and one process that works in each in turn.
@@ -103,7 +121,8 @@ struct Churn<'a> {
     living: Vec<(Cgroup, u64)>,
     links: VecDeque<PathBuf>,
     started: u64,
-    calls: u64,
+    /// By cgroup.
+    calls: HashMap<String, u64>,
 }
 
 impl<'a> Churn<'a> {
@@ -116,7 +135,7 @@ impl<'a> Churn<'a> {
             living: Vec::new(),
             links: VecDeque::new(),
             started: 0,
-            calls: 0,
+            calls: HashMap::new(),
         }
     }
 
@@ -147,7 +166,7 @@ impl<'a> Churn<'a> {
         for (job, _) in &self.living {
             let calls = self.random.u64(calls.clone());
             steps += &format!("join {job} calls {calls} ");
-            self.calls += calls;
+            *self.calls.entry(job.name.clone()).or_default() += calls;
         }
         self.worker.run(&format!("{steps} join {}", self.top));
         for (job, _) in self.living.extract_if(.., |(_, rounds)| *rounds == 0) {
