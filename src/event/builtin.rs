@@ -101,15 +101,25 @@ pub(super) fn names() -> impl Iterator<Item = String> {
 
 /// The usual spelling of each cache event.
 pub(super) fn cache_names() -> impl Iterator<Item = String> {
-    let spellings = CACHES.iter().flat_map(|cache| {
-        OPERATIONS.iter().flat_map(|operation| {
+    CACHES.iter().flat_map(|&cache| {
+        let operations = OPERATIONS
+            .iter()
+            .filter(move |operation| can_do(cache, operation));
+        operations.flat_map(move |operation| {
             [
                 format!("{}-{}", cache[0], operation[1]),
                 format!("{}-{}-misses", cache[0], operation[0]),
             ]
         })
-    });
-    spellings.filter(|name| cache(name).is_some())
+    })
+}
+
+fn can_do(cache: &[&str], operation: &[&str]) -> bool {
+    match cache[0] {
+        "L1-icache" => operation[0] != "store",
+        "iTLB" | "branch" => operation[0] == "load",
+        _ => true,
+    }
 }
 
 fn raw(name: &str) -> Option<u64> {
@@ -132,12 +142,8 @@ fn cache(name: &str) -> Option<u64> {
         rest = after;
     }
     let operation = operation.unwrap_or(0);
-    let exists = match CACHES[cache][0] {
-        "L1-icache" => OPERATIONS[operation][0] != "store",
-        "iTLB" | "branch" => OPERATIONS[operation][0] == "load",
-        _ => true,
-    };
-    exists.then_some((cache | operation << 8 | result.unwrap_or(0) << 16) as u64)
+    can_do(CACHES[cache], OPERATIONS[operation])
+        .then_some((cache | operation << 8 | result.unwrap_or(0) << 16) as u64)
 }
 
 /// The row of `table` that has a word with which `text` starts, and what follows the word.

@@ -14,6 +14,7 @@ mod workload;
 mod compare;
 mod containers;
 mod exact;
+mod list;
 mod metrics;
 mod oracles;
 mod serve;
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
         compare::register(&mut suite);
         containers::register(&mut suite);
         exact::register(&mut suite);
+        list::register(&mut suite);
         metrics::register(&mut suite);
         oracles::register(&mut suite);
         serve::register(&mut suite);

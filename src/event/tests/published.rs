@@ -143,6 +143,10 @@ fn perfs_encodings(log: &str) -> BTreeMap<String, Encodings> {
             ["{", _, "config1", "}", value] => attribute.1[1] = number(value),
             ["{", _, "config2", "}", value] => attribute.1[2] = number(value),
             [name, "event", "is", "not", "supported", ..] => {
+                let name = name
+                    .strip_prefix("cpu_core/")
+                    .or(name.strip_prefix("cpu_atom/"))
+                    .map_or(name, |name| name.trim_end_matches('/'));
                 all.entry(name.to_owned()).or_default().insert(attribute);
             }
             _ => {}
@@ -172,13 +176,18 @@ fn compare_with_perf(machine: &Machine, perf: &str) {
         .filter(is_vendors)
         .map(|e| e["EventName"].as_str());
     let names = Vec::from_iter(names.collect::<BTreeSet<_>>());
-    for names in names.chunks(200) {
+    // perf groups events with this word in their names, and stops when a group cannot be opened.
+    let (alone, together): (Vec<&str>, Vec<_>) =
+        names.iter().partition(|name| name.contains("topdown"));
+    for names in together.chunks(200).chain(alone.chunks(1)) {
         let log = run(&["stat", "-vv", "-a", "-e", &names.join(","), "true"]).stderr;
-        let log = String::from_utf8(log).unwrap();
-        let theirs = perfs_encodings(&log);
+        let theirs = perfs_encodings(&String::from_utf8(log).unwrap());
         for name in names {
-            let theirs = theirs.get(*name).unwrap_or_else(|| panic!("{name}: {log}"));
-            assert_eq!(&our_encodings(&catalog, name), theirs, "{name}");
+            assert_eq!(
+                Some(&our_encodings(&catalog, name)),
+                theirs.get(*name),
+                "{name}"
+            );
         }
     }
     println!("{cpu_id}: {} events equal perf's", names.len());
