@@ -53,6 +53,12 @@ impl Listed {
         }
     }
 
+    /// By topic, then by tracepoint system, name and PMU.
+    fn order(&self) -> [&str; 4] {
+        let (system, name) = self.name.split_once(':').unwrap_or(("", &self.name));
+        [&self.topic, system, name, &self.pmu]
+    }
+
     fn with_aliases(names: &[&str], kind: &'static str) -> Self {
         Self {
             aliases: names[1..].iter().map(|&name| name.to_owned()).collect(),
@@ -90,7 +96,7 @@ impl Catalog {
             Category::Libpfm => libpfm_events()?,
             Category::Tracepoint => self.tracepoints()?,
         };
-        listed.sort_by(|a, b| (&a.topic, &a.name, &a.pmu).cmp(&(&b.topic, &b.name, &b.pmu)));
+        listed.sort_by(|a, b| a.order().cmp(&b.order()));
         listed.dedup_by(|a, b| a.name == b.name && a.pmu == b.pmu);
         Ok(listed)
     }

@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::sys::libpfm::Libpfm;
 
 const SEE_LIST: &str = "`ktally list` shows this machine's events";
+const HOW_TO_GET_TABLES: &str = "point --events-dir or KTALLY_EVENTS_DIR at tools/perf/pmu-events of the Linux sources, or at Intel's perfmon tables";
 
 /// An event's definition on each PMU that has it. Empty if its PMU is missing on this machine.
 type Definitions<'a> = Vec<(&'a Pmu, Alias)>;
@@ -100,17 +101,23 @@ impl Catalog {
         if !name.contains(['.', '_']) || self.tables().is_ok_and(|tables| !tables.is_empty()) {
             return SEE_LIST.to_owned();
         }
-        let id = self.cpu_id().unwrap_or_else(|| "this CPU".into());
-        let tables = match vendor::locate(self.options.events_dir.as_deref()) {
-            Some(location) => format!("put tables for {id} into {}", location.display()),
-            None => "point --events-dir or KTALLY_EVENTS_DIR at tools/perf/pmu-events of the Linux sources or at Intel's perfmon tables".into(),
-        };
+        let tables = self
+            .tables_gap()
+            .unwrap_or_else(|| HOW_TO_GET_TABLES.into());
         match Libpfm::get() {
-            Some(_) => format!("libpfm4 does not know it on {id} either; {tables}"),
+            Some(_) => format!("libpfm4 does not know it on this CPU either; {tables}"),
             None => format!(
                 "for the CPU vendor's names, {}, or {tables}",
                 pfm::HOW_TO_INSTALL
             ),
         }
+    }
+
+    /// Says so if there is a directory of tables, but with none for this CPU.
+    pub fn tables_gap(&self) -> Option<String> {
+        let location = vendor::locate(self.options.events_dir.as_deref())?;
+        let (location, id) = (location.display(), self.cpu_id().unwrap_or_default());
+        let gap = || format!("update the tables in {location}, whose map file has none for {id}");
+        self.tables().ok()?.is_empty().then(gap)
     }
 }

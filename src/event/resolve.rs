@@ -20,6 +20,13 @@ impl Catalog {
     pub(super) fn resolve<'a>(&self, spec: &Spec<'a>) -> Resolved<'a, Vec<Event>> {
         let terms = Terms::sort(spec.terms.as_deref().unwrap_or_default())?;
         let fields = &terms.fields;
+        let typed: String = match spec.head {
+            // perf prints a cache event without its modifiers.
+            Head::Name(name) if matches!(builtin::find(name), Some(Builtin::Cache(_))) => {
+                name.into()
+            }
+            _ => spec.text.split_whitespace().collect(),
+        };
         let mut events = match spec.head {
             Head::Name(name) => self.named(name, spec.terms.is_some(), fields)?,
             Head::Pair(first, second) => overridden(self.pair(first, second)?, fields)?,
@@ -29,11 +36,11 @@ impl Catalog {
                 access,
             } => {
                 let mut event = fixed("breakpoint", breakpoint::encode(address, length, access)?);
-                event.name = format!("mem:{address}");
+                event.name = typed.split('/').next().unwrap_or_default().to_owned();
                 overridden(vec![event], fields)?
             }
         };
-        let typed: String = spec.text.split_whitespace().collect();
+
         for event in &mut events {
             if let Some(label) = terms.label {
                 event.name = label.to_owned();
@@ -95,6 +102,9 @@ impl Catalog {
         if let (Some(type_), Some(config)) = (number(first), number(second)) {
             let too_large = |_| Fault::new(first, "a PMU's type has 32 bits");
             let type_ = type_.try_into().map_err(too_large)?;
+            if type_ == abi::PERF_TYPE_SOFTWARE {
+                return Ok(self.builtin(Builtin::Software(config))?);
+            }
             return Ok(vec![self.on_its_pmu(encoding(type_, config))?]);
         }
         let found = self.tracefs().map_err(Fault::from);

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 
-use super::exit::{self, OrExit};
+use super::exit;
 use crate::event::{Catalog, Options};
 use selection::Selection;
 
@@ -62,7 +62,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         events_dir: args.events_dir.clone(),
         ..Options::default()
     });
-    let selection = Selection::gather(&catalog, &args).or_exit(exit::USAGE)?;
+    let selection = Selection::gather(&catalog, &args)?;
     let out: Box<dyn Write> = match &args.output {
         Some(path) => {
             let failure = || format!("cannot create {}", path.display());

@@ -27,6 +27,7 @@ impl Selection {
         for filter in filters.unwrap_or(&everything) {
             selection.add(catalog, filter.trim())?;
         }
+        selection.notices.extend(catalog.tables_gap());
         let events = &mut selection.events;
         events.retain(|event| args.deprecated || !event.deprecated);
         if let Some(unit) = &args.unit {

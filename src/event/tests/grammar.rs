@@ -10,7 +10,7 @@ fn each_form_has_its_encoding_and_name() {
         ("cycles,branches", "cycles 0:0, branches 0:4"),
         ("cs:k,faults", "cs:k 1:3, faults 1:2"),
         ("L1-dcache-load-misses", "L1-dcache-load-misses 3:10000"),
-        ("LLC-miss-write", "LLC-miss-write 3:10102"),
+        ("LLC-miss-write:k", "LLC-miss-write 3:10102"),
         ("branches-misses", "branches-misses 3:10005"),
         ("node-speculative-read", "node-speculative-read 3:206"),
         ("r1a8,cpu/r0x1a8/", "r1a8 4:1a8, cpu/r0x1a8/ 4:1a8"),
@@ -18,6 +18,7 @@ fn each_form_has_its_encoding_and_name() {
         ("sched:sched_switch:k", "sched:sched_switch 2:12d"),
         ("s?hed:*ing", "sched:sched_waking 2:12e"),
         ("mem:0x10/8:w:u,cs", "mem:0x10 5:0:10:8, cs 1:3"),
+        ("mem:0x10:w:u", "mem:0x10:w:u 5:0:10:4"),
         ("mem:16/name=hot/", "hot 5:0:10:4"),
         (
             "cpu/event=0xa8,umask=1,inv/",

@@ -104,7 +104,7 @@ fn no_list_panics_or_steers_the_terminal() {
 fn a_printed_name_means_the_same_event() {
     let machine = Machine::intel();
     let catalog = machine.catalog();
-    let typed = "(cs|Cycles|r[0-9]{2}|LLC-loads|cpu/ ?event ?= ?[0-9]{2}(, inv)?/) ?(:[uG]k?)?";
+    let typed = "(cs|Cycles|r[0-9]{2}|cpu/ ?event ?= ?[0-9]{2}(, inv)?/) ?(:[uG]k?)?";
     let outcome = runner().run(&typed, |list| {
         let events = catalog.parse(&list).unwrap();
         prop_assert_eq!(catalog.parse(&events[0].name).unwrap(), events);

@@ -123,6 +123,15 @@ fn the_location_may_be_a_tree_a_model_or_a_file() {
 }
 
 #[test]
+fn tables_for_other_cpus_are_pointed_out() {
+    let machine = with_perfs_layout();
+    assert_eq!(machine.catalog().tables_gap(), None);
+    machine.write("tables/mapfile.csv", "GenuineIntel-6-55,v1,lake,core");
+    let refusal = "whose map file has none for GenuineIntel-6-8F-8";
+    assert_refusals(&machine.catalog(), &[("loads.slow", refusal)]);
+}
+
+#[test]
 fn a_huge_table_is_refused() {
     let machine = with_perfs_layout();
     let file = std::fs::File::create(machine.path("tables/lake/huge.json")).unwrap();
