@@ -51,7 +51,10 @@ impl Catalog {
     fn batches<'a>(&self, list: &'a str, expansion: &mut Expansion) -> Resolved<'a, Vec<Batch>> {
         let mut batches = Vec::new();
         let mut total = 0;
-        for item in parse_list(list)? {
+        let items = parse_list(list)?;
+        // Each is at least one event, so an overlong list is refused before any lookup.
+        check_count(items.iter().map(Item::len).sum())?;
+        for item in items {
             let before = total;
             match item {
                 Item::Event(spec) => {

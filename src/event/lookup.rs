@@ -33,7 +33,7 @@ impl Catalog {
         let tables = self.tables()?;
         if tables.is_empty() {
             let mut found = self.pfm_aliases(name);
-            for found in &mut found {
+            if let Some(found) = &mut found {
                 found.retain(|(pmu, _)| pmus.iter().any(|wanted| wanted.name == pmu.name));
             }
             return Ok(found);

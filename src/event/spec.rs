@@ -9,6 +9,16 @@ pub(super) enum Item<'a> {
     },
 }
 
+impl Item<'_> {
+    /// How many events are written in it.
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Event(_) => 1,
+            Self::Group { members, .. } => members.len(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Spec<'a> {
     /// All of the event's text.
