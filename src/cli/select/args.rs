@@ -9,8 +9,8 @@ use super::Selector;
 use super::group::{Order, SortKey};
 use super::query::{By, Field, Filter, Query};
 use crate::containers::Resolver;
+use crate::event::{Event, Source, Tool};
 use crate::plan::{self, DEFAULT_MAX_CGROUPS, Selection};
-use crate::snapshot::EventInfo;
 
 const HEADING: &str = "Containers";
 
@@ -115,13 +115,20 @@ impl TableArgs {
         self.sort.is_some() || self.top.is_some()
     }
 
-    pub fn order(&self, events: &[EventInfo]) -> Result<Order> {
+    pub fn order(&self, events: &[Event]) -> Result<Order> {
         let mut keys = vec![("cpu", SortKey::CpuTime), ("name", SortKey::Name)];
         let events = events.iter().enumerate();
-        keys.extend(events.map(|(at, event)| (event.name.as_str(), SortKey::Event(at))));
+        keys.extend(
+            events
+                .clone()
+                .map(|(at, event)| (event.name.as_str(), SortKey::Event(at))),
+        );
         Ok(Order {
             key: self.sort_key(&keys)?.unwrap_or_default(),
             top: self.top,
+            wall_clocks: (events.filter(|(_, event)| event.source == Source::Tool(Tool::Duration)))
+                .map(|(at, _)| at)
+                .collect(),
         })
     }
 

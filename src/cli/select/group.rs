@@ -11,10 +11,12 @@ use crate::containers::Identity;
 use crate::name::Name;
 use crate::snapshot::{Count, Row, RowId, Subject};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Order {
     pub(super) key: SortKey,
     pub(super) top: Option<NonZeroUsize>,
+    /// Where `duration_time` is. Every row holds it, so it is neither work nor to be added up.
+    pub(super) wall_clocks: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -78,8 +80,8 @@ pub(super) fn table(
                 let identity = identify(cgroup);
                 let key = query.key(query.by, cgroup, &identity);
                 // A container that did not run is news; a slice that only holds others is not.
-                let mut counts = subject.iter().flat_map(|row| row.counts.iter().flatten());
-                let ran = counts.any(|count| *count != Count::default());
+                let mut counts = subject.iter().flat_map(|row| order.work(row));
+                let ran = counts.any(|count| count != Count::default());
                 if ran || identity.is_container() || key == Key::Host {
                     members.push((key, subject));
                 }
@@ -91,30 +93,50 @@ pub(super) fn table(
     let named = groups.partition_point(|(key, _)| matches!(key, Key::Named(_)));
     groups[..named].sort_by_cached_key(|(_, members)| {
         let rows = members.iter().copied().flatten();
-        Reverse(rows.map(|row| order.key.weight(row)).sum::<u128>())
+        Reverse(rows.map(|row| order.weight(row)).sum::<u128>())
     });
     keep_top(&mut groups, order.top);
-    let rows = groups.iter().flat_map(|(key, members)| sum(key, members));
+    let rows = groups
+        .iter()
+        .flat_map(|(key, members)| sum(key, members, order));
     rows.chain(ungrouped).collect()
 }
 
-impl SortKey {
-    fn weight(self, row: &Row) -> u128 {
-        u128::from(match self {
-            Self::CpuTime => cpu_time(&row.counts),
-            Self::Name => 0,
-            Self::Event(at) => row.counts[at].map_or(0, |count| count.value),
+impl Order {
+    fn work(&self, row: &Row) -> impl Iterator<Item = Count> {
+        let counts = row.counts.iter().enumerate();
+        counts.filter_map(|(at, count)| count.filter(|_| !self.wall_clocks.contains(&at)))
+    }
+
+    fn weight(&self, row: &Row) -> u128 {
+        u128::from(match self.key {
+            SortKey::CpuTime => self.work(row).map(|count| count.enabled).max().unwrap_or(0),
+            SortKey::Name => 0,
+            SortKey::Event(at) => row.counts[at].map_or(0, |count| count.value),
         })
     }
 }
 
 /// A group's row, or its row for each CPU.
-fn sum(key: &Key, members: &[&[Row]]) -> impl Iterator<Item = Row> {
+fn sum(key: &Key, members: &[&[Row]], order: &Order) -> impl Iterator<Item = Row> {
     let rows = members.iter().copied().flatten();
     let ended = rows.clone().all(|row| row.ended);
     let mut cpus = BTreeMap::new();
     for row in rows {
-        add(cpus.entry(row.cpu).or_default(), &row.counts);
+        let total: &mut Vec<_> = cpus.entry(row.cpu).or_default();
+        let longest = |&at: &usize| {
+            let clocks = [total.get(at).copied().flatten(), row.counts[at]];
+            (
+                at,
+                clocks
+                    .into_iter()
+                    .flatten()
+                    .max_by_key(|clock: &Count| clock.value),
+            )
+        };
+        let clocks: Vec<_> = order.wall_clocks.iter().map(longest).collect();
+        add(total, &row.counts);
+        clocks.into_iter().for_each(|(at, clock)| total[at] = clock);
     }
     cpus.into_iter().map(move |(cpu, counts)| Row {
         id: RowId(BuildHasherDefault::<DefaultHasher>::new().hash_one((key, cpu))),

@@ -9,10 +9,13 @@ mod tests;
 
 use std::sync::Arc;
 
+use anyhow::{Result, ensure};
+
 pub(crate) use self::args::{Args, CgroupArgs, NameArgs, TableArgs};
 pub(crate) use self::group::{Order, add, cpu_time, gather, keep_top};
 pub(crate) use self::query::{By, Key, Query};
 use crate::containers::Resolver;
+use crate::event::{Event, Scope, Source};
 use crate::plan::{self, Selection};
 use crate::snapshot::Snapshot;
 
@@ -56,4 +59,21 @@ impl Selector {
     pub fn unmatched(&self) -> Vec<String> {
         self.query.unmatched()
     }
+}
+
+/// Refuses an event that belongs to the machine or to a command, and not to the running task.
+pub(crate) fn ensure_per_cgroup(event: &Event) -> Result<()> {
+    let belongs_to_tasks = match &event.source {
+        Source::Perf(perf) => {
+            !perf.is_level && !perf.per_package && !matches!(perf.scope, Scope::Uncore(_))
+        }
+        Source::Absent => true,
+        Source::Tool(_) => false,
+    };
+    let name = event.name.escape_debug();
+    ensure!(
+        belongs_to_tasks,
+        "'{name}' cannot be counted per cgroup; use `ktally stat -a` for it"
+    );
+    Ok(())
 }

@@ -6,8 +6,9 @@ use clap::Parser;
 
 use super::{Args, TableArgs, group};
 use crate::containers::Identity;
+use crate::event::Catalog;
 use crate::name::Name;
-use crate::snapshot::{Count, EventInfo, Row, RowId, Subject};
+use crate::snapshot::{Count, Row, RowId, Subject};
 
 #[derive(Parser)]
 struct Flags {
@@ -36,6 +37,7 @@ const MACHINE: [(&str, &str, u64, u64); 10] = [
     ("asleep", "||asleep||", 0, 0),
 ];
 const IDLE: u64 = 256;
+const ELAPSED: u64 = 1000;
 
 fn identify(cgroup: &Name) -> Arc<Identity> {
     let (_, names, ..) = MACHINE.iter().find(|row| *cgroup == row.0.into()).unwrap();
@@ -62,13 +64,7 @@ fn identify(cgroup: &Name) -> Arc<Identity> {
 /// The table's rows, and the patterns that matched nothing.
 fn run(flags: &str, cpus: &[Option<u32>]) -> anyhow::Result<(Vec<Row>, Vec<String>)> {
     let flags = Flags::try_parse_from(shlex::split(&format!("x {flags}")).unwrap())?;
-    let events = ["cpu-clock", "faults"].map(|name| EventInfo {
-        name: name.into(),
-        unit: String::new(),
-        scale: 1.0,
-        supported: true,
-        is_level: false,
-    });
+    let events = Catalog::new(Default::default()).parse("cpu-clock,faults,duration_time")?;
     let subjects =
         MACHINE.map(|(name, _, time, faults)| (Subject::Cgroup(name.into()), time, faults));
     let subjects = subjects.into_iter().chain([(Subject::Idle, IDLE, 0)]);
@@ -78,8 +74,8 @@ fn run(flags: &str, cpus: &[Option<u32>]) -> anyhow::Result<(Vec<Row>, Vec<Strin
             subject: subject.clone(),
             cpu,
             ended: false,
-            counts: [time, faults]
-                .map(|n| Some(Count::scaled(n, time, time)))
+            counts: [(time, time), (faults, time), (ELAPSED, ELAPSED)]
+                .map(|(n, time)| Some(Count::scaled(n, time, time)))
                 .into(),
         })
     });
@@ -117,6 +113,11 @@ fn every_table_adds_up_to_the_machine() {
         assert_eq!(table.join(" "), format!("{expected} (idle)=256"), "{flags}");
         let total: u64 = rows.iter().map(|row| row.counts[0].unwrap().value).sum();
         assert_eq!((total, unmatched.len()), (511, 0), "{flags}");
+        assert!(
+            rows.iter()
+                .all(|row| row.counts[2].unwrap().value == ELAPSED),
+            "{flags}"
+        );
     }
 }
 

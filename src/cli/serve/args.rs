@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::book::Limits;
 use crate::cli::exit::say;
 use crate::cli::select;
-use crate::event::{Catalog, Event, Options, Scope, Source};
+use crate::event::{Catalog, Event, Options};
 
 const DEFAULT_EVENTS: &str = "cpu-clock,context-switches,cpu-migrations,page-faults,\
                               cycles,instructions,cache-misses,branch-misses";
@@ -66,10 +66,7 @@ impl Args {
         );
         for event in &events {
             let name = event.name.escape_debug();
-            ensure!(
-                belongs_to_tasks(event),
-                "'{name}' cannot be counted per cgroup; use `ktally stat -a` for it"
-            );
+            select::ensure_per_cgroup(event)?;
             if events
                 .iter()
                 .any(|other| other.name == event.name && other.source != event.source)
@@ -78,16 +75,6 @@ impl Args {
             }
         }
         Ok(events)
-    }
-}
-
-fn belongs_to_tasks(event: &Event) -> bool {
-    match &event.source {
-        Source::Perf(perf) => {
-            !perf.is_level && !perf.per_package && !matches!(perf.scope, Scope::Uncore(_))
-        }
-        Source::Absent => true,
-        Source::Tool(_) => false,
     }
 }
 

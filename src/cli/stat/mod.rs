@@ -110,23 +110,17 @@ fn prepare(args: &Args, settings: Settings) -> Result<Runner> {
     let Settings {
         mut plan, schedule, ..
     } = settings;
-    let mut selector = None;
     if let Target::Cgroups(cgroups) = &mut plan.target
         && matches!(cgroups.selection, Selection::Partition)
     {
-        let selector = selector.insert(args.containers.start().or_exit(exit::INVALID)?);
+        let order = args.order.order(&plan.events).or_exit(exit::INVALID)?;
+        let selector = args.containers.start().or_exit(exit::INVALID)?;
         cgroups.on_birth = selector.plan(&args.target.cgroups).on_birth;
+        reporter.containers = Some((selector, order));
     }
     let counts_command = target::is_command(&plan.target);
     let attached = Attached::of(&plan.target).filter(|_| args.command.is_empty());
-    let mut counters = open_counters(plan)?;
-    if let Some(selector) = selector {
-        let order = args
-            .order
-            .order(&counters.snapshot()?.events)
-            .or_exit(exit::INVALID)?;
-        reporter.containers = Some((selector, order));
-    }
+    let counters = open_counters(plan)?;
     counters
         .session()
         .notices()

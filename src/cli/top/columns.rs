@@ -8,7 +8,7 @@ use perf_event_open_sys::bindings as perf;
 
 use super::model::{Model, Record, Span};
 use super::view::Sort;
-use crate::cli::select::{add, cpu_time};
+use crate::cli::select::{add, cpu_time, ensure_per_cgroup};
 use crate::event::{Catalog, Event};
 use crate::metric::{self, Level, Metrics};
 use crate::plan::Plan;
@@ -114,6 +114,7 @@ impl Columns {
         }
         plan.events = events;
         let metrics = metrics.plan(plan, catalog)?;
+        plan.events.iter().try_for_each(ensure_per_cgroup)?;
         let named = metrics.named(&[], Duration::ZERO).enumerate();
         list.extend(named.map(|(at, value)| Column::requested(value.name, 2, Kind::Metric(at))));
         Ok(Self { list, metrics })

@@ -62,6 +62,7 @@ impl View {
                 false => return vec![Key::Other],
             },
             (_, Key::Host) => match key(By::Unit) {
+                Key::Host if record.is_root() => vec![own, Key::Named("(root cgroup)".into())],
                 Key::Host => vec![own, key(By::Cgroup)],
                 unit => vec![own, unit],
             },

@@ -67,6 +67,7 @@ fn batch_totals_are_exact() {
 fn bad_flags_are_refused() {
     for (options, words) in [
         ("--sort speed", "one of: cpu, limit"),
+        ("-e duration_time", "cannot be counted per cgroup"),
         ("--host-root /nonexistent", "--host-root \"/nonexistent\""),
         ("-I 50 -n 1 --pod nobody", "nothing matched --pod 'nobody'"),
     ] {
