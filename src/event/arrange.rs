@@ -123,7 +123,7 @@ impl Catalog {
             } else if self.options.all_kernel {
                 (exclude.user, exclude.kernel) = (true, false);
             }
-            if is_clock && (exclude.user || exclude.kernel) {
+            if is_clock && exclude.user {
                 // A clock counts the same at every level, and only this level is open to all users.
                 (exclude.user, exclude.kernel, exclude.hypervisor) = (false, true, true);
             }
