@@ -1,5 +1,35 @@
 //! Counts hardware and software events per cgroup, task or CPU on Linux.
+//!
+//! A [`Builder`] says what to count, and opens a [`Session`]. That gives [`Snapshot`]s, which are
+//! plain data: a [`Row`] for each cgroup, thread or CPU, with a [`Count`] for each event.
+//!
+//! ```no_run
+//! use ktally::{Session, Subject};
+//!
+//! let mut session = Session::builder()
+//!     .events("cpu-clock,context-switches")
+//!     .cgroups_matching(["system.slice/.*"])
+//!     .open()?;
+//! session.enable()?;
+//! std::thread::sleep(std::time::Duration::from_secs(1));
+//!
+//! let snapshot = session.snapshot()?;
+//! for row in &snapshot.rows {
+//!     if let (Subject::Cgroup(path), Some(switches)) = (&row.subject, row.counts[1]) {
+//!         println!("{path}: {} switches", switches.value);
+//!     }
+//! }
+//! assert!(snapshot.losses.is_empty());
+//! # Ok::<(), ktally::Error>(())
+//! ```
+//!
+//! Counting cgroups or CPUs takes root, or `CAP_BPF` and `CAP_PERFMON`. Counting one's own tasks
+//! takes no privilege where `kernel.perf_event_paranoid` is at most 2.
+//!
+//! The library prints nothing and installs no signal handler. With `default-features = false` it
+//! leaves out the command line and its dependencies.
 
+mod builder;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -19,6 +49,7 @@ mod snapshot;
 #[allow(unsafe_code)]
 mod sys;
 
+pub use builder::Builder;
 pub use count::Session;
 pub use error::{Error, ErrorKind, Result};
 pub use name::Name;

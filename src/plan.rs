@@ -72,7 +72,7 @@ pub(crate) struct Tasks {
     pub per_thread: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) enum TaskSet {
     /// Whatever `Session::watch_command` is given.
     Command,
@@ -112,7 +112,7 @@ impl Cgroups {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) enum Selection {
     /// Paths below the root, in this order. A row includes the cgroup's descendants.
     Names(Vec<Name>),

@@ -37,6 +37,9 @@ enum Command {
     /// Write man pages and shell completions
     #[command(hide = true)]
     Generate(generate::Args),
+    /// Load every variant of the BPF programs, to test this kernel's verifier
+    #[command(hide = true)]
+    VerifyBpf,
 }
 
 /// Runs the command line of this process.
@@ -55,6 +58,15 @@ pub fn main() -> ExitCode {
         Command::Compare(args) => compare::run(args),
         Command::Check(args) => check::run(args),
         Command::Generate(args) => generate::run(args),
+        Command::VerifyBpf => verify_bpf(),
     };
     outcome.unwrap_or_else(|error| exit::report(&error))
+}
+
+fn verify_bpf() -> anyhow::Result<ExitCode> {
+    libbpf_rs::set_print(Some((libbpf_rs::PrintLevel::Warn, |_, line| {
+        exit::say(line.trim_end())
+    })));
+    crate::count::verify_bpf(|combination| println!("passed: {combination}"))?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -17,4 +17,6 @@ mod session;
 mod sheet;
 mod tool;
 
+#[cfg(feature = "cli")]
+pub(crate) use bpf::verify::verify_all as verify_bpf;
 pub use session::Session;

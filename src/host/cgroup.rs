@@ -68,6 +68,11 @@ impl Hierarchy {
         self.id != 0
     }
 
+    /// False if this is only a subtree, as inside a cgroup namespace.
+    pub fn is_whole(&self) -> bool {
+        rustix::fs::fstat(&self.root).is_ok_and(|root| root.st_ino == 1)
+    }
+
     pub fn open_cgroup(&self, path: &[u8]) -> rustix::io::Result<OwnedFd> {
         let path = if path.is_empty() { b"." } else { path };
         rustix::fs::openat(&self.root, path, DIRECTORY, Mode::empty())

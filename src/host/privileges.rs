@@ -39,3 +39,12 @@ pub(crate) fn raise_descriptor_limit() -> bool {
     let ceiling = super::read_value("/proc/sys/fs/nr_open").ok();
     raise_limit(Resource::Nofile, ceiling.and_then(|text| text.parse().ok()))
 }
+
+/// Raises the limit on descriptors if it may not leave room for `count` more.
+pub(crate) fn reserve_descriptors(count: u64) {
+    let open = std::fs::read_dir("/proc/self/fd").map_or(u64::MAX, |all| all.count() as u64);
+    let limit = getrlimit(Resource::Nofile).current;
+    if limit.is_some_and(|limit| limit < open.saturating_add(count)) {
+        raise_descriptor_limit();
+    }
+}

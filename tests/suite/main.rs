@@ -15,6 +15,7 @@ mod compare;
 mod containers;
 mod exact;
 mod list;
+mod library;
 mod metrics;
 mod oracles;
 mod serve;
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         containers::register(&mut suite);
         exact::register(&mut suite);
         list::register(&mut suite);
+        library::register(&mut suite);
         metrics::register(&mut suite);
         oracles::register(&mut suite);
         serve::register(&mut suite);

@@ -11,7 +11,6 @@ use super::accounts::Chain;
 use super::ledger::{Entry, Ledger};
 use super::machine::{Machine, Recipe};
 use super::object::refusal;
-use super::table::Demand;
 use crate::count::open::Unit;
 use crate::count::sheet::Sheet;
 use crate::error::{Error, ErrorKind, Result};
@@ -30,8 +29,6 @@ const SPARE_ROWS: u32 = 8192;
 const SPARE_ROWS_FOR_NAMES: u32 = 2048;
 /// Messages taken in one round, so that a storm of them cannot keep snapshots out.
 const ROUND: usize = 4096;
-/// The id of the root of a hierarchy.
-const TRUE_ROOT: u64 = 1;
 
 pub(super) struct Cgroups {
     hierarchy: Arc<Hierarchy>,
@@ -56,8 +53,12 @@ impl Cgroups {
     ) -> Result<(Self, Machine)> {
         let hierarchy = Hierarchy::open(wanted.root.as_deref())?;
         let partition = matches!(wanted.selection, Selection::Partition);
-        let mut machine =
-            Machine::load(plan, units, recipe(plan, wanted, &hierarchy, sheet)?, sheet)?;
+        let mut machine = Machine::load(
+            plan,
+            units,
+            sized_recipe(plan, wanted, &hierarchy, sheet)?,
+            sheet,
+        )?;
         let (sender, received) = mpsc::channel();
         let receive = move |bytes: &[u8]| {
             if let Some((message, name)) = message::split_from(bytes) {
@@ -97,7 +98,7 @@ impl Cgroups {
             machine
                 .accounts
                 .open(local_row::ROW_UNWATCHED.0, root, sheet);
-            if this.ledger.get(TRUE_ROOT).is_none() {
+            if !this.hierarchy.is_whole() {
                 sheet.notices.push(format!(
                     "{} shows only part of the cgroup tree, and the rest is counted in /; name the host's tree with --cgroup-root",
                     this.hierarchy.mount().display()
@@ -326,7 +327,7 @@ impl Cgroups {
     }
 }
 
-fn recipe(
+fn sized_recipe(
     plan: &Plan,
     wanted: &plan::Cgroups,
     hierarchy: &Hierarchy,
@@ -352,9 +353,17 @@ fn recipe(
             Ok(sheet.selector.may_choose_below(found.path))
         })?;
     }
+    let idle_apart = matches!(wanted.selection, Selection::Partition);
+    let mut recipe = recipe(hierarchy.id(), idle_apart, rows, spare);
+    recipe.rows.least = 2 * present + 1024;
+    Ok(recipe)
+}
+
+/// `spare` must be a power of two.
+pub(super) fn recipe(hierarchy: u32, idle_apart: bool, rows: u32, spare: u32) -> Recipe {
     let mut recipe = Recipe::new(owner_kind::OWNER_CGROUP);
-    recipe.settings.hierarchy = hierarchy.id();
-    recipe.settings.split_idle = matches!(wanted.selection, Selection::Partition).into();
+    recipe.settings.hierarchy = hierarchy;
+    recipe.settings.split_idle = idle_apart.into();
     recipe.settings.spare_rows = spare;
     recipe.vital = [TREE_HOOKS, TASK_HOOKS].concat();
     recipe.programs.extend(&recipe.vital);
@@ -363,9 +372,6 @@ fn recipe(
         ("spare_rows", spare),
         (MESSAGES, spare * 256),
     ];
-    recipe.rows = Demand {
-        wanted: rows,
-        least: 2 * present + 1024,
-    };
-    Ok(recipe)
+    recipe.rows.wanted = rows;
+    recipe
 }

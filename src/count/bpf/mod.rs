@@ -15,6 +15,8 @@ mod program;
 mod share;
 mod table;
 mod tasks;
+#[cfg(feature = "cli")]
+pub(super) mod verify;
 
 use std::time::Instant;
 
@@ -25,6 +27,7 @@ use super::part::{Needs, Part};
 use super::sheet::Sheet;
 use crate::error::Result;
 use crate::host::hotplug::CpuChange;
+use crate::host::privileges;
 use crate::plan::{Plan, Target};
 use crate::snapshot::Subject;
 use crate::sys::bpf::types::{local_row, owner_kind};
@@ -44,6 +47,8 @@ enum Owners {
 
 pub(super) fn open(plan: &Plan, units: &[Unit], sheet: &mut Sheet) -> Result<Vec<Box<dyn Part>>> {
     object::check_requirements()?;
+    // One for each map, program and link, and for each event while it is tried and opened.
+    privileges::reserve_descriptors(64 + 2 * plan.events.len() as u64);
     let fixed = |recipe: Recipe, hooks: &[&str], sheet: &mut Sheet| {
         let mut machine = Machine::load(plan, units, recipe, sheet)?;
         let line = sheet.line(Subject::Target);

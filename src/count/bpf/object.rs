@@ -161,6 +161,7 @@ pub(super) fn refusal(action: &str, cause: libbpf_rs::Error) -> Error {
             ErrorKind::PermissionDenied,
             "run as root outside any user namespace or sandbox that forbids bpf(), and before Linux 5.11 raise `ulimit -l`",
         ),
+        _ if is_errno(&cause, libc::EMFILE) => (ErrorKind::LimitExceeded, "raise `ulimit -n`"),
         OutOfMemory => (
             ErrorKind::LimitExceeded,
             "lower --max-cgroups, or count fewer events",

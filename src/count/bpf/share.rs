@@ -134,7 +134,7 @@ fn adopt(offer: &shared_counter, cpu_slots: u32) -> Option<MapHandle> {
         .then_some(array)
 }
 
-fn make(opening: &Opening, online: &CpuSet, cpu_slots: u32) -> Result<MapHandle> {
+pub(super) fn empty_array(cpu_slots: u32) -> Result<MapHandle> {
     let options = libbpf_sys::bpf_map_create_opts {
         sz: size_of::<libbpf_sys::bpf_map_create_opts>() as _,
         // Otherwise the counters would leave the array when their opener exits.
@@ -149,7 +149,11 @@ fn make(opening: &Opening, online: &CpuSet, cpu_slots: u32) -> Result<MapHandle>
         cpu_slots,
         &options,
     );
-    let array = array.map_err(|cause| refusal("make a BPF map", cause))?;
+    array.map_err(|cause| refusal("make a BPF map", cause))
+}
+
+fn make(opening: &Opening, online: &CpuSet, cpu_slots: u32) -> Result<MapHandle> {
+    let array = empty_array(cpu_slots)?;
     for cpu in online.iter().filter(|&cpu| opening.unit.covers(cpu)) {
         if let Opened::Counters(counters) = opening.unit.open(Site::Cpu(cpu), Start::WhenEnabled)? {
             counters[0]

@@ -39,22 +39,7 @@ impl Tasks {
         // Room for the threads that start while the programs load.
         let room = 2 * threads.len() as u32 + 1024;
 
-        let mut recipe = Recipe::new(owner_kind::OWNER_TASK);
-        recipe.settings.follows_command = follows_command.into();
-        recipe.vital.extend(wanted.inherit.then_some("ktally_fork"));
-        recipe.vital.push("ktally_tasks");
-        let mut hooks = recipe.vital.clone();
-        if follows_command {
-            hooks.splice(..0, ["ktally_rename", "ktally_exec"]);
-        }
-        recipe.programs.extend(hooks.iter().chain([&ATTACH]));
-        recipe.entries = vec![
-            (
-                "task_tags",
-                room + if wanted.inherit { NEW_TASKS } else { 0 },
-            ),
-            ("wanted_tags", room),
-        ];
+        let (mut recipe, hooks) = recipe(follows_command, wanted.inherit, room);
         let per_thread = wanted.per_thread && !follows_command;
         if per_thread {
             recipe.rows = Demand {
@@ -127,4 +112,26 @@ impl Tasks {
         }
         Ok(!marks.is_empty())
     }
+}
+
+/// Also gives the programs to attach, in order. `room` is for the threads at the start.
+pub(super) fn recipe(
+    follows_command: bool,
+    inherit: bool,
+    room: u32,
+) -> (Recipe, Vec<&'static str>) {
+    let mut recipe = Recipe::new(owner_kind::OWNER_TASK);
+    recipe.settings.follows_command = follows_command.into();
+    recipe.vital.extend(inherit.then_some("ktally_fork"));
+    recipe.vital.push("ktally_tasks");
+    let mut hooks = recipe.vital.clone();
+    if follows_command {
+        hooks.splice(..0, ["ktally_rename", "ktally_exec"]);
+    }
+    recipe.programs.extend(hooks.iter().chain([&ATTACH]));
+    recipe.entries = vec![
+        ("task_tags", room + if inherit { NEW_TASKS } else { 0 }),
+        ("wanted_tags", room),
+    ];
+    (recipe, hooks)
 }

@@ -95,7 +95,12 @@ impl CpuCounters {
                         continue;
                     };
                     let directory = directory.as_fd();
-                    let site = Site::Cgroup { directory, cpu };
+                    // The root holds everything, and its cgroup events can have absurd times.
+                    let site = if path.is_empty() && cgroups.hierarchy.is_whole() {
+                        Site::Cpu(cpu)
+                    } else {
+                        Site::Cgroup { directory, cpu }
+                    };
                     if others.is_empty() {
                         check_controller(site, path, &cgroups.hierarchy)?;
                     }

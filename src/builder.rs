@@ -1,0 +1,219 @@
+//! The library's way to say what to count.
+
+use std::path::PathBuf;
+
+use crate::count::Session;
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::{Catalog, Options};
+use crate::host::cpus::{CpuSet, MAX_CPUS};
+use crate::name::Name;
+use crate::plan::{Backend, Cgroups, DEFAULT_MAX_CGROUPS, Plan, Selection, Target, TaskSet, Tasks};
+
+/// Describes a [`Session`]. Unless told otherwise it counts perf's default events on all CPUs.
+///
+/// Of the methods that choose whom to count, from [`cgroups`](Self::cgroups) to
+/// [`this_thread`](Self::this_thread), the last one called wins.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    events: Vec<String>,
+    whom: Whom,
+    cpus: Option<Vec<u32>>,
+    backend: Backend,
+    per_cpu: bool,
+    per_thread: bool,
+    inherit: bool,
+    cgroup_root: Option<PathBuf>,
+    max_cgroups: u32,
+    forget_ended: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Whom {
+    Machine,
+    Cgroups(Selection),
+    Tasks(TaskSet),
+}
+
+impl Session {
+    /// Starts to describe a session.
+    pub fn builder() -> Builder {
+        Builder {
+            events: Vec::new(),
+            whom: Whom::Machine,
+            cpus: None,
+            backend: Backend::Auto,
+            per_cpu: false,
+            per_thread: false,
+            inherit: true,
+            cgroup_root: None,
+            max_cgroups: DEFAULT_MAX_CGROUPS,
+            forget_ended: false,
+        }
+    }
+}
+
+impl Builder {
+    /// Adds events in the syntax of `perf stat -e`, such as `cycles,instructions:u`.
+    pub fn events(mut self, list: impl Into<String>) -> Self {
+        self.events.push(list.into());
+        self
+    }
+
+    /// Counts each of these cgroups with its descendants. Paths start at the root of the cgroup
+    /// tree, and need not exist yet.
+    pub fn cgroups(self, paths: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        self.count(Whom::Cgroups(Selection::Names(names(paths))))
+    }
+
+    /// Counts each cgroup whose path matches one of these POSIX basic regular expressions, with its
+    /// descendants. With BPF that includes cgroups made later.
+    pub fn cgroups_matching(self, patterns: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        self.count(Whom::Cgroups(Selection::Patterns(names(patterns))))
+    }
+
+    /// Counts every cgroup without its descendants, and idle time apart, so that the rows add up to
+    /// the machine. This needs BPF.
+    pub fn every_cgroup(self) -> Self {
+        self.count(Whom::Cgroups(Selection::Partition))
+    }
+
+    /// Counts all threads of these processes.
+    pub fn processes(self, pids: impl IntoIterator<Item = u32>) -> Self {
+        self.count(Whom::Tasks(TaskSet::Processes(pids.into_iter().collect())))
+    }
+
+    /// Counts these threads.
+    pub fn threads(self, tids: impl IntoIterator<Item = u32>) -> Self {
+        self.count(Whom::Tasks(TaskSet::Threads(tids.into_iter().collect())))
+    }
+
+    /// Counts the thread that calls this method.
+    pub fn this_thread(self) -> Self {
+        self.threads([rustix::thread::gettid().as_raw_pid().cast_unsigned()])
+    }
+
+    /// Counts the machine or the cgroups on these CPUs alone.
+    pub fn cpus(mut self, cpus: impl IntoIterator<Item = u32>) -> Self {
+        self.cpus = Some(cpus.into_iter().take(MAX_CPUS as usize + 1).collect());
+        self
+    }
+
+    /// Chooses between BPF and perf descriptors.
+    pub fn backend(mut self, backend: Backend) -> Self {
+        self.backend = backend;
+        self
+    }
+
+    /// Gives the machine, or each cgroup, a row for each CPU.
+    pub fn per_cpu(mut self, per_cpu: bool) -> Self {
+        self.per_cpu = per_cpu;
+        self
+    }
+
+    /// Gives each thread that exists at the start a row.
+    pub fn per_thread(mut self, per_thread: bool) -> Self {
+        self.per_thread = per_thread;
+        self
+    }
+
+    /// Whether to count the threads and children that counted tasks start. The default is to.
+    pub fn inherit(mut self, inherit: bool) -> Self {
+        self.inherit = inherit;
+        self
+    }
+
+    /// Where the cgroup tree is mounted, such as the host's tree inside a container.
+    pub fn cgroup_root(mut self, mount: impl Into<PathBuf>) -> Self {
+        self.cgroup_root = Some(mount.into());
+        self
+    }
+
+    /// How many cgroups can have a row at one time; 32,768 by default. Any more are counted in
+    /// their parents, and in [`Losses`](crate::Losses).
+    pub fn max_cgroups(mut self, limit: u32) -> Self {
+        self.max_cgroups = limit;
+        self
+    }
+
+    /// Drops a removed cgroup's row after the one snapshot that shows it as
+    /// [`ended`](crate::Row::ended). A session that runs for long needs this to keep its memory flat.
+    pub fn forget_ended(mut self, forget: bool) -> Self {
+        self.forget_ended = forget;
+        self
+    }
+
+    /// Opens the counters. They count nothing until [`Session::enable`].
+    ///
+    /// libbpf's log, which is one for the whole process, is silent during the call. If the counters
+    /// need more descriptors than the process may have, its limit is raised.
+    ///
+    /// # Errors
+    ///
+    /// See [`ErrorKind`]. An event that the machine lacks is no error: it is not
+    /// [`supported`](crate::EventInfo::supported).
+    pub fn open(self) -> Result<Session> {
+        let plan = self.plan()?;
+        let log = libbpf_rs::set_print(None);
+        let session = Session::open(plan);
+        libbpf_rs::set_print(log);
+        session
+    }
+
+    fn count(mut self, whom: Whom) -> Self {
+        self.whom = whom;
+        self
+    }
+
+    fn plan(self) -> Result<Plan> {
+        let refuse = |message| Err(Error::new(ErrorKind::InvalidInput, message));
+        let of_tasks = matches!(self.whom, Whom::Tasks(_));
+        if of_tasks && (self.per_cpu || self.cpus.is_some()) {
+            return refuse(
+                "tasks are counted on all CPUs together; leave out `cpus` and `per_cpu`",
+            );
+        } else if !of_tasks && self.per_thread {
+            return refuse("`per_thread` needs `processes` or `threads`");
+        } else if self
+            .cpus
+            .iter()
+            .any(|cpus| cpus.is_empty() || cpus.iter().any(|&cpu| cpu >= MAX_CPUS))
+        {
+            return refuse("`cpus` needs at least one CPU, and none above 8191");
+        }
+        let catalog = Catalog::new(Options::default());
+        let mut events = Vec::new();
+        for list in &self.events {
+            events.extend(catalog.parse(list)?);
+        }
+        if self.events.is_empty() {
+            events = catalog.defaults(!of_tasks)?;
+        }
+        let cpus = self.cpus.map(CpuSet::from_iter);
+        let target = match self.whom {
+            Whom::Machine => Target::Cpus(cpus),
+            Whom::Cgroups(selection) => Target::Cgroups(Cgroups {
+                cpus,
+                root: self.cgroup_root,
+                max_cgroups: self.max_cgroups,
+                forget_ended: self.forget_ended,
+                ..Cgroups::new(selection)
+            }),
+            Whom::Tasks(which) => Target::Tasks(Tasks {
+                which,
+                inherit: self.inherit,
+                per_thread: self.per_thread,
+            }),
+        };
+        Ok(Plan {
+            events,
+            target,
+            backend: self.backend,
+            per_cpu: self.per_cpu,
+        })
+    }
+}
+
+fn names(names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<Name> {
+    names.into_iter().map(|name| name.as_ref().into()).collect()
+}

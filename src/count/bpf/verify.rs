@@ -1,0 +1,84 @@
+//! Puts every combination of settings before this kernel's verifier, with the most counters.
+
+use std::os::fd::AsFd;
+
+use super::layout::MAX_COUNTERS;
+use super::machine::Recipe;
+use super::object::{self, FLUSH, LockedMemoryAllowance, Object, Shape};
+use super::{cgroups, program, share, tasks};
+use crate::error::{Error, Result};
+use crate::sys::bpf::types::{limit, owner_kind, settings, word};
+
+const ALL: u32 = MAX_COUNTERS as u32;
+const SHARED: u32 = limit::MAX_SHARED.0;
+/// Where the memory, untimed and shared counters end. The first mix has every kind.
+const MIXES: [[u32; 3]; 4] = [
+    [ALL / 4, ALL / 2, ALL / 2 + SHARED],
+    [ALL, ALL, ALL],
+    [0, ALL, ALL],
+    [0, 0, SHARED],
+];
+
+/// Loads each combination without attaching it, and tells `passed` of it.
+pub(crate) fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
+    object::check_requirements()?;
+    let _allowance = LockedMemoryAllowance::take();
+    let mut check = |name: &str, recipe: Recipe, atomic: u32, mix: [u32; 3]| {
+        let name = format!("{name}, atomic {atomic}, counters {mix:?} of {ALL}");
+        let object =
+            load(recipe, atomic, mix).map_err(|e| Error::new(e.kind(), format!("{name}: {e}")))?;
+        passed(&name);
+        Ok::<_, Error>(object)
+    };
+    let of_cgroups = |hierarchy, idle| cgroups::recipe(hierarchy, idle, 1024, 1024);
+    for atomic in [0, 1] {
+        for (hierarchy, idle) in [(0, false), (0, true), (1, false), (1, true)] {
+            let name = format!("cgroups, hierarchy {hierarchy}, idle apart {idle}");
+            check(&name, of_cgroups(hierarchy, idle), atomic, MIXES[0])?;
+        }
+        for command in [false, true] {
+            let name = format!("tasks, command {command}");
+            check(&name, tasks::recipe(command, true, 1).0, atomic, MIXES[0])?;
+        }
+    }
+    for mix in &MIXES[1..] {
+        check("cgroups", of_cgroups(1, true), 1, *mix)?;
+    }
+    // These two have local rows alone, which are never shared.
+    let cpus = check("CPUs", Recipe::new(owner_kind::OWNER_CPU), 0, MIXES[0])?;
+    let id = libbpf_rs::Program::id_from_fd(cpus.program(FLUSH).as_fd());
+    let id = id.map_err(|cause| object::refusal("find its own program", cause))?;
+    check(
+        "BPF program",
+        program::Watched::find(id)?.recipe(),
+        0,
+        MIXES[0],
+    )
+    .map(drop)
+}
+
+fn load(
+    recipe: Recipe,
+    atomic_rows: u32,
+    [memory_end, untimed_end, shared_end]: [u32; 3],
+) -> Result<Object> {
+    let arrays: Result<Vec<_>> = (untimed_end..shared_end)
+        .map(|_| share::empty_array(1))
+        .collect();
+    let arrays = arrays?;
+    Object::load(&Shape {
+        settings: settings {
+            memory_end,
+            untimed_end,
+            shared_end,
+            counters: ALL,
+            atomic_rows,
+            ..recipe.settings
+        },
+        programs: recipe.programs,
+        entries: recipe.entries,
+        row_bytes: (word::WORD_COUNTERS.0 + ALL + 2 * (ALL - untimed_end)) * 8,
+        shared: arrays.iter().map(AsFd::as_fd).collect(),
+        watched: recipe.watched.as_ref(),
+    })
+}
