@@ -82,7 +82,8 @@ pub(crate) enum TaskSet {
     All,
 }
 
-/// Told the name of each selected cgroup as soon as it is seen. It must not block.
+/// Told the name of each selected cgroup as soon as it gets a row, and once for each row. It must
+/// not block.
 pub(crate) type BirthListener = Arc<dyn Fn(&Name) + Send + Sync>;
 
 #[derive(Clone)]

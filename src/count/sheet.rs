@@ -111,12 +111,7 @@ impl Sheet {
     /// The lines of the cgroup at `path`, held until they are released; none if it is not selected.
     pub fn cgroup_lines(&mut self, path: &[u8]) -> Vec<LineId> {
         let choices = self.selector.choose(path);
-        let hold = |choice: Choice| {
-            if let Some(listener) = &self.on_birth {
-                listener(&choice.name);
-            }
-            self.hold(Subject::Cgroup(choice.name), choice.rank)
-        };
+        let hold = |choice: Choice| self.hold(Subject::Cgroup(choice.name), choice.rank);
         choices.into_iter().map(hold).collect()
     }
 
@@ -169,6 +164,9 @@ impl Sheet {
             };
             if line.rows.is_empty() {
                 line.rows.reserve_exact(1);
+                if let (Some(listener), Subject::Cgroup(name)) = (&self.on_birth, &line.subject) {
+                    listener(name);
+                }
             }
             line.rows.insert(position, row);
             position
