@@ -29,6 +29,9 @@
 //! The library prints nothing and installs no signal handler. With `default-features = false` it
 //! leaves out the command line and its dependencies.
 
+// Some of the counting is reached only from the command line. The default build finds dead code.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
 mod builder;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -46,17 +46,16 @@ impl Selector {
             let mut seen = FxHashSet::default();
             names.filter(|name| seen.insert(*name)).cloned().collect()
         };
-        let (given, rule): (_, fn(&[Name]) -> Result<Rule>) = match selection {
+        let given = match selection {
             Selection::Partition => return Ok(Self::default()),
-            Selection::Names(names) => (distinct(&mut names.iter()), names_rule),
-            Selection::Patterns(patterns) => (distinct(&mut patterns.iter()), patterns_rule),
-            Selection::PerEvent => {
-                let mut names = events.iter().filter_map(|event| event.cgroup.as_ref());
-                (distinct(&mut names), names_rule)
-            }
+            Selection::Names(given) | Selection::Patterns(given) => distinct(&mut given.iter()),
+            Selection::PerEvent => distinct(&mut events.iter().filter_map(|e| e.cgroup.as_ref())),
         };
         Ok(Self {
-            rule: rule(&given)?,
+            rule: match selection {
+                Selection::Patterns(_) => patterns_rule(&given)?,
+                _ => names_rule(&given)?,
+            },
             given: given.into_iter().map(|name| (name, false)).collect(),
         })
     }

@@ -115,10 +115,10 @@ fn check(result: i32) -> io::Result<i32> {
 
 fn attributes(encoding: &Encoding) -> perf_event_attr {
     let mut attr = perf_event_attr::default();
-    attr.size = size_of::<perf_event_attr>() as u32;
-    attr.type_ = encoding.type_;
     [attr.config, attr.config1, _, attr.config3] = encoding.config;
     attr.config2 = encoding.config[2];
+    attr.size = size_of::<perf_event_attr>() as u32;
+    attr.type_ = encoding.type_;
     attr.bp_type = encoding.bp_type;
     attr.read_format = u64::from(
         bindings::PERF_FORMAT_TOTAL_TIME_ENABLED | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING,

@@ -156,7 +156,10 @@ fn opening_and_closing_leaks_nothing(backend: Backend) {
     let before = held();
     (0..rounds).for_each(&mut round);
     assert!(
-        process::eventually(|| held().iter().zip(before).all(|(now, before)| *now <= before)),
+        process::eventually(|| held()
+            .iter()
+            .zip(before)
+            .all(|(now, before)| *now <= before)),
         "{:?} after {before:?}",
         held()
     );

@@ -8,7 +8,6 @@ mod accounts;
 mod cgroups;
 mod cpus;
 mod layout;
-mod ledger;
 mod machine;
 mod object;
 mod program;
@@ -102,7 +101,7 @@ impl Part for Tally {
 
     fn needs(&self) -> Result<Needs> {
         let messages = match &self.owners {
-            Owners::Cgroups(_) => Some(self.machine.object.duplicate(cgroups::MESSAGES)?),
+            Owners::Cgroups(_) => Some(self.machine.object.duplicate(cgroups::channel::MESSAGES)?),
             Owners::Fixed | Owners::Tasks(_) => None,
         };
         Ok(Needs {

@@ -30,7 +30,7 @@ pub(crate) fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
         passed(&name);
         Ok::<_, Error>(object)
     };
-    let of_cgroups = |hierarchy, idle| cgroups::recipe(hierarchy, idle, 1024, 1024);
+    let of_cgroups = |hierarchy, idle| cgroups::recipe::recipe(hierarchy, idle, 1024, 1024);
     for atomic in [0, 1] {
         for (hierarchy, idle) in [(0, false), (0, true), (1, false), (1, true)] {
             let name = format!("cgroups, hierarchy {hierarchy}, idle apart {idle}");

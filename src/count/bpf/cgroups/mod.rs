@@ -1,45 +1,33 @@
 //! Keeps the kernel's map from cgroups to rows in step with the cgroup tree.
 
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, mpsc};
+pub(super) mod channel;
+mod ledger;
+pub(super) mod recipe;
+
+use std::sync::Arc;
 use std::time::Instant;
 
-use libbpf_rs::{MapCore, MapFlags, MapHandle, RingBuffer, RingBufferBuilder};
 use rustc_hash::FxHashSet;
 
+use self::channel::{Birth, Channel, Message};
+use self::ledger::{Entry, Ledger};
+use self::recipe::{TASK_HOOKS, TREE_HOOKS, sized_recipe};
 use super::accounts::Chain;
-use super::ledger::{Entry, Ledger};
-use super::machine::{Machine, Recipe};
-use super::object::refusal;
+use super::machine::Machine;
 use crate::count::open::Unit;
 use crate::count::sheet::Sheet;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::host::cgroup::{Hierarchy, child_path};
 use crate::plan::{self, Plan, Selection};
 use crate::snapshot::Subject;
-use crate::sys::bpf::types::{local_row, loss, message, message_kind, owner_kind};
-use crate::sys::bpf::{MappedWords, Wire};
-
-pub(super) const MESSAGES: &str = "messages";
-const TREE_HOOKS: [&str; 2] = ["ktally_mkdir", "ktally_rmdir"];
-const TASK_HOOKS: [&str; 2] = ["ktally_move", "ktally_cgroups"];
-/// How many cgroups can be born with a row while the service thread waits for a CPU.
-const SPARE_ROWS: u32 = 8192;
-/// The same, where the names are known and few of the newborn are wanted.
-const SPARE_ROWS_FOR_NAMES: u32 = 2048;
-/// Messages taken in one round, so that a storm of them cannot keep snapshots out.
-const ROUND: usize = 4096;
+use crate::sys::bpf::types::{local_row, loss};
 
 pub(super) struct Cgroups {
     hierarchy: Arc<Hierarchy>,
     /// Whether a line leaves its cgroup's descendants out.
     partition: bool,
     ledger: Ledger,
-    index: MapHandle,
-    spare: MappedWords,
-    next_spare: usize,
-    ring: RingBuffer<'static>,
-    received: mpsc::Receiver<(message, Vec<u8>)>,
+    channel: Channel,
     /// The ring's overflows at the last walk.
     overflows: u64,
 }
@@ -59,32 +47,11 @@ impl Cgroups {
             sized_recipe(plan, wanted, &hierarchy, sheet)?,
             sheet,
         )?;
-        let (sender, received) = mpsc::channel();
-        let receive = move |bytes: &[u8]| {
-            if let Some((message, name)) = message::split_from(bytes) {
-                // The receiver lives as long as the ring.
-                let _ = sender.send((message, name.strip_suffix(b"\0").unwrap_or(name).to_vec()));
-            }
-            0
-        };
-        let maps = || {
-            let (messages, mut ring) = (machine.object.map(MESSAGES), RingBufferBuilder::new());
-            ring.add(&messages, receive)?;
-            Ok((
-                ring.build()?,
-                MapHandle::try_from(&machine.object.map("cgroup_rows"))?,
-            ))
-        };
-        let (ring, index) = maps().map_err(|cause| refusal("read its BPF maps", cause))?;
         let mut this = Self {
             hierarchy: Arc::new(hierarchy),
             partition,
             ledger: Ledger::default(),
-            index,
-            spare: machine.object.mapped("spare_rows")?,
-            next_spare: 0,
-            ring,
-            received,
+            channel: Channel::new(&machine.object)?,
             overflows: 0,
         };
         // Hooks first and the walk second, so that no cgroup is missed by both.
@@ -127,8 +94,7 @@ impl Cgroups {
                 .filter(|e| retirement.removed || e.lines.is_empty())
                 .and_then(|entry| entry.row.take())
             {
-                let deleted = self.index.delete(&retirement.id.to_ne_bytes());
-                deleted.map_err(|cause| refusal("update its BPF maps", cause))?;
+                self.channel.unassign(retirement.id)?;
                 rows.push(row);
             }
         }
@@ -152,44 +118,26 @@ impl Cgroups {
                 entry.lines.into_iter().for_each(|line| sheet.release(line));
             }
         }
-        self.refill(machine);
+        self.channel.refill(|| machine.accounts.take_free_row());
         Ok(self.ledger.next_due())
     }
 
     /// Handles all messages so far. True if a running task may have a new owner.
     fn receive(&mut self, machine: &mut Machine, sheet: &mut Sheet) -> Result<bool> {
         let mut stale = false;
-        // The ring holds fewer messages than this, so all that were in it at the start are read.
-        for _ in 0..16 {
-            let taken = self.ring.consume_raw_n(ROUND);
-            while let Ok((message, name)) = self.received.try_recv() {
-                match message_kind(message.kind as u32) {
-                    message_kind::MESSAGE_BIRTH => {
-                        stale |= self.born(&message, &name, machine, sheet)?
-                    }
-                    message_kind::MESSAGE_DEATH => {
-                        self.ledger.note_removed(message.cgroup, Instant::now())
-                    }
-                    _ => stale = true,
-                }
-            }
-            if taken < ROUND as i32 {
-                break;
+        for message in self.channel.take() {
+            match message {
+                Message::Birth(birth) => stale |= self.born(&birth, machine, sheet)?,
+                Message::Death(id) => self.ledger.note_removed(id, Instant::now()),
+                Message::Move => stale = true,
             }
         }
         Ok(stale && machine.is_enabled())
     }
 
     /// True if the cgroup got its row only now.
-    fn born(
-        &mut self,
-        birth: &message,
-        name: &[u8],
-        machine: &mut Machine,
-        sheet: &mut Sheet,
-    ) -> Result<bool> {
-        let id = birth.cgroup;
-        let lent = Some(birth.row).filter(|&row| row != local_row::ROW_UNWATCHED.0);
+    fn born(&mut self, birth: &Birth, machine: &mut Machine, sheet: &mut Sheet) -> Result<bool> {
+        let (id, lent) = (birth.id, birth.row);
         if self.ledger.get(id).is_none_or(|entry| entry.path.is_none()) {
             let (path, above) = match self.ledger.get(birth.parent) {
                 Some(parent) => {
@@ -198,7 +146,7 @@ impl Cgroups {
                         .as_deref()
                         .filter(|path| sheet.selector.may_choose_below(path));
                     (
-                        path.and_then(|path| child_path(path, name)),
+                        path.and_then(|path| child_path(path, &birth.name)),
                         parent.inherited.clone(),
                     )
                 }
@@ -276,16 +224,10 @@ impl Cgroups {
                 .for_each(|line| sheet.release(line));
             return Ok(false);
         };
-        match self
-            .index
-            .update(&id.to_ne_bytes(), &row.to_ne_bytes(), MapFlags::NO_EXIST)
-        {
-            Ok(()) => self.open_row(id, row, machine, sheet),
-            // It was born with a row, and the message is on its way.
-            Err(cause) if cause.kind() == libbpf_rs::ErrorKind::AlreadyExists => {
-                machine.accounts.return_row(row)
-            }
-            Err(cause) => return Err(refusal("update its BPF maps", cause)),
+        if self.channel.assign(id, row)? {
+            self.open_row(id, row, machine, sheet);
+        } else {
+            machine.accounts.return_row(row);
         }
         Ok(true)
     }
@@ -316,62 +258,4 @@ impl Cgroups {
         self.ledger.note_missing(&met, Instant::now());
         Ok(())
     }
-
-    fn refill(&mut self, machine: &mut Machine) {
-        while self.spare[self.next_spare].load(Acquire) == 0
-            && let Some(row) = machine.accounts.take_free_row()
-        {
-            self.spare[self.next_spare].store(row.into(), Release);
-            self.next_spare = (self.next_spare + 1) % self.spare.len();
-        }
-    }
-}
-
-fn sized_recipe(
-    plan: &Plan,
-    wanted: &plan::Cgroups,
-    hierarchy: &Hierarchy,
-    sheet: &mut Sheet,
-) -> Result<Recipe> {
-    if !(1..=plan::MAX_MAX_CGROUPS).contains(&wanted.max_cgroups) {
-        let message = format!("--max-cgroups must be from 1 to {}", plan::MAX_MAX_CGROUPS);
-        return Err(Error::new(ErrorKind::InvalidInput, message));
-    }
-    let (spare, rows) = match sheet.selector.most_choices() {
-        // A name that is made again has two rows for a while.
-        Some(names) => (
-            SPARE_ROWS_FOR_NAMES,
-            2 * names + 2 * SPARE_ROWS_FOR_NAMES as usize,
-        ),
-        None => (SPARE_ROWS, usize::MAX),
-    };
-    let rows = rows.min(wanted.max_cgroups as usize) as u32;
-    let mut present = 0;
-    if plan.per_cpu {
-        hierarchy.walk(|found| {
-            present += u32::from(!sheet.selector.choose(found.path).is_empty());
-            Ok(sheet.selector.may_choose_below(found.path))
-        })?;
-    }
-    let idle_apart = matches!(wanted.selection, Selection::Partition);
-    let mut recipe = recipe(hierarchy.id(), idle_apart, rows, spare);
-    recipe.rows.least = 2 * present + 1024;
-    Ok(recipe)
-}
-
-/// `spare` must be a power of two.
-pub(super) fn recipe(hierarchy: u32, idle_apart: bool, rows: u32, spare: u32) -> Recipe {
-    let mut recipe = Recipe::new(owner_kind::OWNER_CGROUP);
-    recipe.settings.hierarchy = hierarchy;
-    recipe.settings.split_idle = idle_apart.into();
-    recipe.settings.spare_rows = spare;
-    recipe.vital = [TREE_HOOKS, TASK_HOOKS].concat();
-    recipe.programs.extend(&recipe.vital);
-    recipe.entries = vec![
-        ("cgroup_rows", rows + 1),
-        ("spare_rows", spare),
-        (MESSAGES, spare * 256),
-    ];
-    recipe.rows.wanted = rows;
-    recipe
 }

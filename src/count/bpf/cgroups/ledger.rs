@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::accounts::Chain;
+use crate::count::bpf::accounts::Chain;
 use crate::count::sheet::LineId;
 
 /// Exiting tasks are still charged to a cgroup after its removal. Its release would be exact, but

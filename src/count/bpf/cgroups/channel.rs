@@ -1,0 +1,115 @@
+//! The maps through which the cgroup hooks and user space talk.
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::mpsc;
+
+use libbpf_rs::{MapCore, MapFlags, MapHandle, RingBuffer, RingBufferBuilder};
+
+use crate::count::bpf::object::{Object, refusal};
+use crate::error::Result;
+use crate::sys::bpf::types::{local_row, message, message_kind};
+use crate::sys::bpf::{MappedWords, Wire};
+
+pub(in crate::count::bpf) const MESSAGES: &str = "messages";
+/// More than the ring holds, yet a bound, so that a storm of messages cannot keep snapshots out.
+const MOST_MESSAGES: usize = 65_536;
+
+pub(super) enum Message {
+    Birth(Birth),
+    Death(u64),
+    /// A task that may be running was moved.
+    Move,
+}
+
+pub(super) struct Birth {
+    pub id: u64,
+    pub parent: u64,
+    pub name: Vec<u8>,
+    /// The spare row that it was lent, if there was one.
+    pub row: Option<u32>,
+    /// The row that its parent's tasks were charged to.
+    pub parent_row: u32,
+}
+
+pub(super) struct Channel {
+    index: MapHandle,
+    spare: MappedWords,
+    next_spare: usize,
+    ring: RingBuffer<'static>,
+    received: mpsc::Receiver<Message>,
+}
+
+impl Channel {
+    pub fn new(object: &Object) -> Result<Self> {
+        let (sender, received) = mpsc::channel();
+        let receive = move |bytes: &[u8]| {
+            if let Some(message) = decode(bytes) {
+                // The receiver lives as long as the ring.
+                let _ = sender.send(message);
+            }
+            0
+        };
+        let maps = || {
+            let (messages, mut ring) = (object.map(MESSAGES), RingBufferBuilder::new());
+            ring.add(&messages, receive)?;
+            Ok((
+                ring.build()?,
+                MapHandle::try_from(&object.map("cgroup_rows"))?,
+            ))
+        };
+        let (ring, index) = maps().map_err(|cause| refusal("read its BPF maps", cause))?;
+        Ok(Self {
+            index,
+            spare: object.mapped("spare_rows")?,
+            next_spare: 0,
+            ring,
+            received,
+        })
+    }
+
+    /// All messages sent so far, oldest first.
+    pub fn take(&self) -> Vec<Message> {
+        self.ring.consume_raw_n(MOST_MESSAGES);
+        self.received.try_iter().collect()
+    }
+
+    /// Charges a cgroup to `row`. False if it was born with a row, of which a message will tell.
+    pub fn assign(&self, id: u64, row: u32) -> Result<bool> {
+        match (self.index).update(&id.to_ne_bytes(), &row.to_ne_bytes(), MapFlags::NO_EXIST) {
+            Ok(()) => Ok(true),
+            Err(cause) if cause.kind() == libbpf_rs::ErrorKind::AlreadyExists => Ok(false),
+            Err(cause) => Err(refusal("update its BPF maps", cause)),
+        }
+    }
+
+    /// Charges a cgroup to its nearest ancestor with a row, from the next flush on.
+    pub fn unassign(&self, id: u64) -> Result<()> {
+        let deleted = self.index.delete(&id.to_ne_bytes());
+        deleted.map_err(|cause| refusal("update its BPF maps", cause))
+    }
+
+    /// Replaces the spare rows that have been lent out.
+    pub fn refill(&mut self, mut free_row: impl FnMut() -> Option<u32>) {
+        while self.spare[self.next_spare].load(Acquire) == 0
+            && let Some(row) = free_row()
+        {
+            self.spare[self.next_spare].store(row.into(), Release);
+            self.next_spare = (self.next_spare + 1) % self.spare.len();
+        }
+    }
+}
+
+fn decode(bytes: &[u8]) -> Option<Message> {
+    let (head, name) = message::split_from(bytes)?;
+    Some(match message_kind(head.kind as u32) {
+        message_kind::MESSAGE_BIRTH => Message::Birth(Birth {
+            id: head.cgroup,
+            parent: head.parent,
+            name: name.strip_suffix(b"\0").unwrap_or(name).to_vec(),
+            row: Some(head.row).filter(|&row| row != local_row::ROW_UNWATCHED.0),
+            parent_row: head.parent_row,
+        }),
+        message_kind::MESSAGE_DEATH => Message::Death(head.cgroup),
+        _ => Message::Move,
+    })
+}
