@@ -16,6 +16,11 @@ pub fn register(suite: &mut Suite) {
         multiplexed_counts_are_scaled_and_a_group_stays_together,
     );
     suite.in_scopes(followed, needs, the_default_events_do_not_multiplex);
+    suite.in_scopes(
+        &[Scope::Cgroup],
+        needs,
+        pinned_events_without_a_counter_show_no_number,
+    );
 }
 
 fn loops_that_share_a_cpu_are_told_apart(backend: Backend) {
@@ -73,10 +78,11 @@ fn multiplexed_counts_are_scaled_and_a_group_stays_together(target: &Target) {
     assert_eq!(shares[0], shares[1], "{report}");
 }
 
+/// The kernel times a cgroup and its events apart, so their share can fall just short of 100 %.
 fn the_default_events_do_not_multiplex(target: &Target) {
     let report = target.stat("").run("instructions 50000000");
     assert!(
-        report.rows.iter().all(|row| row.running_percent == 100.0),
+        report.rows.iter().all(|row| row.running_percent > 99.5),
         "{report}"
     );
     assert!(
@@ -84,4 +90,18 @@ fn the_default_events_do_not_multiplex(target: &Target) {
         "{report}"
     );
     assert!(report.text.contains("insn per cycle"), "{report}");
+}
+
+/// A pinned event that finds no counter is put in an error state, in which every read fails.
+fn pinned_events_without_a_counter_show_no_number(target: &Target) {
+    let stat = target.stat(&format!("-e {}", ten_events().replace(":u", ":Du")));
+    let report = stat.run("pin 0 instructions 50000000");
+    let (missing, counted): (Vec<_>, Vec<_>) = report
+        .rows
+        .iter()
+        .partition(|row| row.value.starts_with('<'));
+    assert!(!missing.is_empty() && !counted.is_empty(), "{report}");
+    for row in counted {
+        assert!(row.number() >= 50e6, "{report}");
+    }
 }
