@@ -1,13 +1,15 @@
 //! The events of this machine, looked up on demand.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::arrange::check_count;
 use super::lazy::get_or_try_init;
-use super::model::{Event, VendorMetric};
+use super::model::Event;
 use super::pmu::{Pmu, Pmus};
-use super::vendor::{self, Tables};
+use super::vendor::Tables;
+#[cfg(feature = "cli")]
+use super::{VendorMetric, vendor};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::tracefs::Tracefs;
 
@@ -81,21 +83,25 @@ impl Catalog {
 
     /// How many events, at the end of the last parsed list, its last item stands for. `--filter`
     /// applies to these.
+    #[cfg(feature = "cli")]
     pub fn last_item_len(&self) -> usize {
         self.last_item_len.get()
     }
 
     /// Whether `name` resolves. That does not prove that it opens.
+    #[cfg(feature = "cli")]
     pub fn has_event(&self, name: &str) -> bool {
         self.expand(name).is_ok()
     }
 
     /// Whether `name` is built in or listed in sysfs. It loads neither tables nor libpfm4.
+    #[cfg(feature = "cli")]
     pub fn has_event_without_tables(&self, name: &str) -> bool {
         super::builtin::find(name).is_some() || self.pmus.all().iter().any(|pmu| pmu.lists(name))
     }
 
-    pub fn sysfs(&self) -> &Path {
+    #[cfg(feature = "cli")]
+    pub fn sysfs(&self) -> &std::path::Path {
         &self.sysfs
     }
 
@@ -105,6 +111,7 @@ impl Catalog {
     }
 
     /// The metrics in the vendor's tables for this CPU; none without tables.
+    #[cfg(feature = "cli")]
     pub fn vendor_metrics(&self) -> Result<Vec<VendorMetric>> {
         self.tables()?.metrics(|family, compat| {
             let mut pmus = self.pmus.all().iter();
@@ -113,12 +120,14 @@ impl Catalog {
     }
 
     /// Whether this CPU is one that `pattern` means, written as in a map file.
+    #[cfg(feature = "cli")]
     pub fn cpu_id_matches(&self, pattern: &str) -> bool {
         self.cpu_id()
             .is_some_and(|id| vendor::cpu_id_matches(pattern, &id))
     }
 
     /// The names of the core PMUs that events are opened on: several on a hybrid CPU.
+    #[cfg(feature = "cli")]
     pub fn core_pmu_names(&self) -> Result<Vec<String>> {
         let cores = self.core_pmus()?;
         Ok(cores.into_iter().map(|pmu| pmu.name.clone()).collect())

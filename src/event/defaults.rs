@@ -20,6 +20,7 @@ const LISTED_AS: [(&str, &[&str]); 4] = [
     ("branch-misses", &["branch-misses", "br_mis_pred"]),
 ];
 
+#[cfg(feature = "cli")]
 const DETAILED: [&str; 3] = [
     "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
     "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
@@ -55,6 +56,7 @@ impl Catalog {
     }
 
     /// The cache events of `-d` (level 1) to `-ddd`, all skippable.
+    #[cfg(feature = "cli")]
     pub fn detailed(&self, level: u8) -> Result<Vec<Event>> {
         let mut events = Vec::new();
         for list in DETAILED.into_iter().take(level.into()) {

@@ -6,7 +6,7 @@ use super::builtin;
 use super::catalog::Catalog;
 use super::defaults::lacks;
 use super::model::{Event, Tool};
-use super::pfm;
+use super::pfm_list;
 use super::pmu::{Alias, Pmu};
 use crate::error::Result;
 
@@ -226,7 +226,7 @@ fn tools() -> Vec<Listed> {
 }
 
 fn libpfm_events() -> Result<Vec<Listed>> {
-    let library = pfm::library()?;
+    let library = pfm_list::library()?;
     let mut listed = Vec::new();
     for pmu in library.pmus() {
         // Uncore PMUs are numbered, and all of a kind have the same events.

@@ -9,7 +9,7 @@ mod builtin;
 mod catalog;
 mod defaults;
 mod fault;
-#[cfg(test)]
+#[cfg(all(test, feature = "cli"))]
 pub(crate) mod fixture;
 mod format;
 mod group;
@@ -20,17 +20,20 @@ mod lookup;
 mod model;
 mod modifiers;
 mod pfm;
+#[cfg(feature = "cli")]
+mod pfm_list;
 mod pmu;
 mod resolve;
 mod spec;
 mod syntax;
 mod terms;
-#[cfg(test)]
+#[cfg(all(test, feature = "cli"))]
 mod tests;
 mod tracepoint;
 mod vendor;
 
 pub(crate) use catalog::{Catalog, Options};
+#[cfg(feature = "cli")]
 pub(crate) use group::{counters_of, slots_beside};
 pub(crate) use model::*;
 #[cfg(feature = "cli")]

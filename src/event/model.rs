@@ -127,6 +127,7 @@ impl Event {
 }
 
 /// A metric as a vendor's table defines it. A field that the table leaves out is empty.
+#[cfg(feature = "cli")]
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct VendorMetric {
     pub name: String,

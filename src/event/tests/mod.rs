@@ -3,7 +3,6 @@
 mod grammar;
 mod machines;
 mod properties;
-#[cfg(feature = "cli")]
 mod published;
 mod tables;
 
