@@ -105,28 +105,25 @@ static __always_inline void find_counts(struct cpu_state *cpu)
 	}
 }
 
-static __always_inline long read_private(const struct cpu_state *cpu, u32 counter,
-					 struct bpf_perf_event_value *value)
-{
-	return bpf_perf_event_read_value(&counters, cpu->counter_base + counter, value,
-					 sizeof(*value));
-}
-
-static __always_inline long read_timed(const struct cpu_state *cpu, u32 counter,
-				       struct bpf_perf_event_value *value)
+/* Out of line: the verifier's time at start-up grows with the code, used or not. */
+static __noinline long read_timed(const struct cpu_state *cpu, u32 counter,
+				  struct bpf_perf_event_value *value)
 {
 	u32 shared = counter - settings.untimed_end;
-	u32 count = settings.shared_end - settings.untimed_end;
+	void *array;
 
-#define READ_SHARED(n)                                                                        \
-	if (n >= count)                                                                       \
-		goto private;                                                                 \
-	if (shared == n && !(cpu->unshared & 1 << n))                                         \
-		return bpf_perf_event_read_value(&shared_##n, bpf_get_smp_processor_id(), value, \
+	if (shared >= settings.shared_end - settings.untimed_end || cpu->unshared >> shared & 1)
+		return bpf_perf_event_read_value(&counters, cpu->counter_base + counter, value,
 						 sizeof(*value));
-	EACH_SHARED(READ_SHARED)
-private:
-	return read_private(cpu, counter, value);
+#define CHOOSE_ARRAY(n)                \
+	case n:                        \
+		array = &shared_##n;   \
+		break;
+	switch (shared) {
+	default:
+		EACH_SHARED(CHOOSE_ARRAY)
+	}
+	return bpf_perf_event_read_value(array, bpf_get_smp_processor_id(), value, sizeof(*value));
 }
 
 /* A CPU that goes offline stops its counters for good, and only their clocks show it. */
@@ -156,18 +153,6 @@ static __always_inline void charge(u64 *total, u64 *baseline, u64 now, bool atom
 		*total += growth;
 }
 
-static __always_inline void charge_timed(u64 *total, u64 *baseline, long error,
-					 const struct bpf_perf_event_value *value, bool atomic)
-{
-	if (error) {
-		read_failed(error);
-		return;
-	}
-	charge(&total[0], &baseline[0], value->counter, atomic);
-	charge(&total[1], &baseline[1], value->enabled, atomic);
-	charge(&total[2], &baseline[2], value->running, atomic);
-}
-
 /*
  * Closes the open slice and makes `next` the owner. Nothing else may cut on this CPU meanwhile:
  * call it with interrupts off, or between `begin_cut` and `end_cut`.
@@ -177,7 +162,6 @@ static __always_inline void cut(struct cpu_state *cpu, u32 next, bool hot)
 	u64 *row = bpf_map_lookup_elem(&rows, &cpu->slot);
 	u64 *baseline = cpu->baseline;
 	bool atomic = settings.atomic_rows;
-	struct bpf_perf_event_value value;
 	u64 i = 0, end;
 
 	if (!row)
@@ -201,10 +185,18 @@ static __always_inline void cut(struct cpu_state *cpu, u32 next, bool hot)
 			charge(row, baseline, count, atomic);
 	}
 
-	for (; i < settings.shared_end; i++, row += 3, baseline += 3)
-		charge_timed(row, baseline, read_timed(cpu, i, &value), &value, atomic);
-	for (; i < settings.counters; i++, row += 3, baseline += 3)
-		charge_timed(row, baseline, read_private(cpu, i, &value), &value, atomic);
+	for (; i < settings.counters; i++, row += 3, baseline += 3) {
+		struct bpf_perf_event_value value;
+		long error = read_timed(cpu, i, &value);
+
+		if (error) {
+			read_failed(error);
+			continue;
+		}
+		charge(&row[0], &baseline[0], value.counter, atomic);
+		charge(&row[1], &baseline[1], value.enabled, atomic);
+		charge(&row[2], &baseline[2], value.running, atomic);
+	}
 }
 
 static __always_inline void hand_over(struct cpu_state *cpu, u32 next, bool hot)

@@ -20,7 +20,7 @@ use clap::Parser;
 
 /// Count hardware and software events per container, cgroup, task or CPU
 #[derive(Debug, Parser)]
-#[command(name = "ktally", version, infer_long_args = true)]
+#[command(name = "ktally", version, infer_long_args = true, defer = true)]
 enum Command {
     /// Count events while a command runs, like `perf stat`
     Stat(Box<stat::Args>),

@@ -34,7 +34,9 @@ pub(super) fn parse<C: clap::Parser>() -> Result<C, ExitCode> {
         return Err(exit::USAGE.into());
     }
     C::try_parse_from(&words).map_err(|error| {
-        match ambiguity(&error, C::command().find_subcommand(&*subcommand)) {
+        let mut command = C::command();
+        command.build();
+        match ambiguity(&error, command.find_subcommand(&*subcommand)) {
             Some(message) => exit::say(message),
             None => drop(error.print()),
         }

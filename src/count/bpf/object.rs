@@ -3,7 +3,10 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
-use libbpf_rs::{Link, Map, MapCore, MapFlags, ObjectBuilder, OpenMapMut, ProgramMut};
+use libbpf_rs::{
+    Link, Map, MapCore, MapFlags, MapHandle, MapType, ObjectBuilder, OpenMapMut, ProgramMut,
+    libbpf_sys,
+};
 use rustix::process::Resource;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -68,6 +71,8 @@ impl Drop for LockedMemoryAllowance {
 
 impl Object {
     pub fn load(shape: &Shape<'_>) -> Result<Self> {
+        // Stands in for the shared arrays that this run lacks.
+        let unused = counter_array(1)?;
         let load = || {
             let mut open = ObjectBuilder::default()
                 .name("ktally")?
@@ -81,7 +86,8 @@ impl Object {
                     program.set_attach_target(watched.as_raw_fd(), Some(function.clone()))?;
                 }
             }
-            open.maps_mut().try_for_each(|map| shape.apply(map))?;
+            open.maps_mut()
+                .try_for_each(|map| shape.apply(map, unused.as_fd()))?;
             open.load()
         };
         Ok(Self {
@@ -125,7 +131,7 @@ impl Object {
 }
 
 impl Shape<'_> {
-    fn apply(&self, mut map: OpenMapMut<'_>) -> libbpf_rs::Result<()> {
+    fn apply(&self, mut map: OpenMapMut<'_>, unused: BorrowedFd<'_>) -> libbpf_rs::Result<()> {
         let name = map.name().to_string_lossy().into_owned();
         if let Some(&(_, entries)) = self.entries.iter().find(|(sized, _)| *sized == name) {
             map.set_max_entries(entries.max(1))?;
@@ -137,13 +143,31 @@ impl Shape<'_> {
         ) {
             ("ktally.rodata", _) => map.set_initial_value(self.settings.bytes()),
             ("rows", _) => map.set_value_size(self.row_bytes),
-            (_, Some(position)) => match self.shared.get(position) {
-                Some(&array) => map.reuse_fd(array),
-                None => map.set_autocreate(false),
-            },
+            (_, Some(position)) => {
+                map.reuse_fd(self.shared.get(position).copied().unwrap_or(unused))
+            }
             _ => Ok(()),
         }
     }
+}
+
+/// An empty perf event array that runs can share.
+pub(super) fn counter_array(cpu_slots: u32) -> Result<MapHandle> {
+    let options = libbpf_sys::bpf_map_create_opts {
+        sz: size_of::<libbpf_sys::bpf_map_create_opts>() as _,
+        // Otherwise the counters would leave the array when their opener exits.
+        map_flags: libbpf_sys::BPF_F_PRESERVE_ELEMS,
+        ..Default::default()
+    };
+    let array = MapHandle::create(
+        MapType::PerfEventArray,
+        Some("ktally_shared"),
+        4,
+        4,
+        cpu_slots,
+        &options,
+    );
+    array.map_err(|cause| refusal("make a BPF map", cause))
 }
 
 /// Puts a counter into a perf event array, which then keeps it open.

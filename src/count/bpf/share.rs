@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use libbpf_rs::{MapCore, MapFlags, MapHandle, MapType, Program, libbpf_sys};
 
 use super::layout::{Layout, Opening};
-use super::object::{FLUSH, refusal, store_counter};
+use super::object::{FLUSH, counter_array, refusal, store_counter};
 use crate::count::open::Opened;
 use crate::error::{Error, Result};
 use crate::event::Encoding;
@@ -134,26 +134,8 @@ fn adopt(offer: &shared_counter, cpu_slots: u32) -> Option<MapHandle> {
         .then_some(array)
 }
 
-pub(super) fn empty_array(cpu_slots: u32) -> Result<MapHandle> {
-    let options = libbpf_sys::bpf_map_create_opts {
-        sz: size_of::<libbpf_sys::bpf_map_create_opts>() as _,
-        // Otherwise the counters would leave the array when their opener exits.
-        map_flags: libbpf_sys::BPF_F_PRESERVE_ELEMS,
-        ..Default::default()
-    };
-    let array = MapHandle::create(
-        MapType::PerfEventArray,
-        Some("ktally_shared"),
-        4,
-        4,
-        cpu_slots,
-        &options,
-    );
-    array.map_err(|cause| refusal("make a BPF map", cause))
-}
-
 fn make(opening: &Opening, online: &CpuSet, cpu_slots: u32) -> Result<MapHandle> {
-    let array = empty_array(cpu_slots)?;
+    let array = counter_array(cpu_slots)?;
     for cpu in online.iter().filter(|&cpu| opening.unit.covers(cpu)) {
         if let Opened::Counters(counters) = opening.unit.open(Site::Cpu(cpu), Start::WhenEnabled)? {
             counters[0]

@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use super::layout::MAX_COUNTERS;
 use super::machine::Recipe;
 use super::object::{self, FLUSH, LockedMemoryAllowance, Object, Shape};
-use super::{cgroups, program, share, tasks};
+use super::{cgroups, program, tasks};
 use crate::error::{Error, Result};
 use crate::sys::bpf::types::{limit, owner_kind, settings, word};
 
@@ -63,7 +63,7 @@ fn load(
     [memory_end, untimed_end, shared_end]: [u32; 3],
 ) -> Result<Object> {
     let arrays: Result<Vec<_>> = (untimed_end..shared_end)
-        .map(|_| share::empty_array(1))
+        .map(|_| object::counter_array(1))
         .collect();
     let arrays = arrays?;
     Object::load(&Shape {
