@@ -61,7 +61,7 @@ fn rally(cgroup: &str) {
     };
     trip();
     println!("{pid}");
-    serve_batches(ClockId::Monotonic, 2, trip);
+    serve_batches(ClockId::Monotonic, 2, Summary::Best, trip);
     partner.wait().unwrap();
 }
 
@@ -71,25 +71,33 @@ fn echo() {
 }
 
 /// A task's CPU time holds the switch that woke it; the one that follows is charged to idle.
+/// Ticks shift time between the two, so the fastest batch is no more true than the others.
 fn nap() {
     println!("{}", std::process::id());
-    serve_batches(ClockId::ThreadCPUTime, 1, || std::thread::sleep(NAP));
+    serve_batches(ClockId::ThreadCPUTime, 1, Summary::Median, || {
+        std::thread::sleep(NAP)
+    });
 }
 
-/// Answers each line `BATCHES TRIPS` with the nanoseconds per switch of the fastest batch.
-fn serve_batches(clock: ClockId, switches_per_trip: usize, mut trip: impl FnMut()) {
+/// Answers each line `BATCHES TRIPS` with the nanoseconds per switch.
+fn serve_batches(
+    clock: ClockId,
+    switches_per_trip: usize,
+    summary: Summary,
+    mut trip: impl FnMut(),
+) {
     let now = || Duration::try_from(clock_gettime(clock)).unwrap();
     for line in io::stdin().lines().map_while(Result::ok) {
         let (batches, trips) = line.split_once(' ').unwrap();
         let (batches, trips): (usize, usize) = (batches.parse().unwrap(), trips.parse().unwrap());
-        let best = Summary::Best.of((0..batches).map(|_| {
+        let time = summary.of((0..batches).map(|_| {
             std::thread::sleep(PAUSE);
             trip();
             let start = now();
             (0..trips).for_each(|_| trip());
             (now() - start).as_nanos() as f64
         }));
-        println!("{}", best / (trips * switches_per_trip) as f64);
+        println!("{}", time / (trips * switches_per_trip) as f64);
     }
 }
 

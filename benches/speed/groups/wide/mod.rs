@@ -1,5 +1,6 @@
 //! Every other feature, at a usual size and at ten times that.
 
+mod library;
 mod stat;
 mod subcommands;
 
@@ -13,6 +14,7 @@ pub fn run(bench: &Bench) {
     if !bench.options.in_guest {
         stat::run(bench);
         subcommands::run(bench);
+        library::run(bench);
     }
     many_cpus(bench);
 }

@@ -1,4 +1,4 @@
-//! The other subcommands, and the library.
+//! The other subcommands.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
