@@ -215,7 +215,7 @@ pub(super) struct OutputArgs {
     pub quiet: bool,
 }
 
-/// perf's options that are known only so that they can be refused by name.
+// perf's options that are known only so that they can be refused by name.
 #[derive(Debug, clap::Args)]
 pub(super) struct RefusedArgs {
     #[arg(long, hide = true, require_equals = true)]
