@@ -1,7 +1,7 @@
 //! CPUs that go offline and come back.
 
 use crate::support::machine::{self, Setting};
-use crate::support::{Need, Scope, Suite, Target};
+use crate::support::{Backend, Need, Process, Scope, Stat, Suite, Target};
 
 pub fn register(suite: &mut Suite) {
     let needs = &[Need::Guest, Need::Alone, Need::TwoCpus];
@@ -14,6 +14,10 @@ pub fn register(suite: &mut Suite) {
         &Scope::ALL,
         needs,
         a_cpu_that_returns_is_counted_again_and_may_then_stay_off,
+    );
+    suite.on_both(
+        &[needs.as_slice(), &[Need::Cgroups]].concat(),
+        the_root_keeps_what_a_cpu_counted_before_it_left,
     );
 }
 
@@ -49,4 +53,17 @@ fn a_cpu_that_returns_is_counted_again_and_may_then_stay_off(target: &Target) {
     stat.process.run("calls 313");
     let report = stat.leave();
     assert_eq!(report.counts(), [11_313], "{report}");
+}
+
+/// With the root alone watched, a CPU's owner never changes, so no switch closes its slice.
+fn the_root_keeps_what_a_cpu_counted_before_it_left(backend: Backend) {
+    let mut worker = Process::worker("pin 1");
+    let options = format!(
+        "--filter common_pid=={} -a --for-each-cgroup /",
+        worker.pid()
+    );
+    let stat = Stat::calls(backend).with(&options).start();
+    worker.run("calls 1000 pin 0 calls 313");
+    let _offline = unplug();
+    stat.stop().assert_counts(&[1313]);
 }
