@@ -117,13 +117,16 @@ struct Match<'a> {
 impl<'a> Match<'a> {
     fn new(event: &'a Event, role: &'a str, group: Option<usize>) -> Self {
         let perf = event.perf();
-        let exclude = perf.map(|perf| perf.encoding.exclude).unwrap_or_default();
+        let mut exclude = perf.map(|perf| perf.encoding.exclude).unwrap_or_default();
+        exclude.guest = false;
+        if role == "clock" {
+            // A clock that is restricted to any level is opened for user mode.
+            exclude.kernel |= std::mem::take(&mut exclude.user);
+            exclude.hypervisor = false;
+        }
         Self {
             role,
-            exclude: Exclude {
-                guest: false,
-                ..exclude
-            },
+            exclude,
             cgroup: event.cgroup.as_ref(),
             pmu: perf.filter(|_| role != "clock").map_or("", |p| &p.pmu),
             group,

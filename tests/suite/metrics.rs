@@ -12,7 +12,7 @@ pub fn register(suite: &mut Suite) {
     suite.on_both(&[Need::Cgroups], each_cgroup_has_its_own_value);
     suite.on_both(&[Need::Cgroups, Need::TwoCpus], each_cpu_has_its_own_value);
     suite.on_both(
-        &[Need::Cgroups, Need::Pmu, Need::Guest],
+        &[Need::Cgroups, Need::Pmu, Need::Guest, Need::Alone],
         ipc_per_cgroup_matches_known_loops,
     );
     suite.test(&[], tool_events_are_in_seconds);

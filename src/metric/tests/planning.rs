@@ -88,6 +88,7 @@ fn a_partner_shares_levels_and_group() {
     assert!(!has_ratio("cs"));
     assert!(!has_ratio("faults:u,task-clock"));
     assert!(has_ratio("faults:u,task-clock,task-clock:u"));
+    assert!(has_ratio("cs:k,task-clock:k"));
     assert!(!has_ratio("{instructions,cs},cycles"));
     assert!(has_ratio("instructions,{cs,cycles}"));
 }
