@@ -5,14 +5,18 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::process::{Output, ktally, workload};
-use crate::support::{GETPPID, Need, Process, Suite};
+use crate::support::process::{Output, eventually, ktally, workload};
+use crate::support::{GETPPID, Need, Process, Suite, machine};
 
 pub fn register(suite: &mut Suite) {
     suite.test(&[Need::Root], exact_counts_give_exact_changes);
+    suite.test(&[Need::Root], every_run_is_counted_on_a_single_cpu);
     suite.test(&[Need::Root], only_a_significant_excess_is_a_regression);
     suite.test(&[Need::Root], it_works_without_privileges);
-    suite.test(&[Need::Pmu], one_percent_more_instructions_is_caught);
+    suite.test(
+        &[Need::Pmu, Need::Alone],
+        one_percent_more_instructions_is_caught,
+    );
     suite.test(&[], peak_memory_is_the_commands_own);
     suite.test(&[], runs_are_prepared_warmed_up_and_interleaved);
     suite.test(&[], failures_are_not_regressions);
@@ -79,6 +83,16 @@ fn exact_counts_give_exact_changes() {
     assert_eq!(new["change"]["verdict"], "lower");
 }
 
+/// There the kernel switches straight from a parent to its child, and may swap their counters.
+fn every_run_is_counted_on_a_single_cpu() {
+    let options = format!("-N -r 8 --format json -e {GETPPID}");
+    let line = command_line(&options, &[&command("calls 100")]);
+    let pin = workload(&format!("pin {} command", machine::cpus()[0]));
+    let output = Process::start(&[pin, line].concat()).finish();
+    let calls = measurement(&output, 0, GETPPID);
+    assert_eq!([&calls["min"], &calls["max"]], [100.0, 100.0], "{output:?}");
+}
+
 fn only_a_significant_excess_is_a_regression() {
     for (limit, status) in [("9%", 1), ("10%", 0), ("11%", 0)] {
         let options = format!("-r 5 -w 0 --max-regression {GETPPID}={limit}");
@@ -96,9 +110,15 @@ fn it_works_without_privileges() {
     let output = Process::start(&[workload("user 65534 0 command"), line].concat()).finish();
     // Some kernels refuse every event to such a user, even in user mode.
     if output.stderr.contains("perf_event_paranoid") {
-        let paranoid = crate::support::machine::read("/proc/sys/kernel/perf_event_paranoid");
+        let paranoid = machine::read("/proc/sys/kernel/perf_event_paranoid");
         assert!(
             paranoid.parse::<i32>().unwrap() > 2 && output.status == 2,
+            "{output:?}"
+        );
+        let line = command_line("-r 2", &["true", "true"]);
+        let output = Process::start(&[workload("user 65534 0 command"), line].concat()).finish();
+        assert!(
+            output.stdout.contains("no events were counted"),
             "{output:?}"
         );
     } else {
@@ -107,7 +127,7 @@ fn it_works_without_privileges() {
 }
 
 fn one_percent_more_instructions_is_caught() {
-    let options = "-r 4 -w 0 -e instructions:u --max-regression instructions:u=0.5%";
+    let options = "-r 8 -w 0 -e instructions:u --max-regression instructions:u=0.5%";
     let old = "instructions 200000000";
     let risen = compare_workloads(options, [old, "instructions 202000000"]);
     assert_eq!(risen.status, 1, "{risen:?}");
@@ -184,7 +204,7 @@ fn an_interrupt_reports_the_complete_rounds() {
         &[&append, &append],
     ));
     let runs = || fs::read(&log).map_or(0, |log| log.len());
-    assert!(crate::support::process::eventually(|| runs() > 6));
+    assert!(eventually(|| runs() > 6));
     process.signal(Signal::TERM);
     let output = process.finish();
     assert_eq!(output.status, 143, "{output:?}");

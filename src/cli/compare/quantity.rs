@@ -96,6 +96,17 @@ impl Selection {
         Ok(selection)
     }
 
+    /// Gives up the events and returns true, unless the user asked for one of them.
+    pub fn drop_events(&mut self) -> bool {
+        let mut events = self.quantities[FIRST_EVENT..].iter();
+        let dispensable = events.all(|event| event.optional && event.limit.is_none());
+        if dispensable {
+            self.events.clear();
+            self.quantities.truncate(FIRST_EVENT);
+        }
+        dispensable
+    }
+
     fn find_or_add(&mut self, name: &str, catalog: &Catalog) -> Result<Vec<usize>> {
         let is_named = |other: &str| other.eq_ignore_ascii_case(name);
         let found = (self.quantities.iter().position(|q| is_named(&q.name)))

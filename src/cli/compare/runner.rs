@@ -13,6 +13,7 @@ use crate::cli::exit::{say, status_of};
 use crate::cli::signals::Signals;
 use crate::cli::workload::{Exit, Workload, cannot_run};
 use crate::count::Session;
+use crate::error::ErrorKind;
 use crate::event::Event;
 use crate::plan::{Backend, Plan, Target, TaskSet, Tasks};
 use crate::snapshot::Snapshot;
@@ -31,6 +32,7 @@ pub(super) struct Runner<'a> {
     _uninherited: Session,
     totals: Snapshot,
     stop_signal: Option<i32>,
+    warnings: Vec<String>,
 }
 
 /// What is known about the measurements as a whole.
@@ -60,7 +62,16 @@ impl<'a> Runner<'a> {
         let prepare = prepare.transpose()?;
         let signals = Signals::catch()?;
         // Opened once: each run inherits the counters, and its `exec` enables them.
-        let session = open(selection.events.clone(), &spawner, true)?;
+        let (mut selection, mut warnings) = (selection, Vec::new());
+        let session = match open(selection.events.clone(), &spawner, true) {
+            Err(error)
+                if error.kind() == ErrorKind::PermissionDenied && selection.drop_events() =>
+            {
+                warnings.push(format!("no events were counted: {error}"));
+                open(Vec::new(), &spawner, true)?
+            }
+            opened => opened?,
+        };
         Ok(Self {
             _uninherited: open(selection.events, &spawner, false)?,
             spawner,
@@ -72,6 +83,7 @@ impl<'a> Runner<'a> {
             session,
             totals: Snapshot::default(),
             stop_signal: None,
+            warnings,
         })
     }
 
@@ -180,7 +192,8 @@ impl<'a> Runner<'a> {
     pub fn conditions(&mut self) -> Result<Conditions> {
         self.session.notices().iter().for_each(say);
         let losses = self.totals.losses.each().filter(|loss| loss.1 > 0);
-        let mut warnings: Vec<_> = losses.map(|(_, n, what)| format!("{n} {what}")).collect();
+        let mut warnings = std::mem::take(&mut self.warnings);
+        warnings.extend(losses.map(|(_, n, what)| format!("{n} {what}")));
         let counts = self.totals.rows.iter().flat_map(|row| &row.counts);
         for (count, event) in counts.zip(self.totals.events.iter()) {
             if let Some(share) = count
@@ -209,7 +222,7 @@ fn check(command: &Command, exit: Exit, advice: &str) -> Result<()> {
     Ok(())
 }
 
-fn open(events: Vec<Event>, spawner: &Spawner, inherit: bool) -> Result<Session> {
+fn open(events: Vec<Event>, spawner: &Spawner, inherit: bool) -> crate::Result<Session> {
     let mut session = Session::open(Plan {
         events,
         target: Target::Tasks(Tasks {
