@@ -41,6 +41,9 @@ mod containers;
 mod count;
 mod error;
 mod event;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod host;
 #[cfg(feature = "cli")]
 mod metric;

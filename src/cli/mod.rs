@@ -9,7 +9,7 @@ mod list;
 mod select;
 mod serve;
 mod signals;
-mod stat;
+pub(crate) mod stat;
 mod top;
 mod usage;
 mod workload;

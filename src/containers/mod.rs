@@ -4,7 +4,7 @@
 //! `identity` combines the two. The [`Resolver`] does the look-ups while the files still exist.
 
 mod identity;
-mod path;
+pub(crate) mod path;
 mod resolver;
 mod root;
 mod sources;

@@ -22,7 +22,7 @@ const UNIT_SUFFIXES: [&str; 5] = [".service", ".scope", ".mount", ".socket", ".s
 
 /// A place in a path where something with a name begins.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Marker {
+pub(crate) enum Marker {
     Pod {
         uid: String,
     },
@@ -38,7 +38,7 @@ pub(super) enum Marker {
 }
 
 /// The pods and containers on the way to `cgroup`, outermost first.
-pub(super) fn markers(cgroup: &Name) -> Vec<Marker> {
+pub(crate) fn markers(cgroup: &Name) -> Vec<Marker> {
     let mut markers = Vec::new();
     let mut parent = "";
     for (depth, (component, path)) in components(cgroup).enumerate() {
@@ -70,7 +70,7 @@ pub(super) fn markers(cgroup: &Name) -> Vec<Marker> {
 }
 
 /// The innermost systemd unit around `cgroup`, with `\x2d` undone.
-pub(super) fn unit(cgroup: &Name) -> Name {
+pub(crate) fn unit(cgroup: &Name) -> Name {
     let is_unit = |name: &&str| UNIT_SUFFIXES.iter().any(|suffix| name.ends_with(suffix));
     let unit = components(cgroup).map(|(name, _)| name).filter(is_unit);
     let unit = unit.last().unwrap_or_default();
@@ -78,7 +78,7 @@ pub(super) fn unit(cgroup: &Name) -> Name {
 }
 
 /// The user whose slice holds `cgroup`, and whose home holds the state of rootless runtimes.
-pub(super) fn user(cgroup: &Name) -> Option<u32> {
+pub(crate) fn user(cgroup: &Name) -> Option<u32> {
     components(cgroup).find_map(|(name, _)| {
         let uid = name.strip_prefix("user-")?.strip_suffix(".slice")?;
         uid.parse().ok()

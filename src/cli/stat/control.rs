@@ -19,7 +19,7 @@ const ACK: &[u8] = b"ack\n\0";
 const LONGEST_COMMAND: usize = 4096;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Command {
+pub(crate) enum Command {
     Switch {
         on: bool,
         /// `None` is all events.
@@ -34,7 +34,7 @@ pub(super) enum Command {
 
 impl Command {
     /// As in perf, a command is known by its beginning, and anything else gets no answer.
-    fn parse(line: &[u8]) -> Option<Self> {
+    pub fn parse(line: &[u8]) -> Option<Self> {
         let line = line.trim_ascii();
         for (word, on) in [("enable", true), ("disable", false)] {
             return Some(match line.strip_prefix(word.as_bytes()) {

@@ -10,7 +10,7 @@ use crate::name::Name;
 use crate::plan::Selection;
 
 /// Splits at commas; `\,` is a comma inside a name. Names keep their blanks, and may be empty.
-pub(super) fn cgroup_names(list: &OsStr) -> Vec<Name> {
+pub(crate) fn cgroup_names(list: &OsStr) -> Vec<Name> {
     let mut names = Vec::new();
     let mut name = Vec::new();
     for &byte in list.as_bytes() {
@@ -48,7 +48,7 @@ pub(super) fn cgroup_selection(list: &OsStr) -> Selection {
 }
 
 /// Positive ids without repeats, between commas or white space, as `pgrep` and `pidof` print them.
-pub(super) fn ids(option: &str, list: &str) -> Result<Vec<u32>> {
+pub(crate) fn ids(option: &str, list: &str) -> Result<Vec<u32>> {
     let mut ids = Vec::new();
     let mut seen = FxHashSet::default();
     let words = list.split(|c: char| c == ',' || c.is_whitespace());

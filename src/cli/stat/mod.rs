@@ -3,10 +3,10 @@
 mod args;
 mod attached;
 mod clock;
-mod control;
+pub(crate) mod control;
 mod counters;
 mod event_list;
-mod lists;
+pub(crate) mod lists;
 mod messages;
 mod output;
 mod reporter;
