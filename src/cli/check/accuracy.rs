@@ -73,10 +73,13 @@ fn judge(mut session: Session, hierarchy: &Hierarchy) -> Result<Finding> {
         }
     }
     let Comparison {
-        counted, inside, ..
+        counted,
+        inside,
+        outside,
+        ..
     } = comparison;
     let text = format!(
-        "counted {counted:.1} ms of CPU time in cgroup {own}; its cpu.stat says {inside:.1} ms"
+        "counted {counted:.1} ms of CPU time in cgroup {own}; its cpu.stat says {inside:.1} to {outside:.1} ms"
     );
     let lost = session
         .snapshot()?

@@ -90,7 +90,7 @@ impl Screen<'_> {
             let (cgroup, image) = &row.busiest;
             let lines = [
                 format!("{}  {image}", row.key().label()),
-                cgroup.to_string(),
+                text::shorten_ids(&cgroup.text()),
             ];
             notes.extend(lines.map(|line| Line::from(text::elide(&line, width)).cyan()));
         }
@@ -170,13 +170,15 @@ impl Screen<'_> {
             .skip(controls.offset)
             .zip(area.rows())
         {
-            let line = self.line(row, widths);
-            let style = match (selected == Some(at), row.key()) {
-                (true, _) => Style::new().reversed(),
-                (false, Key::Idle | Key::Other) => Style::new().dim(),
-                _ => Style::new(),
-            };
-            frame.render_widget(line.style(style), area);
+            let mut line = self.line(row, widths);
+            if matches!(row.key(), Key::Idle | Key::Other) {
+                line = line.dim();
+            }
+            // Only the name: reversed, the graph would hang upside down.
+            if selected == Some(at) {
+                line.spans[0].style = Style::new().reversed();
+            }
+            frame.render_widget(line, area);
         }
     }
 

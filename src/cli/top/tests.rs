@@ -221,8 +221,8 @@ fn every_column_fits_eighty() {
     insta::assert_snapshot!(busy_node(true).screen(80, 8), @r"
     ktally  2 CPUs, last 1.0 s: 68% containers, 8% host, 25% idle
       CONTAINER           HIST ▼CPU% LIMIT  THR% WAIT%   IPC CMIS% BMIS%  CS/s FLT/s
-      ci/build/cc (done)     █ 100.0     -     -     -  1.50  25.0   2.0 30000  2000
-      shop/web/app           ▃  25.0    25    80    60  1.50  25.0   2.0  7500   500
+      ci/build/cc (done)     ▇ 100.0     -     -     -  1.50  25.0   2.0 30000  2000
+      shop/web/app           ▂  25.0    25    80    60  1.50  25.0   2.0  7500   500
     ▸ (host)                 ▂  15.0     -     -     -  1.50  25.0   2.0  4500   300
       shop/web/proxy         ▁  10.0     -     -     -  1.50  25.0   2.0  3000   200
       (idle)                    50.0     -     -     -  1.50  25.0   2.0 15000  1000

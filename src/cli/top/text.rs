@@ -54,12 +54,13 @@ pub(super) fn elide(text: &str, width: usize) -> String {
 
 /// The last `width` values as bars. A full bar is one CPU, or the highest value if that is more.
 pub(super) fn graph(history: &[f32], width: usize) -> String {
-    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    // A whole block would merge with the row above.
+    const BARS: [char; 7] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇'];
     let shown = &history[history.len().saturating_sub(width)..];
     let full = shown.iter().copied().fold(1.0, f32::max);
     let bar = |&cpus: &f32| match cpus / full {
         ..0.005 => ' ',
-        share => BARS[((share * 8.0) as usize).min(7)],
+        share => BARS[((share * 7.0) as usize).min(6)],
     };
     format!("{:>width$}", shown.iter().map(bar).collect::<String>())
 }
