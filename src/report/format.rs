@@ -31,6 +31,7 @@ pub(super) struct Heading<'a> {
     pub runs: usize,
     pub split: Split,
     pub has_cgroups: bool,
+    pub cgroup_width: usize,
     pub unit_width: usize,
     /// The labels of the metrics, if the report has nothing else.
     pub metrics: Option<&'a [String]>,
@@ -43,6 +44,7 @@ pub(super) struct Origin<'a> {
     pub time: Option<Duration>,
     pub id: Id<'a>,
     pub cgroup: Option<&'a str>,
+    pub cgroup_width: usize,
 }
 
 #[derive(Clone, Copy, Debug)]

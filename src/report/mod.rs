@@ -30,6 +30,8 @@ use crate::sys::locale::Numeric;
 pub(crate) struct Layout {
     pub split: Split,
     pub cgroups: CgroupColumn,
+    /// Widen perf's cgroup column to the longest name.
+    pub align_cgroups: bool,
     /// Show what was counted, without extrapolating.
     pub unscaled: bool,
     /// Sum the events of one name over the kinds of core.

@@ -83,6 +83,7 @@ struct Page<'a> {
     /// The events that get lines, each with its name as a field.
     events: Vec<(usize, String)>,
     unit_width: usize,
+    cgroup_width: usize,
     /// A cgroup's or thread's name as a field, kept while the lines are about it.
     subject: (Option<&'a Subject>, String),
 }
@@ -106,6 +107,7 @@ impl<'a> Page<'a> {
             time,
             events,
             unit_width,
+            cgroup_width: table.cgroup_width(printer.layout.align_cgroups),
             subject: (None, String::new()),
         }
     }
@@ -118,6 +120,7 @@ impl<'a> Page<'a> {
             runs,
             split: layout.split,
             has_cgroups: layout.cgroups != CgroupColumn::None,
+            cgroup_width: self.cgroup_width,
             unit_width: self.unit_width,
             metrics: labels.as_deref(),
         };
@@ -290,6 +293,7 @@ impl<'a> Page<'a> {
             time: self.time,
             id,
             cgroup: (layout.cgroups != CgroupColumn::None).then_some(subject),
+            cgroup_width: self.cgroup_width,
         }
     }
 }

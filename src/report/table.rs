@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::number;
 use crate::host::topology::Unit;
 use crate::snapshot::{Count, EventInfo, Subject};
 
@@ -43,5 +44,18 @@ impl Table {
     pub(super) fn cells(&self, place: usize) -> Range<usize> {
         let width = self.events.len();
         place * width..(place + 1) * width
+    }
+
+    /// The width of perf's cgroup column, or with `fit` that of the longest name within reason.
+    pub(super) fn cgroup_width(&self, fit: bool) -> usize {
+        let widths = self
+            .places
+            .iter()
+            .take_while(|_| fit)
+            .map(|place| match &place.subject {
+                Subject::Cgroup(name) => number::width(&name.text()),
+                _ => 0,
+            });
+        widths.max().unwrap_or(0).clamp(16, 100)
     }
 }

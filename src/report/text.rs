@@ -13,7 +13,6 @@ const COMM_WIDTH: usize = 16;
 const TID_WIDTH: usize = 7;
 const COUNT_WIDTH: usize = 18;
 const EVENT_WIDTH: usize = 32;
-const CGROUP_WIDTH: usize = 16;
 const METRIC_WIDTH: usize = 38;
 const METRIC_COLUMN_WIDTH: usize = 20;
 /// Before each further metric of an event.
@@ -46,7 +45,7 @@ impl Format for Text {
             blanks(out, id_width(level));
         }
         if heading.has_cgroups {
-            blanks(out, CGROUP_WIDTH + 1);
+            blanks(out, heading.cgroup_width + 1);
         }
         for label in labels {
             right(out, METRIC_COLUMN_WIDTH, |out| out.push_str(label));
@@ -213,7 +212,7 @@ fn thread(out: &mut String, name: &str) {
 fn cgroup(out: &mut String, origin: &Origin<'_>) {
     if let Some(name) = origin.cgroup {
         out.push(' ');
-        left(out, name, CGROUP_WIDTH);
+        left(out, name, origin.cgroup_width);
     }
 }
 

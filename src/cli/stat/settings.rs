@@ -127,6 +127,7 @@ fn layout(args: &Args, target: &Target, split: Split, schedule: &Schedule) -> La
             Target::Cgroups(_) => CgroupColumn::Outermost,
             _ => CgroupColumn::None,
         },
+        align_cgroups: args.containers.is_given() || args.order.is_given(),
         unscaled: args.output.no_scale,
         hybrid_merge: args.split.hybrid_merge,
         core_sum_on_each_cpu: args.split.percore_show_thread,

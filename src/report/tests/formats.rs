@@ -145,3 +145,17 @@ fn the_heading_returns_after_26_intervals() {
         .filter(|(_, line)| line.starts_with('#'));
     assert!(headings.map(|(number, _)| number).eq([0, 27, 54]));
 }
+
+#[test]
+fn the_cgroup_column_can_fit_the_longest_name() {
+    let rows =
+        ["shop/web-7d9f8-x2lqp/envoy", "(host)"].map(|name| row(cgroup(name), None, &[whole(1)]));
+    let mut case = Case::new(vec![clock()], rows.into());
+    case.layout.cgroups = CgroupColumn::Outermost;
+    for (align, expected) in [(false, [84, 74]), (true, [84, 84])] {
+        case.layout.align_cgroups = align;
+        let printed = case.totals(text());
+        let columns: Vec<_> = printed.lines().filter_map(|line| line.find('#')).collect();
+        assert_eq!(columns, expected);
+    }
+}

@@ -83,7 +83,7 @@ fn file_capabilities_stay_with_ktally() {
     )
     .unwrap();
     let output = script(&format!(
-        "$W user 65534 0 command {} stat -a -e cs sh -c 'cat /proc/$PPID/status >&2; cat /proc/$$/status'",
+        "$W user 65534 0 command {} stat -n sh -c 'cat /proc/$PPID/status >&2; cat /proc/$$/status'",
         copy.display()
     ));
     assert_eq!(hex_field(&output.stderr, "CapEff:"), 0xc0 << 32);
