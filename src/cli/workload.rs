@@ -108,16 +108,8 @@ impl Child {
 
     /// How the command ended, if it has.
     pub fn try_wait(&mut self) -> Result<Option<Exit>> {
-        self.reap(false)
-    }
-
-    pub fn wait(&mut self) -> Result<Exit> {
-        self.reap(true)?.context("the command has not ended")
-    }
-
-    fn reap(&mut self, block: bool) -> Result<Option<Exit>> {
         if self.exit.is_none() {
-            self.exit = reap(self.pid, block).context("cannot wait for the command")?;
+            self.exit = reap(self.pid, false).context("cannot wait for the command")?;
             if self.exit.is_some() {
                 self.wait_for_exec()?;
             }
