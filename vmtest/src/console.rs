@@ -16,6 +16,8 @@ pub struct Tests {
 pub struct Console {
     pub status: Option<u8>,
     pub tests: Option<Tests>,
+    /// Some run passed no test, as when its filter names tests that were since renamed.
+    pub had_empty_run: bool,
     /// The kernel's warnings and errors since the command started.
     pub kernel_log: Vec<String>,
 }
@@ -34,6 +36,7 @@ impl Console {
             _ => {}
         }
         if let Some(run) = summary(&String::from_utf8_lossy(output)) {
+            self.had_empty_run |= run.passed == 0;
             let total = self.tests.get_or_insert_default();
             total.passed += run.passed;
             total.failed += run.failed;

@@ -15,6 +15,9 @@ use crate::guest;
 use crate::options::Guest;
 
 const GUESTS: &str = include_str!("../guests.txt");
+/// The suite takes one filter at a time.
+const EACH_FILTER: &str =
+    r#"for filter; do "$0" "$filter" || status=$?; done; exit "${status:-0}""#;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -106,6 +109,12 @@ fn carry(guest: &mut Guest, suite: &Path) -> Result<()> {
     guest.env.push(format!("KTALLY={}", ktally.display()));
     guest.programs.push(ktally);
     guest.command[0] = suite.display().to_string();
+    if guest.command.len() > 1 {
+        guest
+            .command
+            .splice(..0, ["sh", "-c", EACH_FILTER].map(String::from));
+    }
+    guest.programs.push(suite);
     guest.tests = true;
     Ok(())
 }

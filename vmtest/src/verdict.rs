@@ -55,7 +55,9 @@ pub fn judge(console: &Console, timed_out: bool, rules: Rules) -> Verdict {
                 ..
             }),
         ) => Err(Failure::FailedTests(count)),
-        (_, None | Some(Tests { passed: 0, .. })) if rules.needs_tests => Err(Failure::NoTests),
+        (_, tests) if rules.needs_tests && (tests.is_none() || console.had_empty_run) => {
+            Err(Failure::NoTests)
+        }
         (
             _,
             Some(Tests {
@@ -87,7 +89,7 @@ impl fmt::Display for Failure {
             ),
             Self::KernelFault(log) => write!(f, "the kernel reported a fault:\n{log}"),
             Self::Status(status) => write!(f, "the command exited with status {status}"),
-            Self::NoTests => write!(f, "no test ran"),
+            Self::NoTests => write!(f, "a run of the suite passed no test"),
             Self::FailedTests(count) => write!(f, "{count} of the tests failed"),
             Self::SkippedTests(count) => {
                 write!(f, "{count} of the tests were skipped, and none may be")
@@ -173,6 +175,16 @@ mod tests {
         ] {
             assert_eq!(verdict(&[summary, OK], false, STRICT), Err(failure));
         }
+    }
+
+    #[test]
+    fn one_empty_run_among_several_fails() {
+        let lines = [
+            "suite: 0 passed, 0 failed, 0 skipped",
+            "suite: 4 passed, 0 failed, 0 skipped",
+            OK,
+        ];
+        assert_eq!(verdict(&lines, false, SUITE), Err(Failure::NoTests));
     }
 
     #[test]
