@@ -21,9 +21,10 @@ mod value;
 pub(crate) use args::Args;
 pub(crate) use definitions::{Listed, list};
 pub(crate) use planner::add_default_topdown;
-pub(crate) use value::{Format, Level, Metrics, Value};
+pub(crate) use value::{Level, Metrics, Value};
 
 /// Checks the syntax of a formula, without looking up its names.
+#[cfg(test)]
 pub(crate) fn check_formula(text: &str) -> crate::Result<()> {
     formula::Formula::parse(text).map(drop)
 }
