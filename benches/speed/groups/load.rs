@@ -73,16 +73,22 @@ pub fn run(bench: &Bench) {
     measure(bench, "blocked", &what, |who| blocked(who, blockage));
 }
 
-/// The rows of one load, from its wrong counts and its growth in memory.
+/// The rows of one load, from its wrong counts, its reports of losses and its growth in memory.
 fn measure(bench: &Bench, name: &str, what: &str, load: impl FnMut(&Contender) -> Vec<f64>) {
     let errors = Row::new(
         format!("load/{name}"),
         format!("{what}: wrong rows"),
         Unit::Errors,
     );
+    let losses = Row::new(
+        format!("load/{name}-losses"),
+        "losses reported",
+        Unit::Errors,
+    );
     let memory = Row::new(format!("load/{name}-memory"), "memory kept", Unit::Bytes);
     let rows = [
         errors.target(Target::AtMost(0.0)),
+        losses.target(Target::AtMost(0.0)),
         memory.target(Target::AtMost(MEMORY_SLACK)),
     ];
     bench.measure(rows, || once(&[bench.ktally("stat --bpf-counters")], load));
@@ -120,7 +126,7 @@ fn observe(who: &Contender, tree: &Tree, target: &str, load: impl FnOnce() -> Kn
     let known = load();
     let growth = settled_memory(&counting) - before;
     let counts = counting.finish(|| machine::read(&output));
-    vec![errors(&counts, &known), growth]
+    vec![errors(&counts, &known), losses(&counts), growth]
 }
 
 /// Nobody reads the output while cgroups come and go.
@@ -155,7 +161,7 @@ fn blocked(who: &Contender, blockage: Duration) -> Vec<f64> {
     });
     let growth = settled_memory(&counting) - before;
     let counts = counting.finish(|| reader.join().unwrap());
-    vec![errors(&counts, &known), growth]
+    vec![errors(&counts, &known), losses(&counts), growth]
 }
 
 /// Makes and removes cgroups as fast as one process can, and runs a job in one of every `stride`.
@@ -188,7 +194,7 @@ fn settled_memory(counting: &Counting) -> f64 {
     usage::memory(counting.process.pid())
 }
 
-/// The rows, parents included, whose count is not the known one. Each remark is a loss and counts too.
+/// The rows, parents included, whose count is not the known one.
 fn errors(counts: &Counts, known: &Known) -> f64 {
     let mut rows = HashMap::new();
     for (name, calls) in known {
@@ -206,6 +212,14 @@ fn errors(counts: &Counts, known: &Known) -> f64 {
     for (row, counted, calls) in wrong.iter().take(3) {
         eprintln!("'{row}' has {counted} of {calls} calls");
     }
-    eprint!("{}", counts.remarks);
-    (wrong.len() + counts.remarks.lines().count()) as f64
+    wrong.len() as f64
+}
+
+/// ktally has nothing else to say in these runs.
+fn losses(counts: &Counts) -> f64 {
+    let remarks: Vec<_> = counts.remarks.lines().collect();
+    if let Some(last) = remarks.last() {
+        eprintln!("{last}");
+    }
+    remarks.len() as f64
 }

@@ -107,6 +107,12 @@ impl Row {
         self.cells.get(&column)?.as_ref().ok().copied()
     }
 
+    /// `None` if that peer failed.
+    pub fn first_peer(&self) -> Option<f64> {
+        let mut peers = Column::PEERS.into_iter();
+        self.figure(peers.find(|peer| self.cells.contains_key(peer))?)
+    }
+
     /// The peers that have a figure.
     pub fn peers(&self) -> impl Iterator<Item = (Column, f64)> {
         let figures = Column::PEERS.map(|peer| Some((peer, self.figure(peer)?)));

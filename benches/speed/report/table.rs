@@ -30,7 +30,7 @@ pub fn render(rows: &[Row]) -> String {
 
 fn ratio(row: &Row) -> Option<String> {
     let ours = row.figure(Column::Ktally).filter(|ours| *ours > 0.0)?;
-    let (_, theirs) = row.peers().next().filter(|(_, theirs)| *theirs > 0.0)?;
+    let theirs = row.first_peer().filter(|theirs| *theirs > 0.0)?;
     Some(format!("{:.1}x", theirs / ours))
 }
 

@@ -4,7 +4,7 @@ use super::{Column, Row, Unit};
 
 #[derive(Clone, Debug)]
 pub enum Target {
-    /// This many times less than the row's first peer.
+    /// This many times less than the row's first peer. For "no worse", the next stands in if it failed.
     TimesLess(f64),
     /// No more than this above the empty program.
     AboveEmpty(f64),
@@ -29,7 +29,8 @@ impl Target {
     /// `None` if a figure that it takes to tell is missing.
     pub fn is_met(&self, row: &Row, group: &[Row]) -> Option<bool> {
         let limit = match self {
-            Self::TimesLess(times) => row.peers().next()?.1 / times,
+            Self::TimesLess(1.0) => row.peers().next()?.1,
+            Self::TimesLess(times) => row.first_peer()? / times,
             Self::AboveEmpty(more) => row.figure(Column::Empty)? + more,
             Self::TimesRow(times, name) => {
                 let other = group.iter().find(|other| other.short_name() == name)?;

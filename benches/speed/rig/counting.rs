@@ -76,7 +76,7 @@ impl Counts {
 
 /// Waits for a process that must end well.
 pub fn succeed(process: Process) -> Output {
-    let output = process.finish();
+    let output = process.finish_even_if_disturbed();
     let complaint = &output.stderr;
     assert!(output.status == 0, "ended with an error: {complaint}");
     output

@@ -183,7 +183,14 @@ impl Process {
 
     /// Waits for the end, which an obeying workload reaches once it is sent `leave`.
     #[track_caller]
-    pub fn finish(mut self) -> Output {
+    pub fn finish(self) -> Output {
+        let output = self.finish_even_if_disturbed();
+        retry::abandon_if_disturbed(&output.stderr);
+        output
+    }
+
+    #[track_caller]
+    pub fn finish_even_if_disturbed(mut self) -> Output {
         let pipe = self.child.stdout.take().unwrap();
         let (mut stdout, mut buffer) = (Vec::new(), [0; 4096]);
         while self.readable_before_exit(&pipe) {
@@ -194,7 +201,6 @@ impl Process {
         }
         self.readable_before_exit(&self.pidfd);
         let (status, stderr) = (self.reap(), self.stderr());
-        retry::abandon_if_disturbed(&stderr);
         Output {
             status,
             stdout: String::from_utf8_lossy(&stdout).into_owned(),

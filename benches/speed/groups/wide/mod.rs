@@ -9,6 +9,7 @@ use crate::bench::Bench;
 use crate::report::{Row, Target, Unit};
 use crate::rig::guest::{self, Programs};
 use crate::rig::tree::Tree;
+use crate::support::machine;
 
 pub fn run(bench: &Bench) {
     if !bench.options.in_guest {
@@ -49,28 +50,24 @@ impl Size {
     }
 }
 
-/// Per-CPU maps have room for every possible CPU, whether it is there or not. QEMU emulates
-/// at most 255.
+/// Later kernels cannot be given more possible CPUs than the firmware lists. This one leaves the
+/// copies of per-CPU maps out of their size, which would flatter perf, so ktally runs alone.
 fn many_cpus(bench: &Bench) {
     let sizes = Size::both(bench, 1000);
-    let rows = sizes.map(|size| {
-        let row = size.row("cpus", "255 possible CPUs, # cgroups", Unit::Bytes);
-        row.target((!size.is_large).then_some(Target::NO_WORSE))
-    });
+    let rows = sizes.map(|size| size.row("cpus", "256 possible CPUs, # cgroups", Unit::Bytes));
     if !bench.options.in_guest {
-        let kernel = &bench.options.kernel;
-        let machine = format!("{kernel} --memory 4096 --possible-cpus 255");
-        let measure = || guest::measure(bench, &rows, &machine, &Programs::native(bench));
-        return bench.measure(rows.clone(), measure);
+        let machine = "6.1 --memory 2048 --append possible_cpus=256";
+        let mut programs = Programs::native(bench);
+        programs.perf = None;
+        return bench.measure(rows.clone(), || {
+            guest::measure(bench, &rows, machine, &programs)
+        });
     }
     for (size, row) in sizes.into_iter().zip(rows) {
-        let mut tools = bench.bpf_modes();
-        // At the large size perf needs minutes under emulation.
-        tools.truncate(if size.is_large { 1 } else { 2 });
         bench.measure([row], || {
-            let possible = crate::support::machine::read("/sys/devices/system/cpu/possible");
-            assert!(possible == "0-254", "the possible CPUs are {possible}");
-            memory(&tools, &Tree::with(size.amount), size.amount)
+            let possible = machine::read("/sys/devices/system/cpu/possible");
+            assert!(possible == "0-255", "the possible CPUs are {possible}");
+            memory(&bench.bpf_modes(), &Tree::with(size.amount), size.amount)
         });
     }
 }
