@@ -58,7 +58,7 @@ impl Args {
         for name in names.map(str::trim).filter(|name| !name.is_empty()) {
             requests.push(request(&definitions, name, || {
                 format!(
-                    "there is no metric or metric group '{}'; `ktally list` shows them, and --events-dir adds a vendor's",
+                    "there is no metric or metric group '{:.80}'; `ktally list` shows them, and --events-dir adds a vendor's",
                     Name::from(name)
                 )
             })?);

@@ -28,7 +28,7 @@ pub(super) fn read(name: &str, sysfs: &Path, target: &Target) -> Result<f64> {
         "system_tsc_freq" => Ok(tsc_from_cpuid().or_else(tsc_from_model).unwrap_or(f64::NAN)),
         _ => {
             let message = format!(
-                "there is no constant #{name}; there are #num_cpus, #num_cpus_online, #num_cores, #num_dies, #num_packages, #smt_on, #core_wide, #target_cpu, #has_pmem, #slots and #system_tsc_freq"
+                "there is no constant #{name:.40}; there are #num_cpus, #num_cpus_online, #num_cores, #num_dies, #num_packages, #smt_on, #core_wide, #target_cpu, #has_pmem, #slots and #system_tsc_freq"
             );
             Err(Error::new(ErrorKind::InvalidInput, message))
         }
