@@ -199,13 +199,23 @@ static __always_inline void cut(struct cpu_state *cpu, u32 next, bool hot)
 	}
 }
 
+/* One copy for a program that cuts in several places, off the switch path. */
+static __noinline int cold_cut(struct cpu_state *cpu, u32 next)
+{
+	cut(cpu, next, false);
+	return 0;
+}
+
 static __always_inline void hand_over(struct cpu_state *cpu, u32 next, bool hot)
 {
 	if (next != cpu->slot)
 		cut(cpu, next, hot);
 }
 
-/* For hooks that run with interrupts on, and since Linux 7.0 preemptibly. False if it is nested. */
+/*
+ * For hooks that run with interrupts on, and since Linux 7.0 preemptibly. False if it is nested.
+ * No global function may be called until `end_cut`.
+ */
 static __always_inline bool begin_cut(struct cpu_state *cpu)
 {
 	if (cpu->busy)

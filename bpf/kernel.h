@@ -101,6 +101,7 @@ struct task_struct {
 	unsigned int __state;
 	unsigned int flags;
 	int pid;
+	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	struct css_set *cgroups;
 };

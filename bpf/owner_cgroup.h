@@ -226,6 +226,24 @@ int ktally_rmdir(u64 *arguments)
 	return 0;
 }
 
+/* On a real-time kernel the cgroup tracepoints leave interrupts on. */
+static __always_inline void follow_move(struct cpu_state *cpu, struct task_struct *task, u32 row)
+{
+	if (!begin_cut(cpu)) {
+		lose(LOSS_SKIPPED);
+		return;
+	}
+	if (cpu->enabled) {
+		/* Had we not seen this task come in, nothing would say any more where it was. */
+		if (cpu->task != (u64)task)
+			lose(LOSS_SKIPPED);
+		cpu->task = (u64)task;
+		cpu->cgroups = (u64)BPF_CORE_READ(task, cgroups);
+		hand_over(cpu, slot_of(cpu, row), false);
+	}
+	end_cut(cpu);
+}
+
 /* A task that moved itself is cut here. Others may be running elsewhere: user space flushes. */
 SEC("raw_tp/cgroup_attach_task")
 int ktally_move(u64 *arguments)
@@ -238,13 +256,8 @@ int ktally_move(u64 *arguments)
 
 	if (!cpu || !is_in_our_hierarchy(destination))
 		return 0;
-	/* Had we not seen this task come in, nothing would say any more where it was. */
-	if (cpu->enabled && cgroup_in(BPF_CORE_READ(task, cgroups), false) == destination) {
-		if (cpu->task != (u64)task)
-			lose(LOSS_SKIPPED);
-		cpu->task = (u64)task;
-		hand_over(cpu, enter_cgroups(cpu, task, false), false);
-	}
+	if (cpu->enabled && cgroup_in(BPF_CORE_READ(task, cgroups), false) == destination)
+		follow_move(cpu, task, nearest_row((u64)destination));
 	if (whole_process || arguments[2] != (u64)task)
 		send(&move, sizeof(move));
 	return 0;

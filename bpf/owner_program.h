@@ -6,23 +6,22 @@
 
 static __always_inline u32 slot_of_program(const struct cpu_state *cpu)
 {
-	return slot_of(cpu, cpu->depth ? ROW_MAIN : ROW_UNWATCHED);
+	return slot_of(cpu, cpu->in_program ? ROW_MAIN : ROW_UNWATCHED);
 }
 
-static __always_inline int change_depth(int change)
+/* A flag and not a depth, so that one skipped run cannot leave a CPU inside for good. */
+static __always_inline int set_in_program(bool inside)
 {
 	struct cpu_state *cpu = this_cpu();
 
 	if (!cpu)
 		return 0;
 	if (!begin_cut(cpu)) {
-		if (change > 0)
+		if (inside)
 			lose(LOSS_SKIPPED);
 		return 0;
 	}
-	/* A run that was under way at the attach has no entry. */
-	if (change > 0 || cpu->depth)
-		cpu->depth += change;
+	cpu->in_program = inside;
 	if (cpu->enabled)
 		hand_over(cpu, slot_of_program(cpu), true);
 	end_cut(cpu);
@@ -32,11 +31,11 @@ static __always_inline int change_depth(int change)
 SEC("fentry")
 int ktally_enter(u64 *arguments)
 {
-	return change_depth(1);
+	return set_in_program(true);
 }
 
 SEC("fexit")
 int ktally_leave(u64 *arguments)
 {
-	return change_depth(-1);
+	return set_in_program(false);
 }

@@ -6,7 +6,7 @@
 
 /* Keyed by the task's address: ids change at exec, are reused, and differ between namespaces. */
 ROW_INDEX(task_tags, sizeof(u64));
-/* From a thread id in user space's namespace to the tag that it is to get. */
+/* From a thread or process id in user space's namespace to the tag that it is to get. */
 ROW_INDEX(wanted_tags, sizeof(u32));
 
 static __always_inline u32 row_of_task(u64 task)
@@ -110,23 +110,33 @@ int ktally_exec(u64 *arguments)
 	return 0;
 }
 
+/* The id that the current task, which reads the iterator, knows it by. */
+static __always_inline u32 visible_id(struct task_struct *task)
+{
+	struct task_struct *reader = current_task();
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	u64 level = BPF_CORE_READ(reader, thread_pid, level);
+	struct upid *number = (void *)&pid->numbers + level * bpf_core_type_size(struct upid);
+
+	return BPF_CORE_READ(number, nr);
+}
+
 /* Tags the wanted threads, and writes a byte for each that had no tag. */
 SEC("iter/task")
 int ktally_attach(struct bpf_iter__task *context)
 {
-	struct task_struct *task = context->task, *reader = current_task();
+	struct task_struct *task = context->task;
 	u64 key = (u64)task;
-	struct upid *number;
-	struct pid *pid;
 	u32 *tag, id;
 
 	if (!task)
 		return 0;
-	pid = BPF_CORE_READ(task, thread_pid);
-	number = (void *)&pid->numbers +
-		 BPF_CORE_READ(reader, thread_pid, level) * bpf_core_type_size(struct upid);
-	id = BPF_CORE_READ(number, nr);
+	id = visible_id(task);
 	tag = bpf_map_lookup_elem(&wanted_tags, &id);
+	if (!tag && !settings.follows_command) {
+		id = visible_id(BPF_CORE_READ(task, group_leader)) | WHOLE_PROCESS;
+		tag = bpf_map_lookup_elem(&wanted_tags, &id);
+	}
 	if (!tag) {
 		/* What an earlier command left running is not part of this one. */
 		if (settings.follows_command)

@@ -13,6 +13,7 @@ enum limit {
 	MAX_SHARED = 16,
 	MEMO_ENTRIES = 256,
 	NAME_BYTES = 4096,
+	REQUEST_MARK = 1 << 30,
 };
 
 /* Who is charged for what a CPU does. */
@@ -53,6 +54,8 @@ enum loss {
 /* A task's tag is its row, and this bit until the command has been executed. */
 enum tag {
 	TAG_ARMED = 1 << 30,
+	/* Added to an id that stands for all threads of a process. */
+	WHOLE_PROCESS = 1 << 30,
 };
 
 struct shared_counter {
@@ -113,8 +116,8 @@ struct cpu_state {
 	u32 unshared;
 	/* Set during a cut that can be interrupted. */
 	u32 busy;
-	/* How many watched BPF programs are running. */
-	u32 depth;
+	/* Set while the watched BPF program runs. */
+	u32 in_program;
 	u64 scratch;
 	/* The readings at the start of the open slice, laid out as a row. */
 	u64 baseline[WORD_COUNTERS + 3 * MAX_COUNTERS];
@@ -122,13 +125,17 @@ struct cpu_state {
 	struct memo memo[MEMO_ENTRIES];
 };
 
+/* No larger than the arguments of `cpuhp_enter`, which runs the same program. */
 struct flush_request {
-	u64 enable;
-	u64 local_base;
-	u64 shard_base;
-	u64 unshared;
+	/* `REQUEST_MARK`, where that tracepoint has a CPU's number. */
+	u64 mark;
+	u32 enable;
+	u32 local_base;
+	u32 shard_base;
+	u32 unshared;
 	/* One more than the index of a counter to check for life, or 0. */
-	u64 check;
+	u32 check;
+	u32 unused;
 };
 
 enum flush_result {

@@ -38,11 +38,22 @@ static __always_inline u32 slot_of_current(struct cpu_state *cpu)
 	}
 }
 
+/* A CPU that goes offline can no longer be flushed, so it closes its slice on the way. */
+static __always_inline void cut_before_leaving(struct cpu_state *cpu)
+{
+	if (!begin_cut(cpu))
+		return;
+	if (cpu->enabled)
+		cold_cut(cpu, cpu->slot);
+	end_cut(cpu);
+}
+
 /*
- * Not attached: user space runs it on each CPU in turn. It closes the open slice and only then sets
- * the CPU's `enabled` flag, so no slice straddles a delay or a pause.
+ * User space runs this on each CPU in turn. It closes the open slice and only then sets the CPU's
+ * `enabled` flag, so no slice straddles a delay or a pause. It doubles as the hotplug hook, because
+ * each further program takes milliseconds to verify.
  */
-SEC("raw_tp")
+SEC("raw_tp/cpuhp_enter")
 int ktally_flush(struct flush_request *request)
 {
 	u32 enable = request->enable, check = request->check;
@@ -50,6 +61,10 @@ int ktally_flush(struct flush_request *request)
 
 	if (!cpu || cpu->busy)
 		return FLUSH_BUSY;
+	if (request->mark != REQUEST_MARK) {
+		cut_before_leaving(cpu);
+		return FLUSH_DONE;
+	}
 	cpu->busy = 1;
 	barrier();
 	cpu->generation++;
@@ -66,7 +81,7 @@ int ktally_flush(struct flush_request *request)
 
 		if (cpu->enabled && cpu->task != bpf_get_current_task())
 			cpu->slot = slot;
-		cut(cpu, slot, false);
+		cold_cut(cpu, slot);
 	}
 	cpu->task = enable ? bpf_get_current_task() : 0;
 	cpu->enabled = enable;

@@ -152,6 +152,8 @@ pub struct Losses {
     pub cgroups_without_row: u64,
     /// Selected cgroups that appeared after the start and that perf descriptors cannot follow.
     pub cgroups_not_followed: u64,
+    /// Cgroups that could not be listed, so that those below them have no rows.
+    pub unreadable_cgroups: u64,
     /// Tasks that found no room in the task table and were not counted.
     pub tasks_without_row: u64,
     /// Messages from the kernel about cgroups and CPUs that found the ring buffer full.
@@ -165,7 +167,7 @@ pub struct Losses {
 impl Losses {
     /// Each counter with its field's name and a phrase that follows the number in a message.
     pub fn each(&self) -> impl Iterator<Item = (&'static str, u64, &'static str)> + use<> {
-        const LABELS: [(&str, &str); 7] = [
+        const LABELS: [(&str, &str); 8] = [
             (
                 "failed_reads",
                 "counter reads failed; counts may be low or charged to a later task",
@@ -177,6 +179,10 @@ impl Losses {
             (
                 "cgroups_not_followed",
                 "selected cgroups were made after the start and are not counted; --bpf-counters follows them",
+            ),
+            (
+                "unreadable_cgroups",
+                "cgroups cannot be listed, so those below are counted only in their parents; add CAP_DAC_READ_SEARCH",
             ),
             (
                 "tasks_without_row",
@@ -207,11 +213,12 @@ impl Losses {
         *self == Self::default()
     }
 
-    fn fields(&mut self) -> [&mut u64; 7] {
+    fn fields(&mut self) -> [&mut u64; 8] {
         [
             &mut self.failed_reads,
             &mut self.cgroups_without_row,
             &mut self.cgroups_not_followed,
+            &mut self.unreadable_cgroups,
             &mut self.tasks_without_row,
             &mut self.ring_overflows,
             &mut self.skipped_programs,

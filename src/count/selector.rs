@@ -157,7 +157,7 @@ fn patterns_rule(patterns: &[Name]) -> Result<Rule> {
             other => other.to_vec(),
         };
         check_size(&source)
-            .and_then(|()| BasicRegex::new(&source))
+            .and_then(|()| compile_for_one_pass(&source))
             .map_err(|cause| {
                 let shown: String = pattern.text().chars().take(80).collect();
                 let message = format!(
@@ -169,6 +169,19 @@ fn patterns_rule(patterns: &[Name]) -> Result<Rule> {
     Ok(Rule::Patterns(
         patterns.iter().map(compile).collect::<Result<_>>()?,
     ))
+}
+
+/// The C library tries an unanchored pattern from every position, which a long name makes slow.
+fn compile_for_one_pass(pattern: &[u8]) -> Result<BasicRegex, String> {
+    let as_given = BasicRegex::new(pattern)?;
+    // One more group would renumber them.
+    let has_references = pattern
+        .windows(2)
+        .any(|pair| matches!(pair, [b'\\', b'1'..=b'9']));
+    if has_references {
+        return Ok(as_given);
+    }
+    BasicRegex::new(&[br"^.*\(", pattern, br"\)"].concat())
 }
 
 /// The compiler expands `\{m,n\}` into copies, so repeats inside repeats multiply.
@@ -235,6 +248,22 @@ mod tests {
         assert_eq!(chosen(&mut patterns, "top/a"), ["top/a"]);
         assert!(chosen(&mut patterns, "stop/a").is_empty());
         assert_eq!(patterns.unmatched(), ["a|b".into()]);
+    }
+
+    #[test]
+    fn anchors_keep_their_meaning() {
+        let cases = [
+            ("^a", "ab", "ba"),
+            ("a$", "ba", "ab"),
+            (r"^a\|b$", "cb", "ba"),
+            (r"\(a\)\1", "baa", "aba"),
+            ("*a", "b*a", "ba"),
+        ];
+        for (pattern, yes, no) in cases {
+            let mut patterns = selector(Selection::Patterns, &[pattern]).unwrap();
+            assert_eq!(chosen(&mut patterns, yes), [yes], "{pattern}");
+            assert!(chosen(&mut patterns, no).is_empty(), "{pattern}");
+        }
     }
 
     #[test]

@@ -13,7 +13,7 @@ use crate::plan::{BirthListener, Plan, Selection, Target};
 use crate::snapshot::{Count, EventInfo, Losses, Row, RowId, Snapshot, Subject};
 
 /// Identifies a line, and gives its place in the output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct LineId {
     rank: usize,
     serial: u64,

@@ -44,7 +44,6 @@ enum Clock {
     Processes {
         line: LineId,
         pids: Vec<u32>,
-        children: bool,
     },
     Threads(Vec<(LineId, u32)>),
 }
@@ -117,7 +116,6 @@ impl Clock {
             TaskSet::Processes(pids) => Self::Processes {
                 line: sheet.line(Subject::Target),
                 pids: pids.clone(),
-                children: tasks.inherit,
             },
             TaskSet::Threads(tids) => {
                 let line = sheet.line(Subject::Target);
@@ -142,12 +140,9 @@ impl Clock {
                 let times = last_word.or_else(|| process::process_times(pid, true));
                 vec![(line, None, pid, times)]
             }
-            Self::Processes {
-                line,
-                pids,
-                children,
-            } => (pids.iter())
-                .map(|&pid| (*line, None, pid, process::process_times(pid, *children)))
+            // A child's times arrive all at once when it is reaped, those from before the attach too.
+            Self::Processes { line, pids } => (pids.iter())
+                .map(|&pid| (*line, None, pid, process::process_times(pid, false)))
                 .collect(),
             Self::Threads(threads) => (threads.iter())
                 .map(|&(line, tid)| (line, None, tid, process::thread_times(tid)))

@@ -79,7 +79,9 @@ impl Hierarchy {
     }
 
     /// Visits cgroups, parents first. `visit` says whether to look below the one it is given.
-    pub fn walk(&self, mut visit: impl FnMut(&Found<'_>) -> Result<bool>) -> Result<()> {
+    /// Gives the number of those whose owner does not let us.
+    pub fn walk(&self, mut visit: impl FnMut(&Found<'_>) -> Result<bool>) -> Result<u64> {
+        let mut unreadable = 0;
         let refuse = |path: &[u8], cause| {
             let path = self.mount.join(OsStr::from_bytes(path));
             Error::os(format_args!("list the cgroups in {path:?}"), cause)
@@ -102,10 +104,19 @@ impl Hierarchy {
                 }
                 // It was removed meanwhile.
                 Err(rustix::io::Errno::NOENT | rustix::io::Errno::NODEV) => {}
+                Err(rustix::io::Errno::ACCESS) if parent.is_some() => unreadable += 1,
                 Err(cause) => return Err(refuse(&path, cause)),
             }
         }
-        Ok(())
+        Ok(unreadable)
+    }
+
+    /// True only if it is certain that this cgroup no longer exists.
+    pub fn has_lost(&self, path: &[u8], id: u64) -> bool {
+        match rustix::fs::statat(&self.root, path, AtFlags::EMPTY_PATH) {
+            Ok(status) => status.st_ino != id,
+            Err(cause) => cause != rustix::io::Errno::ACCESS,
+        }
     }
 
     fn children(

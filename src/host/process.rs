@@ -37,6 +37,15 @@ pub(crate) fn exists(tid: u32) -> bool {
     rustix::fs::stat(format!("/proc/{tid}")).is_ok()
 }
 
+/// The id of a thread's process.
+pub(crate) fn leader(tid: u32) -> Option<u32> {
+    let status = std::fs::read(format!("/proc/{tid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
+}
+
 fn numbered_entries(directory: &str) -> impl Iterator<Item = u32> + use<> {
     let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())

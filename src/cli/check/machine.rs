@@ -63,15 +63,11 @@ pub(super) fn cgroups(hierarchy: &Hierarchy) -> Finding {
         "2"
     };
     let layout = format!("{count} in version {version} at {}", mount.display());
-    // The files by which the real root differs from every other cgroup.
-    let is_whole = match hierarchy.is_v1() {
-        true => mount.join("release_agent").exists(),
-        false => !mount.join("cgroup.type").exists(),
-    };
+    let is_whole = hierarchy.is_whole();
     match walked {
         Err(error) => Verdict::Fails.because(error),
-        Ok(()) if is_whole => Verdict::Works.because(layout),
-        Ok(()) => Verdict::Missing.because(format_args!(
+        Ok(_) if is_whole => Verdict::Works.because(layout),
+        Ok(_) => Verdict::Missing.because(format_args!(
             "{layout}, which is only part of the tree; in a container, mount the host's and give --cgroup-root"
         )),
     }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::layout::{Layout, Output};
+use super::pools::Pools;
 use super::table::{LOCAL_ROWS, Table};
-use crate::count::meter;
 use crate::count::sheet::{LineId, Sheet};
 use crate::snapshot::Count;
 use crate::sys::bpf::MappedWords;
+use crate::sys::perf::Reading;
 
 /// The lines that a row's counts go to: its own, and those of everything that includes it.
 #[derive(Clone, Default)]
@@ -60,7 +61,8 @@ pub(super) struct Accounts {
     views: Vec<View>,
     /// Scratch space, reused for every row.
     now: Vec<u64>,
-    counts: Vec<(usize, Count)>,
+    growth: Vec<(usize, Reading)>,
+    pools: Pools,
     /// Rows that were used and are free again, and the lowest that was never used.
     returned: Vec<u32>,
     fresh: u32,
@@ -89,7 +91,8 @@ impl Accounts {
                 vec![View::new(None)]
             },
             now: Vec::new(),
-            counts: Vec::new(),
+            growth: Vec::new(),
+            pools: Pools::default(),
             returned: Vec::new(),
             fresh: LOCAL_ROWS,
         }
@@ -152,9 +155,12 @@ impl Accounts {
             }
         }
         self.chains = chains;
+        for (line, cpu, counts) in self.pools.drain() {
+            sheet.add(line, cpu, counts);
+        }
     }
 
-    /// Adds a row's growth to its lines. With `introduce`, its own line gets a row even for none.
+    /// Pools a row's growth for its lines. With `introduce`, its own line gets a row even for none.
     fn settle(&mut self, row: u32, chain: &Chain, view: usize, introduce: bool, sheet: &mut Sheet) {
         let View { cpu, seen, .. } = &mut self.views[view];
         let width = self.row_words;
@@ -172,19 +178,28 @@ impl Accounts {
         if !grew && !introduce {
             return;
         }
-        self.counts.clear();
+        self.growth.clear();
         for output in &self.outputs {
             if cpu.is_none_or(|cpu| output.unit.covers(cpu)) {
-                let count = output.words.map(|words| {
-                    meter::difference(words.map(|w| self.now[w]), words.map(|w| seen[w]))
-                });
-                self.counts.push((output.event, count.unwrap_or_default()));
+                let growth = output
+                    .words
+                    .map(|words| words.map(|w| self.now[w].saturating_sub(seen[w])));
+                self.growth.push((output.event, growth.unwrap_or_default()));
             }
         }
         seen.copy_from_slice(&self.now);
         let own = chain.0.as_deref().map_or(0, |(lines, _)| lines.len());
-        for line in chain.lines().take(if grew { usize::MAX } else { own }) {
-            sheet.add(line, *cpu, self.counts.iter().copied());
+        for line in chain.lines().take(if introduce { own } else { 0 }) {
+            sheet.add(
+                line,
+                *cpu,
+                self.growth
+                    .iter()
+                    .map(|(event, _)| (*event, Count::default())),
+            );
+        }
+        for line in chain.lines().take_while(|_| grew) {
+            self.pools.add(line, *cpu, &self.growth);
         }
     }
 }

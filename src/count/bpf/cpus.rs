@@ -12,7 +12,7 @@ use super::table::Table;
 use crate::count::open::Opened;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::cpus::CpuSet;
-use crate::sys::bpf::types::{flush_request, flush_result};
+use crate::sys::bpf::types::{flush_request, flush_result, limit};
 use crate::sys::bpf::{MappedWords, Wire};
 use crate::sys::perf::{Site, Start};
 
@@ -52,8 +52,9 @@ impl Cpus {
             return Ok(false);
         };
         let mut request = flush_request {
-            local_base: local_base.into(),
-            shard_base: shard_base.into(),
+            mark: limit::REQUEST_MARK.0.into(),
+            local_base,
+            shard_base,
             ..flush_request::default()
         };
         // Counters are replaced only while the CPU is disabled, which also renews its baselines.
@@ -64,7 +65,7 @@ impl Cpus {
         let array = object.map("counters");
         let first_slot = cpu * self.layout.counters() as u32;
         for opening in self.layout.openings.iter().filter(|o| o.unit.covers(cpu)) {
-            let check = opening.counters[0].map_or(0, |counter| counter as u64 + 1);
+            let check = opening.counters[0].map_or(0, |counter| counter as u32 + 1);
             // A pinned counter may stop while its CPU lives.
             if request.check == 0 && !opening.unit.perf_events().any(|perf| perf.encoding.pinned) {
                 request.check = check;

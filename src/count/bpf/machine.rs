@@ -61,7 +61,7 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    /// Loads the programs and gives each CPU its counters. Nothing is attached yet.
+    /// Loads the programs and gives each CPU its counters. The owner's hooks are not attached yet.
     pub fn load(plan: &Plan, units: &[Unit], recipe: Recipe, sheet: &mut Sheet) -> Result<Self> {
         let (possible, online) = (CpuSet::possible()?, CpuSet::online()?);
         let wanted = |cpu: &u32| plan.target.cpus().is_none_or(|cpus| cpus.contains(*cpu));
@@ -103,8 +103,9 @@ impl Machine {
             ("rows", table.slots()),
             ("counters", cpu_slots * layout.counters() as u32),
         ]);
-        let object = Object::load(&shape)?;
+        let mut object = Object::load(&shape)?;
         drop(shared);
+        object.attach(&[FLUSH])?;
 
         let mut machine = Self {
             accounts: Accounts::new(object.mapped("rows")?, table.clone(), &layout, plan.per_cpu),

@@ -10,6 +10,7 @@ mod cpus;
 mod layout;
 mod machine;
 mod object;
+mod pools;
 mod program;
 mod share;
 mod table;

@@ -48,7 +48,7 @@ impl Watched {
     pub fn recipe(self) -> Recipe {
         let mut recipe = Recipe::new(owner_kind::OWNER_PROGRAM);
         recipe.programs.extend(HOOKS);
-        recipe.vital.push("ktally_enter");
+        recipe.vital.extend(HOOKS);
         recipe.watched = Some((self.program, self.function));
         recipe
     }

@@ -1,6 +1,6 @@
 //! Tags the tasks that are to be counted. The programs pass the tags on to new tasks.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::io::Read;
 
 use libbpf_rs::{Iter, Link, MapCore, MapFlags};
@@ -20,6 +20,8 @@ use crate::sys::bpf::types::{local_row, owner_kind, tag};
 const ATTACH: &str = "ktally_attach";
 /// How many counted tasks can be alive at once, beyond those at the start.
 const NEW_TASKS: u32 = 65_536;
+/// Two passes are nearly always enough.
+const MOST_PASSES: usize = 100;
 const MAIN_ROW: u32 = local_row::ROW_MAIN.0;
 
 pub(super) struct Tasks {
@@ -35,9 +37,8 @@ impl Tasks {
         sheet: &mut Sheet,
     ) -> Result<(Self, Machine)> {
         let follows_command = matches!(wanted.which, TaskSet::Command);
-        let mut threads = process::threads(&wanted.which)?;
-        // Room for the threads that start while the programs load.
-        let room = 2 * threads.len() as u32 + 1024;
+        // With room for the threads that start while the programs load.
+        let room = 2 * process::threads(&wanted.which)?.len() as u32 + 1024;
 
         let (mut recipe, hooks) = recipe(follows_command, wanted.inherit, room);
         let per_thread = wanted.per_thread && !follows_command;
@@ -60,41 +61,62 @@ impl Tasks {
             machine.accounts.open(MAIN_ROW, chain, sheet);
         }
 
-        let mut listed = BTreeSet::new();
-        while !threads.is_empty() {
-            let mut tags = Vec::new();
-            for &tid in threads.iter().take(room as usize) {
-                let own_row = per_thread.then(|| machine.accounts.take_free_row());
-                if let Some(Some(row)) = own_row {
-                    let chain = Chain::default().below(vec![sheet.task_line(tid, true)]);
-                    machine.accounts.open(row, chain, sheet);
+        let mut rows = BTreeMap::new();
+        if per_thread || !matches!(wanted.which, TaskSet::Processes(_)) {
+            for tid in process::threads(&wanted.which).unwrap_or_default() {
+                match per_thread.then(|| own_row(tid, &mut machine, sheet)) {
+                    None => drop(rows.insert(tid, MAIN_ROW)),
+                    Some(Some(row)) => drop(rows.insert(tid, row)),
+                    Some(None) => sheet.losses.tasks_without_row += 1,
                 }
-                match own_row.unwrap_or(Some(MAIN_ROW)) {
-                    Some(row) => tags.push((tid, row)),
-                    None => sheet.losses.tasks_without_row += 1,
-                }
-                listed.insert(tid);
             }
-            let tagged_any = this.tag(&tags, &machine)?;
-            // Once every thread has a tag, each new one inherits it. Until then, look again.
-            let open_ended = matches!(wanted.which, TaskSet::Processes(_)) && wanted.inherit;
-            if !tagged_any || !open_ended {
-                break;
-            }
-            threads = &process::threads(&wanted.which).unwrap_or_default() - &listed;
+            this.tag(&rows, &machine)?;
+        }
+        if let TaskSet::Processes(pids) = &wanted.which {
+            // A thread that started since the listing counts as the main thread's.
+            let leaders = pids.iter().filter_map(|&pid| process::leader(pid));
+            let whole = |pid| {
+                (
+                    pid | tag::WHOLE_PROCESS.0,
+                    *rows.get(&pid).unwrap_or(&MAIN_ROW),
+                )
+            };
+            this.tag_processes(
+                &leaders.map(whole).collect(),
+                wanted.inherit,
+                &machine,
+                sheet,
+            )?;
         }
         Ok((this, machine))
     }
 
+    /// Once every thread has a tag, each new one inherits it. Until then, look again.
+    fn tag_processes(
+        &self,
+        tags: &BTreeMap<u32, u32>,
+        inherit: bool,
+        machine: &Machine,
+        sheet: &mut Sheet,
+    ) -> Result<()> {
+        for _ in 0..MOST_PASSES {
+            if !self.tag(tags, machine)? || !inherit {
+                return Ok(());
+            }
+        }
+        sheet.losses.tasks_without_row += 1;
+        Ok(())
+    }
+
     pub fn watch_command(&self, pid: u32, machine: &Machine) -> Result<()> {
         if self.follows_command {
-            self.tag(&[(pid, MAIN_ROW | tag::TAG_ARMED.0)], machine)?;
+            self.tag(&[(pid, MAIN_ROW | tag::TAG_ARMED.0)].into(), machine)?;
         }
         Ok(())
     }
 
     /// Gives each thread its tag unless it has one. True if any had none.
-    fn tag(&self, tags: &[(u32, u32)], machine: &Machine) -> Result<bool> {
+    fn tag(&self, tags: &BTreeMap<u32, u32>, machine: &Machine) -> Result<bool> {
         let refuse = |cause| refusal("look for tasks", cause);
         let wanted = machine.object.map("wanted_tags");
         for (tid, value) in tags {
@@ -107,11 +129,18 @@ impl Tasks {
             .map_err(refuse)?
             .read_to_end(&mut marks);
         pass.map_err(|cause| Error::os("look for tasks", cause))?;
-        for (tid, _) in tags {
+        for tid in tags.keys() {
             wanted.delete(&tid.to_ne_bytes()).map_err(refuse)?;
         }
         Ok(!marks.is_empty())
     }
+}
+
+fn own_row(tid: u32, machine: &mut Machine, sheet: &mut Sheet) -> Option<u32> {
+    let row = machine.accounts.take_free_row()?;
+    let chain = Chain::default().below(vec![sheet.task_line(tid, true)]);
+    machine.accounts.open(row, chain, sheet);
+    Some(row)
 }
 
 /// Also gives the programs to attach, in order. `room` is for the threads at the start.

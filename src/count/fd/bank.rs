@@ -21,8 +21,6 @@ pub(super) struct Bank {
 pub(super) struct OpenGroup {
     line: LineId,
     cpu: Option<u32>,
-    /// Whether its times advance whenever it is enabled, as on a CPU.
-    always_on: bool,
     can_multiplex: bool,
     /// Leader first: the event's position in the plan, its counter and its last reading.
     counters: Vec<(usize, Counter, Reading)>,
@@ -115,22 +113,16 @@ impl Bank {
             .try_for_each(|group| group.set_enabled(enabled))
     }
 
-    /// Adds the growth of all counters. Gives the CPUs on which a counter has stopped for good.
-    pub fn read(&mut self, sheet: &mut Sheet) -> Vec<u32> {
+    /// Adds the growth of all counters.
+    pub fn read(&mut self, sheet: &mut Sheet) {
         for event in self.settled.iter().flat_map(Unit::indices) {
             if sheet.events[event].is_level {
                 sheet.clear_level(event);
             }
         }
-        let mut dead = Vec::new();
         for group in &mut self.groups {
-            if !group.read(sheet) && self.enabled && group.always_on {
-                dead.extend(group.cpu);
-            }
+            group.read(sheet);
         }
-        dead.sort_unstable();
-        dead.dedup();
-        dead
     }
 
     /// Reads the counters on `cpu`, or all of them, for the last time. Dropping the result closes
@@ -152,7 +144,6 @@ impl OpenGroup {
         Self {
             line,
             cpu: site.cpu(),
-            always_on: matches!(site, Site::Cpu(_)),
             can_multiplex: unit.can_multiplex(),
             counters: counters
                 .map(|(event, counter)| (event, counter, [0; 3]))
@@ -166,9 +157,7 @@ impl OpenGroup {
             .map_err(|cause| Error::os("switch a counter on or off", cause))
     }
 
-    /// False if its clock has stood still.
-    fn read(&mut self, sheet: &mut Sheet) -> bool {
-        let mut stood_still = false;
+    fn read(&mut self, sheet: &mut Sheet) {
         for (event, counter, before) in &mut self.counters {
             let Some(mut now) = counter.read() else {
                 sheet.losses.failed_reads += 1;
@@ -178,7 +167,6 @@ impl OpenGroup {
                 // The times of a cgroup's counter can differ by a little, which must not scale it.
                 now[2] = now[1];
             }
-            stood_still |= now[1] == before[1];
             if sheet.events[*event].is_level {
                 before[0] = 0;
             }
@@ -189,6 +177,5 @@ impl OpenGroup {
             );
             *before = now;
         }
-        !stood_still
     }
 }

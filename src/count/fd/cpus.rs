@@ -2,15 +2,15 @@
 
 use std::os::fd::AsFd;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::io::Errno;
 
 use super::bank::Bank;
+use super::canary::Canary;
 use crate::count::open::Unit;
 use crate::count::part::{Needs, Part};
 use crate::count::sheet::{LineId, Sheet};
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::Encoding;
 use crate::host::cgroup::Hierarchy;
 use crate::host::cpus::{CpuSet, package_of};
 use crate::host::hotplug::CpuChange;
@@ -18,7 +18,7 @@ use crate::host::privileges;
 use crate::name::Name;
 use crate::plan::Target;
 use crate::snapshot::Subject;
-use crate::sys::perf::{Counter, Site, Start};
+use crate::sys::perf::{Site, Start};
 
 pub(super) struct CpuCounters {
     bank: Bank,
@@ -26,7 +26,7 @@ pub(super) struct CpuCounters {
     /// `None` is all CPUs.
     wanted: Option<CpuSet>,
     /// The CPUs that have counters.
-    open: FxHashSet<u32>,
+    open: FxHashMap<u32, Option<Canary>>,
 }
 
 enum Subjects {
@@ -55,7 +55,7 @@ impl CpuCounters {
             bank,
             subjects,
             wanted: target.cpus().cloned(),
-            open: FxHashSet::default(),
+            open: FxHashMap::default(),
         };
         for cpu in CpuSet::online()?.iter() {
             this.open_cpu(cpu, sheet)?;
@@ -78,7 +78,7 @@ impl CpuCounters {
         let package_is_open = |unit: &Unit| {
             let package = package_of(cpu);
             others
-                .iter()
+                .keys()
                 .any(|&other| unit.covers(other) && package_of(other) == package)
         };
         let wanted = |unit: &Unit| {
@@ -111,7 +111,7 @@ impl CpuCounters {
                 }
             }
         }
-        self.open.insert(cpu);
+        self.open.insert(cpu, Canary::open(Site::Cpu(cpu)).ok());
         Ok(true)
     }
 }
@@ -119,7 +119,7 @@ impl CpuCounters {
 impl Cgroups {
     fn find(hierarchy: Hierarchy, sheet: &mut Sheet) -> Result<Self> {
         let (mut chosen, mut known) = (Vec::new(), FxHashSet::default());
-        hierarchy.walk(|found| {
+        sheet.losses.unreadable_cgroups = hierarchy.walk(|found| {
             known.insert(found.id);
             let lines = sheet.cgroup_lines(found.path);
             if !lines.is_empty() {
@@ -167,13 +167,7 @@ impl Cgroups {
 
 /// Without the controller every event would fail with `ENOENT`, as if the machine lacked it.
 fn check_controller(site: Site<'_>, path: &[u8], hierarchy: &Hierarchy) -> Result<()> {
-    use perf_event_open_sys::bindings::{PERF_COUNT_SW_DUMMY, PERF_TYPE_SOFTWARE};
-    let dummy = Encoding {
-        type_: PERF_TYPE_SOFTWARE,
-        config: [PERF_COUNT_SW_DUMMY.into(), 0, 0, 0],
-        ..Encoding::default()
-    };
-    match Counter::open(&dummy, site, Start::WhenEnabled, None) {
+    match Canary::open(site) {
         Err(e) if e.raw_os_error() == Some(libc::ENOENT) && hierarchy.open_cgroup(path).is_ok() => {
             let (name, mount) = (Name::from(path), hierarchy.mount().display());
             let message = format!(
@@ -191,10 +185,14 @@ impl Part for CpuCounters {
     }
 
     fn read(&mut self, sheet: &mut Sheet) -> Result<()> {
-        let dead = self.bank.read(sheet);
+        self.bank.read(sheet);
         // This catches changes that were not announced, as after a suspend.
         for cpu in CpuSet::online()?.iter() {
-            if dead.contains(&cpu) || !self.open.contains(&cpu) {
+            if self
+                .open
+                .get(&cpu)
+                .is_none_or(|canary| canary.as_ref().is_some_and(Canary::is_dead))
+            {
                 self.cpu_changed(CpuChange { cpu, online: true }, sheet)?;
             }
         }

@@ -1,6 +1,7 @@
 //! The descriptor back end: the kernel's own counter for each event and task, CPU or cgroup.
 
 mod bank;
+mod canary;
 mod cpus;
 mod tasks;
 

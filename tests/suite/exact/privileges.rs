@@ -10,6 +10,7 @@ pub fn register(suite: &mut Suite) {
     suite.test(needs, paranoid_three_counts_or_names_the_setting);
     suite.test(needs, two_capabilities_are_enough_for_cgroups);
     suite.test(needs, two_capabilities_are_enough_for_a_command);
+    suite.test(needs, a_cgroup_that_may_not_be_listed_stops_nothing);
 }
 
 pub const NOBODY: &str = "user 65534 0";
@@ -82,4 +83,28 @@ fn two_capabilities_are_enough_for_a_command() {
             .run(TOUCH),
         "faults",
     );
+}
+
+fn a_cgroup_that_may_not_be_listed_stops_nothing() {
+    use std::os::unix::fs::PermissionsExt;
+    let (_level, top) = (paranoid(2), Scratch::new());
+    let (locked, inner) = (top.child("locked"), top.child("locked/inner"));
+    std::fs::set_permissions(locked.path(), PermissionsExt::from_mode(0o700)).unwrap();
+    let mut worker = Process::worker(&format!("join {inner}"));
+    worker.wait_until_asleep();
+    let before = worker.minor_faults();
+    let options = format!(
+        "--bpf-counters -e minor-faults --for-each-cgroup ^{}/",
+        top.name
+    );
+    let stat = Stat::new(&options).after(CAPABLE).start();
+    worker.run("touch 5000");
+    worker.wait_until_asleep();
+    let report = stat.stop();
+    assert_eq!(
+        report.counts(),
+        [worker.minor_faults() - before],
+        "{report}"
+    );
+    report.assert_says(&["1 cgroups cannot be listed"]);
 }

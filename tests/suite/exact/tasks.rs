@@ -19,6 +19,7 @@ pub fn register(suite: &mut Suite) {
     suite.on_both(needs, a_thread_is_counted_without_its_siblings);
     suite.on_both(needs, each_thread_gets_its_own_row);
     suite.on_both(needs, a_sleeping_process_has_no_counts);
+    suite.on_both(needs, time_from_before_the_attach_is_not_counted);
     suite.test(&[Need::Bpf], the_b_modifier_counts_beside_plain_events);
 }
 
@@ -128,4 +129,24 @@ fn the_b_modifier_counts_beside_plain_events() {
         "no BPF program is loaded"
     );
     stat.leave().assert_counts(&[1313, 1313]);
+}
+
+fn time_from_before_the_attach_is_not_counted(backend: Backend) {
+    let mut process = Process::start(&workload(
+        "fork { spin 400 say done } hear wait say reaped hear",
+    ));
+    process.expect("done");
+    let options = format!(
+        "{} -e user_time,system_time,cs -p {}",
+        backend.flag(),
+        process.pid()
+    );
+    let stat = Stat::new(&options).start();
+    process.send("");
+    process.expect("reaped");
+    let report = stat.stop();
+    assert!(
+        report.sum("user_time", "") + report.sum("system_time", "") < 2e8,
+        "{report}"
+    );
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::count::bpf::accounts::Chain;
 use crate::count::sheet::LineId;
@@ -76,10 +76,10 @@ impl Ledger {
         }
     }
 
-    /// Notes the removal of every cgroup with a path that a walk did not meet.
-    pub fn note_missing(&mut self, met: &FxHashSet<u64>, now: Instant) {
+    /// Notes the removal of every cgroup with a path that `is_gone`.
+    pub fn note_missing(&mut self, is_gone: impl Fn(u64, &[u8]) -> bool, now: Instant) {
         let missing = |(&id, entry): (&u64, &Entry)| {
-            let path = entry.path.as_deref().filter(|_| !met.contains(&id))?;
+            let path = entry.path.as_deref().filter(|path| is_gone(id, path))?;
             Some((std::cmp::Reverse(path.len()), id))
         };
         let mut missing: Vec<_> = self.entries.iter().filter_map(missing).collect();
@@ -152,7 +152,7 @@ mod tests {
     #[test]
     fn missing_cgroups_retire_before_their_parents() {
         let (mut ledger, start) = (ledger(&["a", "a/b", "c"]), Instant::now());
-        ledger.note_missing(&[2].into_iter().collect(), start);
+        ledger.note_missing(|id, _| id != 2, start);
         assert_eq!(due(&mut ledger, start + 2 * GRACE), [(1, true), (0, true)]);
     }
 }

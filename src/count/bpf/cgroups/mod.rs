@@ -30,6 +30,8 @@ pub(super) struct Cgroups {
     channel: Channel,
     /// The ring's overflows at the last walk.
     overflows: u64,
+    /// Whether a removal has been told of.
+    saw_removal: bool,
 }
 
 impl Cgroups {
@@ -53,10 +55,11 @@ impl Cgroups {
             ledger: Ledger::default(),
             channel: Channel::new(&machine.object)?,
             overflows: 0,
+            saw_removal: false,
         };
         // Hooks first and the walk second, so that no cgroup is missed by both.
         machine.object.attach(&TREE_HOOKS)?;
-        this.walk(&mut machine, sheet)?;
+        this.find_all(&mut machine, sheet)?;
         if partition {
             let idle = Chain::default().below(vec![sheet.line(Subject::Idle)]);
             machine.accounts.open(local_row::ROW_IDLE.0, idle, sheet);
@@ -82,7 +85,7 @@ impl Cgroups {
         let mut stale = self.receive(machine, sheet)?;
         let overflows = machine.lost(loss::LOSS_RING_FULL);
         if std::mem::replace(&mut self.overflows, overflows) != overflows {
-            self.walk(machine, sheet)?;
+            self.find_all(machine, sheet)?;
             stale = true;
         }
         let due = self.ledger.take_due(Instant::now());
@@ -128,7 +131,10 @@ impl Cgroups {
         for message in self.channel.take() {
             match message {
                 Message::Birth(birth) => stale |= self.born(&birth, machine, sheet)?,
-                Message::Death(id) => self.ledger.note_removed(id, Instant::now()),
+                Message::Death(id) => {
+                    self.saw_removal = true;
+                    self.ledger.note_removed(id, Instant::now());
+                }
                 Message::Move => stale = true,
             }
         }
@@ -232,11 +238,22 @@ impl Cgroups {
         Ok(true)
     }
 
+    /// Before Linux 7.3, a listing can skip the neighbour of an entry that is removed meanwhile.
+    fn find_all(&mut self, machine: &mut Machine, sheet: &mut Sheet) -> Result<()> {
+        self.saw_removal = false;
+        self.walk(machine, sheet)?;
+        self.receive(machine, sheet)?;
+        if self.saw_removal {
+            self.walk(machine, sheet)?;
+        }
+        Ok(())
+    }
+
     /// Finds the cgroups that no message has told of, and those whose removal none has.
     fn walk(&mut self, machine: &mut Machine, sheet: &mut Sheet) -> Result<()> {
         let mut met = FxHashSet::default();
         let hierarchy = Arc::clone(&self.hierarchy);
-        hierarchy.walk(|found| {
+        let unreadable = hierarchy.walk(|found| {
             met.insert(found.id);
             if self
                 .ledger
@@ -255,7 +272,9 @@ impl Cgroups {
             }
             Ok(sheet.selector.may_choose_below(found.path))
         })?;
-        self.ledger.note_missing(&met, Instant::now());
+        sheet.losses.unreadable_cgroups = sheet.losses.unreadable_cgroups.max(unreadable);
+        let is_gone = |id, path: &[u8]| !met.contains(&id) && hierarchy.has_lost(path, id);
+        self.ledger.note_missing(is_gone, Instant::now());
         Ok(())
     }
 }
