@@ -97,7 +97,11 @@ fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
 
     selector.names().catch_up();
     session.enable()?;
-    Ok(Sampler::new(session, selector, events, args.limits()))
+    let mut sampler = Sampler::new(session, selector, events, args.limits());
+    for flag in sampler.unmatched()? {
+        say(format_args!("ktally: {flag} matches nothing yet"));
+    }
+    Ok(sampler)
 }
 
 /// Sleeps until a signal asks us to stop, or else the pipe is closed.

@@ -62,6 +62,12 @@ impl Sampler {
         }
     }
 
+    /// The selecting flags that no container matches so far.
+    pub fn unmatched(&mut self) -> crate::Result<Vec<String>> {
+        self.sample()?;
+        Ok(self.selector.unmatched())
+    }
+
     /// Runs until nobody can send a request. It never waits for a client.
     pub fn run(mut self, requests: &Receiver<Request>) -> crate::Result<()> {
         loop {
