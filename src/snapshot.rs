@@ -123,7 +123,7 @@ impl Count {
         }
     }
 
-    fn since(self, earlier: Self) -> Self {
+    pub(crate) fn since(self, earlier: Self) -> Self {
         Self {
             value: self.value.saturating_sub(earlier.value),
             raw: self.raw.saturating_sub(earlier.raw),

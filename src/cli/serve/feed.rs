@@ -5,7 +5,7 @@ use std::mem;
 use rustc_hash::FxHashMap;
 
 use super::labels::Labels;
-use crate::snapshot::{Count, Row, RowId, Snapshot};
+use crate::snapshot::{Count, Row, RowId};
 
 /// What one row has counted since it was last charged.
 #[derive(Clone, Debug)]
@@ -18,68 +18,68 @@ pub(super) struct Charge {
 
 #[derive(Debug, Default)]
 pub(super) struct Feed {
-    previous: Snapshot,
-    /// The counts of rows whose names are still being looked up.
-    held: FxHashMap<RowId, Row>,
+    /// Each living row's totals when it was last charged.
+    charged: FxHashMap<RowId, Box<[Count]>>,
+    /// Ended rows whose names are still being looked up; no snapshot will show them again.
+    held: Vec<Row>,
 }
 
 impl Feed {
-    /// While `labels_of` gives `None` a row's counts wait, even past its end.
+    /// While `labels_of` gives `None` a row's counts wait, even past its end. The charges are made
+    /// one at a time, since their labels are the bulk of the memory.
     pub fn charges(
         &mut self,
-        snapshot: Snapshot,
+        rows: Vec<Row>,
         mut labels_of: impl FnMut(&Row) -> Option<Labels>,
-    ) -> Vec<Charge> {
-        let mut rows = snapshot.since(&self.previous).rows;
-        self.previous = snapshot;
+    ) -> impl Iterator<Item = Charge> {
+        let rows = rows.into_iter().chain(mem::take(&mut self.held));
+        let ran = |row: &Row| {
+            row.counts
+                .iter()
+                .flatten()
+                .any(|count| *count != Count::default())
+        };
+        rows.filter(move |row| row.ended || ran(row))
+            .filter_map(move |row| match labels_of(&row) {
+                Some(labels) => Some(self.charge(&row, labels)),
+                None => {
+                    self.held.extend(row.ended.then_some(row));
+                    None
+                }
+            })
+    }
 
-        let mut held = mem::take(&mut self.held);
-        for row in &mut rows {
-            let waiting = held.remove(&row.id).map_or_else(Vec::new, |row| row.counts);
-            for (count, more) in row.counts.iter_mut().zip(waiting) {
-                *count.get_or_insert_default() += more.unwrap_or_default();
-            }
+    fn charge(&mut self, row: &Row, labels: Labels) -> Charge {
+        let zeros = || vec![Count::default(); row.counts.len()].into();
+        let charged = self.charged.entry(row.id).or_insert_with(zeros);
+        let totals = row.counts.iter().map(|total| total.unwrap_or_default());
+        let counts = totals
+            .zip(charged)
+            .map(|(total, charged)| total.since(mem::replace(charged, total)));
+        let counts = counts.collect();
+        if row.ended {
+            self.charged.remove(&row.id);
         }
-
-        let mut charges = Vec::with_capacity(rows.len());
-        for row in rows.into_iter().chain(held.into_values()) {
-            match labels_of(&row) {
-                Some(labels) => charges.push(Charge {
-                    labels,
-                    counts: row.counts.iter().map(|c| c.unwrap_or_default()).collect(),
-                    ended: row.ended,
-                }),
-                None => drop(self.held.insert(row.id, row)),
-            }
+        Charge {
+            labels,
+            counts,
+            ended: row.ended,
         }
-        charges
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::snapshot::{EventInfo, Subject};
+    use crate::snapshot::Subject;
 
-    fn snapshot(rows: &[(u64, u64, bool)]) -> Snapshot {
-        let event = EventInfo {
-            name: "cycles".into(),
-            unit: String::new(),
-            scale: 1.0,
-            supported: true,
-            is_level: false,
-        };
-        let row = |&(id, total, ended)| Row {
+    fn row(&(id, total, ended): &(u64, u64, bool)) -> Row {
+        Row {
             id: RowId(id),
             subject: Subject::Cgroup("job".into()),
             cpu: None,
             ended,
             counts: vec![Some(Count::scaled(total, total, total))],
-        };
-        Snapshot {
-            events: [event].into(),
-            rows: rows.iter().map(row).collect(),
-            ..Snapshot::default()
         }
     }
 
@@ -87,10 +87,10 @@ mod tests {
     fn counts_wait_for_a_name_even_past_the_end_and_are_charged_once() {
         let mut feed = Feed::default();
         let mut round = |rows: &[_], named: bool| {
-            let charges = feed.charges(snapshot(rows), |row| {
+            let charges = feed.charges(rows.iter().map(row).collect(), |row| {
                 (named || row.id == RowId(2)).then(Labels::default)
             });
-            Vec::from_iter(charges.iter().map(|c| (c.counts[0].value, c.ended)))
+            Vec::from_iter(charges.map(|c| (c.counts[0].value, c.ended)))
         };
         assert_eq!(
             round(&[(1, 5, false), (2, 100, false)], false),
@@ -103,5 +103,6 @@ mod tests {
         assert_eq!(round(&[(2, 131, true)], false), [(1, true)]);
         assert_eq!(round(&[], true), [(7, true)]);
         assert_eq!(round(&[], true), []);
+        assert!(feed.charged.is_empty() && feed.held.is_empty());
     }
 }

@@ -25,6 +25,7 @@ use super::signals::Signals;
 use crate::count::Session;
 use crate::event::Event;
 use crate::plan::{Backend, Plan, Target};
+use crate::snapshot::{Snapshot, Subject};
 
 pub(super) fn run(args: Args) -> Result<ExitCode> {
     let signals = Signals::catch()?;
@@ -83,7 +84,7 @@ fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
         say(format_args!("ktally: {notice}"));
     }
 
-    let events = session.snapshot()?.events;
+    let Snapshot { events, rows, .. } = session.snapshot()?;
     let unsupported = events.iter().filter(|event| !event.supported);
     let unsupported: Vec<_> = unsupported.map(|event| &*event.name).collect();
     let complaint = format!(
@@ -96,12 +97,19 @@ fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
     }
 
     selector.names().catch_up();
-    session.enable()?;
-    let mut sampler = Sampler::new(session, selector, events, args.limits());
-    for flag in sampler.unmatched()? {
+    // The query notes which of its patterns have matched.
+    for row in rows {
+        if let Subject::Cgroup(cgroup) = row.subject {
+            selector
+                .query()
+                .selects(&selector.names().identify(&cgroup));
+        }
+    }
+    for flag in selector.unmatched() {
         say(format_args!("ktally: {flag} matches nothing yet"));
     }
-    Ok(sampler)
+    session.enable()?;
+    Ok(Sampler::new(session, selector, events, args.limits()))
 }
 
 /// Sleeps until a signal asks us to stop, or else the pipe is closed.

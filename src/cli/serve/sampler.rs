@@ -10,6 +10,7 @@ use super::book::{Book, Limits};
 use super::exposition::{Cost, Frame};
 use super::feed::Feed;
 use super::labels::{HOST, IDLE, Labels};
+use crate::cli::exit::say;
 use crate::cli::select::Selector;
 use crate::count::Session;
 use crate::snapshot::{EventInfo, Losses, Row, Subject};
@@ -60,12 +61,6 @@ impl Sampler {
             last_sample: (started, Duration::ZERO),
             frames: Vec::new(),
         }
-    }
-
-    /// The selecting flags that no container matches so far.
-    pub fn unmatched(&mut self) -> crate::Result<Vec<String>> {
-        self.sample()?;
-        Ok(self.selector.unmatched())
     }
 
     /// Runs until nobody can send a request. It never waits for a client.
@@ -119,13 +114,23 @@ impl Sampler {
         Ok(frame)
     }
 
+    /// Logs each kind once; the series have the rest.
+    fn note_losses(&mut self, losses: Losses) {
+        for ((_, times, meaning), (_, before, _)) in losses.each().zip(self.losses.each()) {
+            if times > 0 && before == 0 {
+                say(format_args!("ktally: {times} {meaning}"));
+            }
+        }
+        self.losses = losses;
+    }
+
     fn sample(&mut self) -> crate::Result<()> {
         let began = Instant::now();
         let snapshot = self.session.snapshot()?;
-        self.losses = snapshot.losses;
+        self.note_losses(snapshot.losses);
         let charges = self
             .feed
-            .charges(snapshot, |row| labels_of(row, &self.selector));
+            .charges(snapshot.rows, |row| labels_of(row, &self.selector));
         self.book.record(charges, self.started.elapsed());
         self.last_sample = (Instant::now(), began.elapsed());
         Ok(())

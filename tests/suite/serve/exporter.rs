@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::support::cgroup::Cgroup;
 use crate::support::process::{eventually, ktally};
-use crate::support::{GETPPID, Process, machine};
+use crate::support::{GETPPID, Process, machine, retry};
 
 #[derive(Debug)]
 pub struct Exporter {
@@ -73,6 +73,12 @@ impl Exporter {
     }
 
     pub fn scrape(&self) -> Scrape {
+        let scrape = self.scrape_despite_skips();
+        retry::abandon_if_disturbed(&self.process.stderr());
+        scrape
+    }
+
+    pub fn scrape_despite_skips(&self) -> Scrape {
         let answer = self.exchange("GET /metrics HTTP/1.0\r\n\r\n");
         assert!(
             answer.starts_with("HTTP/1.0 200"),

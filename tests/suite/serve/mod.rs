@@ -88,7 +88,12 @@ fn containers_are_selected_and_grouped() {
         &[210],
     );
     assert!(exporter.scrape().calls("bank").is_empty());
-    assert!(exporter.process.stderr().contains("--namespace 'shop' matches nothing yet"));
+    assert!(
+        exporter
+            .process
+            .stderr()
+            .contains("--namespace 'shop' matches nothing yet")
+    );
 }
 
 fn hostile_names_stay_text() {

@@ -7,7 +7,7 @@ mod filter;
 pub mod machine;
 mod need;
 pub mod process;
-mod retry;
+pub mod retry;
 pub mod stat;
 mod suite;
 #[allow(unsafe_code)]

@@ -11,7 +11,7 @@ const ATTEMPTS: u32 = 6;
 struct Disturbed;
 
 /// Abandons the current attempt if ktally's messages hold the admission.
-pub(super) fn abandon_if_disturbed(stderr: &str) {
+pub fn abandon_if_disturbed(stderr: &str) {
     if stderr.contains(ADMISSION) && !machine::is_guest() {
         resume_unwind(Box::new(Disturbed));
     }

@@ -89,8 +89,8 @@ impl Book {
         }
     }
 
-    /// Takes one charge from every cgroup, idle ones too: a series that gets none has ended.
-    pub fn record(&mut self, charges: Vec<Charge>, now: Duration) {
+    /// Takes a charge from every cgroup that has ever run: a series that gets none has ended.
+    pub fn record(&mut self, charges: impl Iterator<Item = Charge>, now: Duration) {
         self.round += 1;
         self.overflowing = 0;
         for charge in charges {

@@ -46,8 +46,7 @@ impl Rig {
         };
         self.now += SCRAPE_INTERVAL;
         self.charged += charges.iter().map(|charge| charge.2).sum::<u64>();
-        self.book
-            .record(charges.iter().map(charge).collect(), self.now);
+        self.book.record(charges.iter().map(charge), self.now);
         self
     }
 
