@@ -213,6 +213,26 @@ static __always_inline void hand_over(struct cpu_state *cpu, u32 next, bool hot)
 }
 
 /*
+ * Some sandboxes' kernels report no switch away from init, their supervisor, so a task can be found
+ * running that was not seen to come in. If the open slice began at the last switch that was seen,
+ * it holds only init's work and this task's, and the task takes it, as it would an interrupt's.
+ */
+static __always_inline void claim_slice(struct cpu_state *cpu, u32 slot)
+{
+	if (cpu->switches == cpu->baseline[WORD_SWITCHES])
+		cpu->slot = slot;
+	else if (cpu->slot != slot)
+		lose(LOSS_SKIPPED);
+}
+
+/* A slice always begins when init comes in, for the sake of `claim_slice`. */
+static __always_inline void switch_to(struct cpu_state *cpu, u32 slot, struct task_struct *next)
+{
+	if (slot != cpu->slot || next->tgid == INIT_TGID)
+		cut(cpu, slot, true);
+}
+
+/*
  * For hooks that run with interrupts on, and since Linux 7.0 preemptibly. False if it is nested.
  * No global function may be called until `end_cut`.
  */

@@ -35,6 +35,8 @@ typedef _Bool bool;
 #define EBUSY 16
 #define EEXIST 17
 #define MAX_ERRNO 4095
+#define IDLE_TGID 0
+#define INIT_TGID 1
 #define PF_EXITING 0x4
 #define TASK_DEAD 0x80
 
@@ -100,7 +102,7 @@ struct pid {
 struct task_struct {
 	unsigned int __state;
 	unsigned int flags;
-	int pid;
+	int tgid;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	struct css_set *cgroups;

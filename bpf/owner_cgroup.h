@@ -111,7 +111,7 @@ static __always_inline u32 enter_cgroups(struct cpu_state *cpu, struct task_stru
 	struct memo *memo;
 	u64 id;
 
-	if (settings.split_idle && !LOAD(typed, task, pid)) {
+	if (settings.split_idle && LOAD(typed, task, tgid) == IDLE_TGID) {
 		cpu->cgroups = IDLE_CGROUPS;
 		return slot_of(cpu, ROW_IDLE);
 	}
@@ -141,13 +141,13 @@ static __always_inline bool send(void *message, u64 size)
 /* Out of line, like the next, so that a switch inside one cgroup saves no registers. */
 static __noinline int change_cgroups(struct cpu_state *cpu, struct task_struct *next)
 {
-	hand_over(cpu, enter_cgroups(cpu, next, true), true);
+	switch_to(cpu, enter_cgroups(cpu, next, true), next);
 	return 0;
 }
 
 static __noinline int find_unseen_task(struct cpu_state *cpu, struct task_struct *next)
 {
-	cpu->slot = enter_cgroups(cpu, current_task(), false);
+	claim_slice(cpu, enter_cgroups(cpu, current_task(), false));
 	cpu->task = (u64)next;
 	cpu->switches++;
 	return change_cgroups(cpu, next);
@@ -162,7 +162,6 @@ int ktally_cgroups(u64 *arguments)
 {
 	struct task_struct *next;
 	struct cpu_state *cpu;
-	u64 cgroups;
 
 	cpu = this_cpu();
 	if (!cpu)
@@ -172,8 +171,9 @@ int ktally_cgroups(u64 *arguments)
 		return cpu->enabled ? find_unseen_task(cpu, next) : 0;
 	cpu->task = (u64)next;
 	cpu->switches++;
-	cgroups = settings.split_idle && !next->pid ? IDLE_CGROUPS : (u64)next->cgroups;
-	return cgroups == cpu->cgroups ? 0 : change_cgroups(cpu, next);
+	if (next->tgid > INIT_TGID && (u64)next->cgroups == cpu->cgroups)
+		return 0;
+	return change_cgroups(cpu, next);
 }
 
 /* Gives a cgroup a row before any task can enter it. User space takes back the unwanted ones. */

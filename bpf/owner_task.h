@@ -50,7 +50,7 @@ int ktally_tasks(u64 *arguments)
 	if (!cpu)
 		return 0;
 	if (unlikely((u64)previous != cpu->task) && cpu->enabled)
-		cpu->slot = slot_of(cpu, row_of_task((u64)previous));
+		claim_slice(cpu, slot_of(cpu, row_of_task((u64)previous)));
 	/* A task's own counters have closed by the time of its last switch. */
 	if (unlikely(previous->flags & PF_EXITING))
 		forget_if_dead(previous);
@@ -59,7 +59,7 @@ int ktally_tasks(u64 *arguments)
 	if (!cpu->enabled)
 		return 0;
 	cpu->task = arguments[2];
-	hand_over(cpu, slot_of(cpu, row_of_task(arguments[2])), true);
+	switch_to(cpu, slot_of(cpu, row_of_task(arguments[2])), (struct task_struct *)arguments[2]);
 	return 0;
 }
 

@@ -96,11 +96,7 @@ struct memo {
 /* Only its CPU writes it, but user space clears the first two words while it is offline. */
 struct cpu_state {
 	u64 enabled;
-	/*
-	 * The task that was last seen to come in; 0 while disabled. Another one can be running: some
-	 * sandboxes' kernels report no switch away from their own threads. The open slice then goes
-	 * to the task that is found running, as the time of an interrupt would.
-	 */
+	/* The task that was last seen to come in; 0 while disabled. See `claim_slice`. */
 	u64 task;
 	/* The address of that task's set of cgroups: the cheapest sign that the owner stays. */
 	u64 cgroups;

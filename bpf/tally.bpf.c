@@ -77,10 +77,11 @@ int ktally_flush(struct flush_request *request)
 		find_counts(cpu);
 	}
 	if (cpu->enabled || enable) {
+		bool hooks_switches = settings.owner == OWNER_CGROUP || settings.owner == OWNER_TASK;
 		u32 slot = slot_of_current(cpu);
 
-		if (cpu->enabled && cpu->task != bpf_get_current_task())
-			cpu->slot = slot;
+		if (hooks_switches && cpu->enabled && cpu->task != bpf_get_current_task())
+			claim_slice(cpu, slot);
 		cold_cut(cpu, slot);
 	}
 	cpu->task = enable ? bpf_get_current_task() : 0;
