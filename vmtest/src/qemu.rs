@@ -9,11 +9,10 @@ use crate::arch::Arch;
 use crate::host;
 use crate::options::Guest;
 
-/// A crash ends the guest at once. The timer and lockup checks are off because a busy host trips
+/// A crash ends the guest at once. The clock and lockup checks are off because a busy host trips
 /// them; a real lockup still meets the time-out. Programs start at fixed addresses, which lets
 /// QEMU reuse its translations of them.
-const KERNEL_ARGUMENTS: &str =
-    "quiet panic=-1 oops=panic nosoftlockup no_timer_check cryptomgr.notests norandmaps";
+const KERNEL_ARGUMENTS: &str = "quiet panic=-1 oops=panic nosoftlockup no_timer_check tsc=reliable cryptomgr.notests norandmaps";
 
 /// The command that boots `guest`, from `root`, a disk or an initramfs, with its console on
 /// standard output.
