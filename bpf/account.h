@@ -88,51 +88,56 @@ static __always_inline u64 load_count(u64 address)
 	return *(volatile u64 *)&event->count;
 }
 
-/* The array keeps each event alive, and user space replaces one only while its CPU is disabled. */
-static __always_inline void find_counts(struct cpu_state *cpu)
-{
-	u32 end = settings.memory_end;
-	struct bpf_event_entry **entries, *entry;
-
-	if (!can_load_counts())
-		return;
-	/* The verifier allows no arithmetic on a map's address until it has been through memory. */
-	cpu->scratch = (u64)&counters;
-	entries = (void *)&((struct bpf_array *)*(volatile u64 *)&cpu->scratch)->ptrs;
-	for (u32 i = 0; i < end; i++) {
-		bpf_probe_read_kernel(&entry, sizeof(entry), entries + cpu->counter_base + i);
-		cpu->event_address[i] = (u64)BPF_CORE_READ(entry, event);
-	}
-}
-
-/* Out of line: the verifier's time at start-up grows with the code, used or not. */
-static __noinline long read_timed(const struct cpu_state *cpu, u32 counter,
-				  struct bpf_perf_event_value *value)
+/*
+ * The perf event array that holds a counter, and its place there. Out of line: the verifier's time
+ * at start-up grows with the code, used or not.
+ */
+static __noinline void *find_counter(const struct cpu_state *cpu, u32 counter, u32 *place)
 {
 	u32 shared = counter - settings.untimed_end;
-	void *array;
 
+	*place = cpu->counter_base + counter;
 	if (shared >= settings.shared_end - settings.untimed_end || cpu->unshared >> shared & 1)
-		return bpf_perf_event_read_value(&counters, cpu->counter_base + counter, value,
-						 sizeof(*value));
-#define CHOOSE_ARRAY(n)                \
-	case n:                        \
-		array = &shared_##n;   \
-		break;
+		return &counters;
+	*place = bpf_get_smp_processor_id();
+#define CHOOSE_ARRAY(n) \
+	case n:         \
+		return &shared_##n;
 	switch (shared) {
 	default:
 		EACH_SHARED(CHOOSE_ARRAY)
 	}
-	return bpf_perf_event_read_value(array, bpf_get_smp_processor_id(), value, sizeof(*value));
 }
 
-/* A CPU that goes offline stops its counters for good, and only their clocks show it. */
-static __always_inline bool is_dead(const struct cpu_state *cpu, u32 counter)
+/* The array keeps each event alive, and user space replaces one only while its CPU is disabled. */
+static __always_inline struct perf_event *event_in(struct cpu_state *cpu, void *array, u32 place)
 {
-	struct bpf_perf_event_value first, second;
+	struct bpf_event_entry **entries, *entry;
 
-	return read_timed(cpu, counter, &first) || read_timed(cpu, counter, &second) ||
-	       first.enabled == second.enabled;
+	/* The verifier allows no arithmetic on a map's address until it has been through memory. */
+	cpu->scratch = (u64)array;
+	entries = (void *)&((struct bpf_array *)*(volatile u64 *)&cpu->scratch)->ptrs;
+	bpf_probe_read_kernel(&entry, sizeof(entry), entries + place);
+	return BPF_CORE_READ(entry, event);
+}
+
+static __always_inline void find_counts(struct cpu_state *cpu)
+{
+	u32 end = settings.memory_end;
+
+	if (can_load_counts())
+		for (u32 i = 0; i < end; i++)
+			cpu->event_address[i] = (u64)event_in(cpu, &counters, cpu->counter_base + i);
+}
+
+/* A CPU that goes offline switches its counters off for good. */
+static __always_inline bool is_dead(struct cpu_state *cpu, u32 counter)
+{
+	u32 place;
+	void *array = find_counter(cpu, counter, &place);
+	struct perf_event *event = event_in(cpu, array, place);
+
+	return !event || BPF_CORE_READ(event, state) < PERF_EVENT_STATE_INACTIVE;
 }
 
 /* The baseline stays, so the next reading makes up for it. An empty slot is another PMU's CPU. */
@@ -187,7 +192,9 @@ static __always_inline void cut(struct cpu_state *cpu, u32 next, bool hot)
 
 	for (; i < settings.counters; i++, row += 3, baseline += 3) {
 		struct bpf_perf_event_value value;
-		long error = read_timed(cpu, i, &value);
+		u32 place;
+		void *array = find_counter(cpu, i, &place);
+		long error = bpf_perf_event_read_value(array, place, &value, sizeof(value));
 
 		if (error) {
 			read_failed(error);

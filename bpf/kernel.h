@@ -61,6 +61,8 @@ extern void bpf_preempt_enable(void) __ksym __weak;
 /* Since Linux 6.2. */
 extern void *bpf_rdonly_cast(const void *object, u32 type) __ksym __weak;
 
+/* The states of events that do not count are negative. */
+enum perf_event_state { PERF_EVENT_STATE_OFF = -1, PERF_EVENT_STATE_INACTIVE };
 enum cgroup_subsys_id { perf_event_cgrp_id };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -114,6 +116,7 @@ struct task_struct___old {
 };
 
 struct perf_event {
+	enum perf_event_state state;
 	struct {
 		u64 value;
 	} count;

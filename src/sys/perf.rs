@@ -47,7 +47,23 @@ impl Counter {
         start: Start,
         leader: Option<&Self>,
     ) -> io::Result<Self> {
+        Self::open_as(attributes(encoding), encoding, site, start, leader)
+    }
+
+    /// Opens a leader that answers [`Counter::group_size`] and not [`Counter::read`].
+    pub fn open_for_group_size(encoding: &Encoding, site: Site<'_>) -> io::Result<Self> {
         let mut attr = attributes(encoding);
+        attr.read_format = bindings::PERF_FORMAT_GROUP.into();
+        Self::open_as(attr, encoding, site, Start::WhenEnabled, None)
+    }
+
+    fn open_as(
+        mut attr: perf_event_attr,
+        encoding: &Encoding,
+        site: Site<'_>,
+        start: Start,
+        leader: Option<&Self>,
+    ) -> io::Result<Self> {
         if leader.is_none() {
             attr.set_disabled(1);
             attr.set_enable_on_exec((start == Start::OnExec).into());
@@ -89,6 +105,13 @@ impl Counter {
         };
         // SAFETY: the descriptor is a perf event, and both requests take a plain number.
         check(unsafe { request(self.0.as_raw_fd(), 0) }).map(drop)
+    }
+
+    /// For a group of up to three.
+    pub fn group_size(&self) -> Option<u64> {
+        let mut words = [[0; 8]; 4];
+        rustix::io::read(&self.0, words.as_flattened_mut()).ok()?;
+        Some(u64::from_ne_bytes(words[0]))
     }
 
     /// `None` if the read failed, or if a pinned event has lost its hardware counter.

@@ -1,4 +1,4 @@
-//! A counter that counts nothing, and shows whether counters at its site work.
+//! A pair of counters that count nothing, and show whether counters at its site work.
 
 use std::io;
 
@@ -7,7 +7,10 @@ use perf_event_open_sys::bindings::{PERF_COUNT_SW_DUMMY, PERF_TYPE_SOFTWARE};
 use crate::event::Encoding;
 use crate::sys::perf::{Counter, Site, Start};
 
-pub(super) struct Canary(Counter);
+pub(super) struct Canary {
+    leader: Counter,
+    _member: Counter,
+}
 
 impl Canary {
     pub fn open(site: Site<'_>) -> io::Result<Self> {
@@ -16,13 +19,14 @@ impl Canary {
             config: [PERF_COUNT_SW_DUMMY.into(), 0, 0, 0],
             ..Encoding::default()
         };
-        let counter = Counter::open(&dummy, site, Start::WhenEnabled, None)?;
-        counter.set_enabled(true)?;
-        Ok(Self(counter))
+        let leader = Counter::open_for_group_size(&dummy, site)?;
+        let _member = Counter::open(&dummy, site, Start::WhenEnabled, Some(&leader))?;
+        Ok(Self { leader, _member })
     }
 
-    /// True if its CPU has been offline, which stops the clocks of all its counters for good.
+    /// True if its CPU has been offline, which stops all counters for good and breaks up their
+    /// groups. Their clocks stop too, but a coarse clock also seems to.
     pub fn is_dead(&self) -> bool {
-        self.0.read() == self.0.read()
+        self.leader.group_size() == Some(1)
     }
 }

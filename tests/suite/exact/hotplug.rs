@@ -1,5 +1,7 @@
 //! CPUs that go offline and come back.
 
+use rustix::process::Signal;
+
 use crate::support::machine::{self, Setting};
 use crate::support::{Backend, Need, Process, Scope, Stat, Suite, Target};
 
@@ -18,6 +20,11 @@ pub fn register(suite: &mut Suite) {
     suite.on_both(
         &[needs.as_slice(), &[Need::Cgroups]].concat(),
         the_root_keeps_what_a_cpu_counted_before_it_left,
+    );
+    suite.in_scopes(
+        &[Scope::Cpus, Scope::Cgroup],
+        needs,
+        a_return_that_is_not_heard_of_is_noticed_at_a_snapshot,
     );
 }
 
@@ -66,4 +73,21 @@ fn the_root_keeps_what_a_cpu_counted_before_it_left(backend: Backend) {
     worker.run("calls 1000 pin 0 calls 313");
     let _offline = unplug();
     stat.stop().assert_counts(&[1313]);
+}
+
+/// Other announcements fill the socket of the stopped ktally, so that the CPU's are dropped.
+fn a_return_that_is_not_heard_of_is_noticed_at_a_snapshot(target: &Target) {
+    let mut stat = target.calls().with("-I 20").workload("obey").start();
+    stat.process.run("pin 0 calls 1000");
+    stat.process.signal(Signal::STOP);
+    for _ in 0..1500 {
+        machine::write("/sys/devices/system/cpu/cpu0/uevent", "change");
+    }
+    drop(unplug());
+    stat.process.signal(Signal::CONT);
+    stat.process
+        .run(&format!("{ON_THE_RETURNED_CPU} spin 300 calls 313"));
+    let report = stat.leave();
+    assert_eq!(report.counts().iter().sum::<u64>(), 1313, "{report}");
+    report.assert_says(&["1 CPUs came online"]);
 }
