@@ -52,6 +52,14 @@ impl Bench {
         contenders
     }
 
+    /// The kernel's events take a descriptor for each cgroup, event and CPU, so perf runs out.
+    pub fn modes_for(&self, cgroups: usize) -> Vec<Contender> {
+        match cgroups {
+            ..=1000 => self.all_modes(),
+            _ => self.bpf_modes(),
+        }
+    }
+
     pub fn ktally(&self, arguments: &str) -> Contender {
         Contender::new(Column::Ktally, &self.options.ktally, arguments)
     }

@@ -36,10 +36,16 @@ pub fn run(bench: &Bench) {
         format!("{cgroups} cgroups"),
     );
     bench.measure([row("many", &what, TimesLess(20.0))], || {
-        whole_runs(&bench.all_modes(), bench.scaled(5), &tree, cgroups, "")
+        whole_runs(
+            &bench.modes_for(cgroups),
+            bench.scaled(5),
+            &tree,
+            cgroups,
+            "",
+        )
     });
     let rows = [Row::new("startup/memory", what, Unit::Bytes).target(TimesLess(2.0))];
-    bench.measure(rows, || memory(&bench.all_modes(), &tree, cgroups));
+    bench.measure(rows, || memory(&bench.modes_for(cgroups), &tree, cgroups));
     drop(tree);
 
     let cgroups = bench.scaled(1000);

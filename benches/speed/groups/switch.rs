@@ -10,13 +10,13 @@ use crate::rig::{FOUR_EVENTS, has_pmu};
 const TSC: &str = "msr/tsc/";
 
 pub fn run(bench: &Bench) {
-    let tools = bench.all_modes();
     let pace = Pace {
         rounds: bench.scaled(12),
         batches: 40,
         trips: 100,
     };
     let measure = |rows: Vec<Row>, setting: Setting| {
+        let tools = bench.modes_for(setting.crowd);
         bench.measure(rows, || setting.measure(&tools, pace));
     };
     let four = |game| Setting::new(FOUR_EVENTS, [game]);

@@ -56,7 +56,8 @@ fn many_cpus(bench: &Bench) {
     let sizes = Size::both(bench, 1000);
     let rows = sizes.map(|size| size.row("cpus", "256 possible CPUs, # cgroups", Unit::Bytes));
     if !bench.options.in_guest {
-        let machine = "6.1 --memory 2048 --append possible_cpus=256";
+        // The kernel itself keeps data for each cgroup and possible CPU.
+        let machine = "6.1 --memory 6144 --append possible_cpus=256";
         let mut programs = Programs::native(bench);
         programs.perf = None;
         return bench.measure(rows.clone(), || {
