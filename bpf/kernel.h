@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
 /*
  * The little of the kernel's interface that the programs use. libbpf finds each field in the
- * running kernel's BTF; every type named here costs about a millisecond at start-up.
+ * running kernel's BTF; every type that an access starts from costs a millisecond at start-up.
  */
 #pragma once
 
@@ -63,17 +63,12 @@ extern void *bpf_rdonly_cast(const void *object, u32 type) __ksym __weak;
 
 /* The states of events that do not count are negative. */
 enum perf_event_state { PERF_EVENT_STATE_OFF = -1, PERF_EVENT_STATE_INACTIVE };
-enum cgroup_subsys_id { perf_event_cgrp_id };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct kernfs_node {
 	const char *name;
 	u64 id;
-};
-
-struct cgroup_root {
-	int hierarchy_id;
 };
 
 struct cgroup_subsys_state {
@@ -84,7 +79,7 @@ struct cgroup_subsys_state {
 struct cgroup {
 	struct cgroup_subsys_state self;
 	struct kernfs_node *kn;
-	struct cgroup_root *root;
+	void *root;
 };
 
 struct css_set {

@@ -24,19 +24,27 @@ static struct {
 /* Stands for the idle task's set of cgroups, where that has a row of its own. */
 #define IDLE_CGROUPS 0
 
+/* A controller's state, as if it were a cgroup's own: that saves looking up one more type. */
+static __always_inline struct cgroup *cgroup_of_state(void *state, bool typed)
+{
+	struct cgroup *around = state - bpf_core_field_offset(struct cgroup, self);
+
+	return LOAD(typed, around, self.cgroup);
+}
+
 static __always_inline struct cgroup *cgroup_in(struct css_set *set, bool typed)
 {
-	struct cgroup_subsys_state **slot, *state;
+	u32 controller = settings.v1_controller;
+	void **slot, *state;
 
-	if (!settings.hierarchy)
+	if (!controller)
 		return LOAD(typed, set, dfl_cgrp);
-	slot = (void *)&set->subsys;
-	slot += bpf_core_enum_value(enum cgroup_subsys_id, perf_event_cgrp_id);
+	slot = (void **)&set->subsys + (controller - 1);
 	if (typed)
 		state = *slot;
 	else
 		bpf_probe_read_kernel(&state, sizeof(state), slot);
-	return LOAD(typed, state, cgroup);
+	return cgroup_of_state(state, typed);
 }
 
 static __always_inline u64 id_of(struct cgroup *cgroup, bool typed)
@@ -48,7 +56,7 @@ static __always_inline u64 id_of(struct cgroup *cgroup, bool typed)
 
 static __always_inline struct cgroup *parent_of(struct cgroup *cgroup)
 {
-	return BPF_CORE_READ(cgroup, self.parent, cgroup);
+	return cgroup_of_state(BPF_CORE_READ(cgroup, self.parent), false);
 }
 
 /*
@@ -127,7 +135,10 @@ static __always_inline u32 enter_cgroups(struct cpu_state *cpu, struct task_stru
 
 static __always_inline bool is_in_our_hierarchy(struct cgroup *cgroup)
 {
-	return BPF_CORE_READ(cgroup, root, hierarchy_id) == settings.hierarchy;
+	struct task_struct *task = current_task();
+	struct cgroup *any_of_ours = cgroup_in(BPF_CORE_READ(task, cgroups), false);
+
+	return BPF_CORE_READ(cgroup, root) == BPF_CORE_READ(any_of_ours, root);
 }
 
 static __always_inline bool send(void *message, u64 size)

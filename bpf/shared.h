@@ -78,8 +78,8 @@ struct settings {
 	u32 counters;
 	/* Set if CPUs share rows. */
 	u32 atomic_rows;
-	/* 0 is cgroup v2. */
-	u32 hierarchy;
+	/* 0 for cgroup v2; else one more than the kernel's index of the perf_event controller. */
+	u32 v1_controller;
 	u32 split_idle;
 	u32 spare_rows;
 	u32 follows_command;

@@ -18,8 +18,7 @@ pub(crate) const MAX_PATH: usize = libc::PATH_MAX as usize - 1;
 pub(crate) struct Hierarchy {
     mount: PathBuf,
     root: OwnedFd,
-    /// The kernel's number for it; 0 is v2.
-    id: u32,
+    is_v1: bool,
 }
 
 /// A cgroup met in a walk. Its id is its directory's inode number.
@@ -35,17 +34,16 @@ pub(crate) struct Found<'a> {
 impl Hierarchy {
     /// Opens the hierarchy at `mount`, or at the place that the mount table gives.
     pub fn open(mount: Option<&Path>) -> Result<Self> {
-        let v1_id = perf_event_hierarchy();
         let mount = match mount {
             Some(mount) => mount.to_owned(),
-            None => find_mount(v1_id.is_some())?,
+            None => find_mount()?,
         };
         let shown = mount.display();
         let refuse = |cause| Error::os(format_args!("open the cgroup tree at {shown}"), cause);
         let root = rustix::fs::open(&mount, DIRECTORY, Mode::empty()).map_err(refuse)?;
-        let id = match (rustix::fs::fstatfs(&root).map_err(refuse)?.f_type, v1_id) {
-            (libc::CGROUP2_SUPER_MAGIC, _) => 0,
-            (libc::CGROUP_SUPER_MAGIC, Some(id)) if is_in_perf_event_mount(&mount)? => id,
+        let is_v1 = match rustix::fs::fstatfs(&root).map_err(refuse)?.f_type {
+            libc::CGROUP2_SUPER_MAGIC => false,
+            libc::CGROUP_SUPER_MAGIC if is_in_perf_event_mount(&mount)? => true,
             _ => {
                 let message = format!(
                     "{shown} is not a cgroup tree; give the directory where cgroup2, or the v1 perf_event controller, is mounted"
@@ -53,19 +51,15 @@ impl Hierarchy {
                 return Err(Error::new(ErrorKind::InvalidInput, message));
             }
         };
-        Ok(Self { mount, root, id })
+        Ok(Self { mount, root, is_v1 })
     }
 
     pub fn mount(&self) -> &Path {
         &self.mount
     }
 
-    pub fn id(&self) -> u32 {
-        self.id
-    }
-
     pub fn is_v1(&self) -> bool {
-        self.id != 0
+        self.is_v1
     }
 
     /// False if this is only a subtree, as inside a cgroup namespace.
@@ -150,23 +144,12 @@ pub(crate) fn child_path(parent: &[u8], name: &[u8]) -> Option<Vec<u8>> {
     (parent.len() + slash.len() + name.len() <= MAX_PATH).then(|| [parent, slash, name].concat())
 }
 
-/// The number of the v1 hierarchy to which `perf_event` is bound, if any.
-fn perf_event_hierarchy() -> Option<u32> {
-    let memberships = std::fs::read("/proc/self/cgroup").ok()?;
-    String::from_utf8_lossy(&memberships)
-        .lines()
-        .find_map(|line| {
-            let (id, rest) = line.split_once(':')?;
-            has_perf_event(rest.split(':').next()?.as_bytes()).then(|| id.parse().ok())?
-        })
-}
-
 fn has_perf_event(list: &[u8]) -> bool {
     list.split(|&b| b == b',').any(|item| item == b"perf_event")
 }
 
-fn find_mount(prefer_v1: bool) -> Result<PathBuf> {
-    let mut candidates = mounts(prefer_v1)?;
+fn find_mount() -> Result<PathBuf> {
+    let mut candidates = mounts(true)?;
     if candidates.is_empty() {
         candidates = mounts(false)?;
     }

@@ -30,11 +30,11 @@ pub(crate) fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
         passed(&name);
         Ok::<_, Error>(object)
     };
-    let of_cgroups = |hierarchy, idle| cgroups::recipe::recipe(hierarchy, idle, 1024, 1024);
+    let of_cgroups = |v1, idle| cgroups::recipe::recipe(v1, idle, 1024, 1024);
     for atomic in [0, 1] {
-        for (hierarchy, idle) in [(0, false), (0, true), (1, false), (1, true)] {
-            let name = format!("cgroups, hierarchy {hierarchy}, idle apart {idle}");
-            check(&name, of_cgroups(hierarchy, idle), atomic, MIXES[0])?;
+        for (v1, idle) in [(false, false), (false, true), (true, false), (true, true)] {
+            let name = format!("cgroups, v1 {v1}, idle apart {idle}");
+            check(&name, of_cgroups(v1, idle)?, atomic, MIXES[0])?;
         }
         for command in [false, true] {
             let name = format!("tasks, command {command}");
@@ -42,7 +42,7 @@ pub(crate) fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
         }
     }
     for mix in &MIXES[1..] {
-        check("cgroups", of_cgroups(1, true), 1, *mix)?;
+        check("cgroups", of_cgroups(true, true)?, 1, *mix)?;
     }
     // These two have local rows alone, which are never shared.
     let cpus = check("CPUs", Recipe::new(owner_kind::OWNER_CPU), 0, MIXES[0])?;

@@ -1,5 +1,8 @@
 //! The programs that count cgroups, and the sizes of their maps.
 
+use libbpf_rs::Btf;
+use libbpf_rs::btf::types::Enum;
+
 use super::channel::MESSAGES;
 use crate::count::bpf::machine::Recipe;
 use crate::count::sheet::Sheet;
@@ -42,20 +45,22 @@ pub(super) fn sized_recipe(
         })?;
     }
     let idle_apart = matches!(wanted.selection, Selection::Partition);
-    let mut recipe = recipe(hierarchy.id(), idle_apart, rows, spare);
+    let mut recipe = recipe(hierarchy.is_v1(), idle_apart, rows, spare)?;
     recipe.rows.least = 2 * present + 1024;
     Ok(recipe)
 }
 
 /// `spare` must be a power of two.
 pub(in crate::count::bpf) fn recipe(
-    hierarchy: u32,
+    v1: bool,
     idle_apart: bool,
     rows: u32,
     spare: u32,
-) -> Recipe {
+) -> Result<Recipe> {
     let mut recipe = Recipe::new(owner_kind::OWNER_CGROUP);
-    recipe.settings.hierarchy = hierarchy;
+    if v1 {
+        recipe.settings.v1_controller = controller_index()? + 1;
+    }
     recipe.settings.split_idle = idle_apart.into();
     recipe.settings.spare_rows = spare;
     recipe.vital = [TREE_HOOKS, TASK_HOOKS].concat();
@@ -66,5 +71,22 @@ pub(in crate::count::bpf) fn recipe(
         (MESSAGES, spare * 256),
     ];
     recipe.rows.wanted = rows;
-    recipe
+    Ok(recipe)
+}
+
+/// It depends on the kernel's configuration. Looked up here, it costs runs on v2 nothing.
+fn controller_index() -> Result<u32> {
+    let find = || {
+        let types = Btf::from_vmlinux().ok()?;
+        let controllers: Enum<'_> = types.type_by_name("cgroup_subsys_id")?;
+        let is_ours = |name| name == "perf_event_cgrp_id";
+        let ours = controllers
+            .iter()
+            .find(|member| member.name.is_some_and(is_ours))?;
+        ours.value.try_into().ok()
+    };
+    find().ok_or_else(|| {
+        let message = "this kernel's BTF lacks the perf_event controller; use --no-bpf-counters";
+        Error::new(ErrorKind::Unsupported, message)
+    })
 }
