@@ -35,15 +35,13 @@ ktally_path() {
     fi
 }
 
-# conda_path NAME PACKAGE...; prints the directory of their programs, fetching them the first time.
-conda_path() {
-    has micromamba || die "please install micromamba; $1 comes from conda-forge"
+# Prints the directory of Kubernetes' programs, fetching them the first time.
+kubernetes_path() {
+    has micromamba || die "please install micromamba; Kubernetes comes from conda-forge"
     local prefix
-    prefix=$(from_conda "$@")
+    prefix=$(from_conda kubernetes-1.34 kubernetes-{client,node,server}=1.34 etcd)
     echo "$prefix/bin"
 }
-
-kubernetes_path() { conda_path kubernetes-1.34 kubernetes-{client,node,server}=1.34 etcd; }
 
 # Prints a loopback port that nothing uses.
 free_port() {
