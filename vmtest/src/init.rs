@@ -30,7 +30,7 @@ pub fn settings(guest: &Guest, program: &str, directory: &Path) -> Result<String
     command.push(program.to_owned());
     command.extend(guest.command.iter().skip(1).cloned());
     Ok(format!(
-        "mark={mark} user={user} cgroups={cgroups} paranoid={paranoid} directory={directory}\n\
+        "mark={mark} user={user} cgroups={cgroups} paranoid={paranoid} possible={possible} directory={directory}\n\
          export {environment}\n\
          setup() {{\n:\n{setup}\n}}\n\
          payload() {{ exec {command}; }}\n",
@@ -40,6 +40,10 @@ pub fn settings(guest: &Guest, program: &str, directory: &Path) -> Result<String
         paranoid = guest
             .paranoid
             .map(|level| level.to_string())
+            .unwrap_or_default(),
+        possible = guest
+            .possible_cpus
+            .map(|count| count.to_string())
             .unwrap_or_default(),
         directory = try_quote(&directory.to_string_lossy())?,
         environment = try_join(environment.iter().map(String::as_str))?,

@@ -56,6 +56,15 @@ hybrid) mount_cgroup cgroup2 unified ;;
 esac
 [ -z "$paranoid" ] || echo "$paranoid" >/proc/sys/kernel/perf_event_paranoid
 
+# Linux 6.12 and later do not count the empty sockets of older QEMUs as possible CPUs.
+check_cpus() {
+    last=$(sed 's/.*-//' /sys/devices/system/cpu/possible)
+    if [ $((last + 1)) -lt "${possible:-0}" ]; then
+        echo "vmtest: this kernel sees $((last + 1)) possible CPUs, not $possible; try 6.1"
+        exit 125
+    fi
+}
+
 # Output goes through a pipe, as it would in a script, and reaches the console unchanged.
 stty -opost -echo
 mkfifo /vmtest/output
@@ -70,7 +79,7 @@ fi
 # What the kernel said about the emulated hardware while booting is not the command's doing.
 dmesg -c >/vmtest/boot.log
 set +e
-(set -e; setup; payload)
+(set -e; check_cpus; setup; payload)
 status=$?
 
 # Levels 0 to 4 are warnings and worse. The host stops the guest when it sees the status.
