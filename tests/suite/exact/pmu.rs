@@ -101,6 +101,7 @@ fn pinned_events_without_a_counter_show_no_number(target: &Target) {
         .iter()
         .partition(|row| row.value.starts_with('<'));
     assert!(!missing.is_empty() && !counted.is_empty(), "{report}");
+    report.assert_says(&["counter reads failed"]);
     for row in counted {
         assert!(row.number() >= 50e6, "{report}");
     }
