@@ -34,7 +34,8 @@ static __always_inline void forget_if_dead(struct task_struct *task)
 /* False if the task has a tag already, or gets none. */
 static __always_inline bool tag_task(u64 task, u32 tag)
 {
-	long error = bpf_map_update_elem(&task_tags, &task, &tag, BPF_NOEXIST);
+	/* Before Linux 6.4 the result is not sign-extended. */
+	int error = bpf_map_update_elem(&task_tags, &task, &tag, BPF_NOEXIST);
 
 	if (error && error != -EEXIST)
 		lose(LOSS_TASKS_FULL);
