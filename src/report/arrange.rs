@@ -42,6 +42,12 @@ impl Arranger {
         }
     }
 
+    /// As [`Arranger::arrange`], for a table that is to be kept.
+    pub fn arrange_owned(&mut self, snapshot: &Snapshot) -> Table {
+        self.arrange(snapshot);
+        std::mem::take(&mut self.table)
+    }
+
     pub fn arrange(&mut self, snapshot: &Snapshot) -> &Table {
         self.table.elapsed = snapshot.elapsed;
         self.table.events = Arc::clone(&snapshot.events);

@@ -12,6 +12,8 @@ use crate::snapshot::Count;
 #[derive(Debug, Default)]
 pub(crate) struct Repeats {
     elapsed: Vec<Duration>,
+    /// The first run, until there is a second. Most runs are the only one, and need no sums.
+    only: Option<Table>,
     /// Every place of any run. Its counts are filled in by `mean`.
     table: Table,
     /// By place and by how often the run had it before, since a cgroup may be named twice.
@@ -28,8 +30,18 @@ struct Series {
 }
 
 impl Repeats {
-    pub fn add(&mut self, run: &Table) {
+    pub fn add(&mut self, run: Table) {
         self.elapsed.push(run.elapsed);
+        if self.elapsed.len() == 1 {
+            self.only = Some(run);
+        } else {
+            for run in self.only.take().into_iter().chain([run]) {
+                self.sum(&run);
+            }
+        }
+    }
+
+    fn sum(&mut self, run: &Table) {
         self.table.events = Arc::clone(&run.events);
         let mut times_seen = FxHashMap::default();
         for (number, place) in run.places.iter().enumerate() {
@@ -61,6 +73,10 @@ impl Repeats {
 
     /// The table of means, and each run's elapsed time. A place that a run lacked counts as zero.
     pub fn finish(mut self) -> (Table, Vec<Duration>) {
+        if let Some(mut only) = self.only {
+            only.noise = vec![0.0; only.counts.len()];
+            return (only, self.elapsed);
+        }
         let runs = self.elapsed.len().max(1);
         self.table.elapsed = self.elapsed.iter().sum::<Duration>().div_f64(runs as f64);
         self.table.noise = vec![0.0; self.series.len()];

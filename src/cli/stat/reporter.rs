@@ -78,8 +78,10 @@ impl Reporter {
     /// Adds a run to the totals.
     pub fn add_run(&mut self, counted: &Snapshot) {
         let regrouped = self.regroup(counted);
-        self.repeats
-            .add(self.arranger.arrange(regrouped.as_ref().unwrap_or(counted)));
+        self.repeats.add(
+            self.arranger
+                .arrange_owned(regrouped.as_ref().unwrap_or(counted)),
+        );
         let mut cells = counted
             .rows
             .iter()

@@ -165,7 +165,7 @@ impl Case {
         let (mut arranger, printer) = self.tools(style);
         let mut repeats = Repeats::default();
         self.snapshots()
-            .for_each(|snapshot| repeats.add(arranger.arrange(&snapshot)));
+            .for_each(|snapshot| repeats.add(arranger.arrange_owned(&snapshot)));
         let (table, elapsed) = repeats.finish();
         let mut out = String::new();
         printer.totals(

@@ -24,6 +24,7 @@ fn restarts_and_inner_cgroups_add_up() {
         "ci/build/cc",
     ]
     .map(|name| node.container(name));
+    let _never_selected = node.container("ops/cron/sh");
     let inner = second.child("inner");
     let steps = format!(
         "join {first} calls 1 join {inner} calls 20 join {proxy} calls 300 join {job} calls 4000"

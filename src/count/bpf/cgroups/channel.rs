@@ -12,7 +12,7 @@ use crate::sys::bpf::{MappedWords, Wire};
 
 pub(in crate::count::bpf) const MESSAGES: &str = "messages";
 /// More than the ring holds, yet a bound, so that a storm of messages cannot keep snapshots out.
-const MOST_MESSAGES: usize = 65_536;
+const MOST_MESSAGES: usize = 32_768;
 
 pub(super) enum Message {
     Birth(Birth),

@@ -68,7 +68,7 @@ pub(in crate::count::bpf) fn recipe(
     recipe.entries = vec![
         ("cgroup_rows", rows + 1),
         ("spare_rows", spare),
-        (MESSAGES, spare * 256),
+        (MESSAGES, spare * 128),
     ];
     recipe.rows.wanted = rows;
     Ok(recipe)
