@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, getpid, kill_process, set_child_subreaper};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use super::child::{Exit, reap};
@@ -29,10 +29,12 @@ pub(crate) struct Run {
     pub wall: Duration,
     /// Why it could not be started.
     pub failure: Option<io::Error>,
+    /// A process that this run or an earlier one started is still alive.
+    pub has_strays: bool,
 }
 
-/// The error number, wait status, user, system and wall nanoseconds, and peak bytes.
-type Reply = [u64; 6];
+/// The error number, wait status, user, system and wall nanoseconds, peak bytes, and strays.
+type Reply = [u64; 7];
 
 #[derive(Debug)]
 pub(crate) struct Spawner {
@@ -84,9 +86,10 @@ impl Spawner {
     }
 
     pub fn reply(&mut self) -> io::Result<Run> {
-        let mut bytes = [[0; 8]; 6];
+        let mut bytes = [[0; 8]; 7];
         self.replies.read_exact(bytes.as_flattened_mut())?;
-        let [error, status, user, system, wall, peak]: Reply = bytes.map(u64::from_ne_bytes);
+        let [error, status, user, system, wall, peak, strays]: Reply =
+            bytes.map(u64::from_ne_bytes);
         Ok(Run {
             exit: Exit {
                 status: ExitStatus::from_raw(status as i32),
@@ -96,6 +99,7 @@ impl Spawner {
             },
             wall: Duration::from_nanos(wall),
             failure: (error != 0).then(|| io::Error::from_raw_os_error(error as i32)),
+            has_strays: strays != 0,
         })
     }
 
@@ -139,6 +143,8 @@ fn serve(
     dup2_stderr(&stdio[2])?;
     let signals = SignalFd::new(&[SIGCHLD, SIGINT, SIGTERM, SIGALRM, SIGHUP])?;
     signal::undo_inherited();
+    // What a program leaves running becomes our child, so that we can tell.
+    set_child_subreaper(Some(getpid()))?;
     loop {
         let mut index = [0; size_of::<usize>()];
         requests.read_exact(&mut index)?;
@@ -152,7 +158,16 @@ fn serve(
         let times = [exit.user, exit.system, start.elapsed()];
         let [user, system, wall] = times.map(|time| time.as_nanos() as u64);
         let (error, status) = (launch.error as u64, exit.status.into_raw() as u64);
-        let reply: Reply = [error, status, user, system, wall, exit.max_rss_bytes];
+        let strays = reap_strays()?.into();
+        let reply: Reply = [
+            error,
+            status,
+            user,
+            system,
+            wall,
+            exit.max_rss_bytes,
+            strays,
+        ];
         replies.write_all(reply.map(u64::to_ne_bytes).as_flattened())?;
     }
 }
@@ -162,8 +177,11 @@ fn wait(pid: Pid, signals: &SignalFd) -> io::Result<Exit> {
         retry_on_intr(|| poll(&mut [PollFd::new(signals, PollFlags::IN)], None))?;
         match signals.take() {
             Some(signal) if signal.number == libc::SIGCHLD => {
-                if let Some(exit) = reap(pid, false)? {
-                    return Ok(exit);
+                // Orphans too, at once: the program may be waiting for one to disappear.
+                while let Some(ended) = ended_child()? {
+                    if let Some(exit) = reap(ended, true)?.filter(|_| ended == pid) {
+                        return Ok(exit);
+                    }
                 }
             }
             // A terminal's signal has reached the program already.
@@ -171,6 +189,31 @@ fn wait(pid: Pid, signals: &SignalFd) -> io::Result<Exit> {
             _ => {}
         }
     }
+}
+
+/// Reaps the children that have ended, and tells whether others remain.
+fn reap_strays() -> io::Result<bool> {
+    loop {
+        match ended_child() {
+            Ok(Some(ended)) => drop(reap(ended, true)?),
+            Ok(None) => return Ok(true),
+            Err(error) if error.raw_os_error() == Some(libc::ECHILD) => return Ok(false),
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// A child that is ready to be reaped. It is an error to have no children.
+fn ended_child() -> io::Result<Option<Pid>> {
+    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+    // SAFETY: the struct holds only integers.
+    let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
+    // SAFETY: the pointer is valid for writing.
+    if unsafe { libc::waitid(libc::P_ALL, 0, &mut info, flags) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: `waitid` has set the field, to zero if no child has ended.
+    Ok(Pid::from_raw(unsafe { info.si_pid() }))
 }
 
 struct Launch {

@@ -12,6 +12,11 @@ pub fn register(suite: &mut Suite) {
     suite.test(&[Need::Root], exact_counts_give_exact_changes);
     suite.test(&[Need::Root], every_run_is_counted_on_a_single_cpu);
     suite.test(&[Need::Root], only_a_significant_excess_is_a_regression);
+    suite.test(
+        &[Need::Root],
+        what_a_run_leaves_behind_is_not_charged_to_others,
+    );
+    suite.test(&[], an_orphan_disappears_while_its_command_runs);
     suite.test(&[Need::Root], it_works_without_privileges);
     suite.test(
         &[Need::Pmu, Need::Alone],
@@ -91,6 +96,38 @@ fn every_run_is_counted_on_a_single_cpu() {
     let output = Process::start(&[pin, line].concat()).finish();
     let calls = measurement(&output, 0, GETPPID);
     assert_eq!([&calls["min"], &calls["max"]], [100.0, 100.0], "{output:?}");
+}
+
+/// The first command leaves a process that makes its calls during the second. The warm-up keeps
+/// that order; after it the commands only make their own calls.
+fn what_a_run_leaves_behind_is_not_charged_to_others() {
+    let directory = tempfile::tempdir().unwrap();
+    let at = directory.path().display();
+    let stray = command(&format!("await {at}/go calls 5000 signal {at}/done"));
+    let leave = format!("mkfifo {at}/go {at}/done && {{ {stray} & }}");
+    let meet = command(&format!("signal {at}/go await {at}/done"));
+    // The stray is released by the second run of the second command, which is measured.
+    let release = format!("mkdir {at}/warm || {{ mkdir {at}/met && {meet}; }}");
+    let calls = command("calls 100");
+    let output = compare(
+        &format!("-r 3 --format json -e {GETPPID}"),
+        &[&format!("{leave}; {calls}"), &format!("{release}; {calls}")],
+    );
+    for command in [0, 1] {
+        let calls = measurement(&output, command, GETPPID);
+        // The shell makes a few calls of its own.
+        let range = number(&calls["min"])..number(&calls["max"]);
+        assert!(range.start >= 100.0 && range.end < 110.0, "{output:?}");
+    }
+    let warning = document(&output)["warnings"][0].to_string();
+    assert!(warning.contains("& }; ") && warning.contains("left a process running"));
+}
+
+fn an_orphan_disappears_while_its_command_runs() {
+    let script = "p=$(sleep 0.01 & echo $!); while kill -0 $p; do sleep 0.01; done";
+    let output = compare("-r 2 --format json", &[script]);
+    assert!(!output.stdout.contains("left a process"), "{output:?}");
+    assert_eq!(output.status, 0, "{output:?}");
 }
 
 fn only_a_significant_excess_is_a_regression() {

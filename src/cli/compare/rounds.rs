@@ -77,6 +77,7 @@ pub(super) fn measure(runner: &mut Runner, args: &Args) -> Result<Samples> {
 
     bar.reset();
     bar.set_message("Measuring");
+    let mut random = fastrand::Rng::new();
     let (goal, start) = (Goal::new(args), Instant::now());
     for done in 0.. {
         let progress = goal.progress(done, start.elapsed());
@@ -84,18 +85,22 @@ pub(super) fn measure(runner: &mut Runner, args: &Args) -> Result<Samples> {
             break;
         }
         bar.set_position((BAR_STEPS * progress) as u64);
-        // A random order defeats periodic noise. Its mirror image then cancels any gain from
-        // running first, and any steady drift.
-        match done % 2 {
-            0 => fastrand::shuffle(&mut order),
-            _ => order.reverse(),
-        }
+        reorder(&mut order, done, &mut random);
         let Some(round) = run_round(runner, &order)? else {
             break;
         };
         samples.values.extend(round.into_iter().flatten());
     }
     Ok(samples)
+}
+
+/// A random order defeats periodic noise. Its mirror image then cancels any gain from running
+/// first, and any steady drift.
+fn reorder(order: &mut [usize], round: usize, random: &mut fastrand::Rng) {
+    match round % 2 {
+        0 => random.shuffle(order),
+        _ => order.reverse(),
+    }
 }
 
 /// The values of each command, in the order in which the user gave them.
@@ -118,4 +123,45 @@ fn progress_bar(args: &Args) -> Result<ProgressBar> {
     let style = ProgressStyle::with_template("{msg:10} {wide_bar} {eta:>4} left")?;
     let bar = ProgressBar::new(BAR_STEPS as u64).with_style(style);
     Ok(bar.with_finish(ProgressFinish::AndClear))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::compare::statistics::{Paired, critical_value};
+
+    /// The times themselves decide when a budget is used up, which the t-test does not know.
+    #[test]
+    fn stopping_on_a_time_budget_adds_no_false_marks() {
+        let goal = Goal {
+            runs: DEFAULT_RUNS,
+            time: 2 * DEFAULT_TIME_PER_COMMAND,
+        };
+        let mut random = fastrand::Rng::with_seed(8);
+        let mut is_marked = |typical: f64| {
+            let (mut times, mut order) = ([Vec::new(), Vec::new()], [0, 1]);
+            let (mut spent, mut load) = (0.0, 1.0);
+            while goal.progress(times[0].len(), Duration::from_secs_f64(spent)) < 1.0 {
+                reorder(&mut order, times[0].len(), &mut random);
+                for command in order {
+                    load *= 0.95 + 0.1 * random.f64();
+                    let skewed = -(1.0 - random.f64()).ln();
+                    let time = typical * load * (0.7 + 0.3 * skewed);
+                    times[command].push(time);
+                    spent += time;
+                }
+            }
+            let critical = critical_value(times[0].len(), 1);
+            let test = Paired::new(&times[0], &times[1], 0.0, critical);
+            test.compare_with(0.0).is_ne()
+        };
+        for typical in [0.03, 0.1, 0.25] {
+            let marked = (0..2000).filter(|_| is_marked(typical)).count();
+            // 5 %, give or take three standard errors.
+            assert!(
+                (70..=130).contains(&marked),
+                "{marked} of 2000 at {typical} s"
+            );
+        }
+    }
 }

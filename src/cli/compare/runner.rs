@@ -32,6 +32,8 @@ pub(super) struct Runner<'a> {
     _uninherited: Session,
     totals: Snapshot,
     stop_signal: Option<i32>,
+    /// The first command that left a process running.
+    left_strays: Option<&'a Command>,
     warnings: Vec<String>,
 }
 
@@ -83,6 +85,7 @@ impl<'a> Runner<'a> {
             session,
             totals: Snapshot::default(),
             stop_signal: None,
+            left_strays: None,
             warnings,
         })
     }
@@ -106,6 +109,7 @@ impl<'a> Runner<'a> {
             exit,
             wall,
             failure,
+            has_strays,
         } = self.spawn(command)?;
         let command = &self.commands.measured[command];
         if self.stop_signal.is_some() {
@@ -120,6 +124,12 @@ impl<'a> Runner<'a> {
                 exit,
                 "--show-output shows why, and -i measures it anyway",
             )?;
+        }
+        if has_strays {
+            // They hold copies of the counters, which only closing them takes away.
+            self.left_strays.get_or_insert(command);
+            self.session.disable()?;
+            self.session.watch_command(self.spawner.pid(), true)?;
         }
         let totals = self.session.snapshot()?;
         let run = totals.since(&self.totals);
@@ -194,6 +204,12 @@ impl<'a> Runner<'a> {
         let losses = self.totals.losses.each().filter(|loss| loss.1 > 0);
         let mut warnings = std::mem::take(&mut self.warnings);
         warnings.extend(losses.map(|(_, n, what)| format!("{n} {what}")));
+        warnings.extend(self.left_strays.map(|command| {
+            format!(
+                "'{}' left a process running, which was counted only until the command ended and may have slowed later runs",
+                command.line
+            )
+        }));
         let counts = self.totals.rows.iter().flat_map(|row| &row.counts);
         for (count, event) in counts.zip(self.totals.events.iter()) {
             if let Some(share) = count
