@@ -132,14 +132,15 @@ impl Catalog {
 
     /// Ungrouped top-down events of one PMU gather where the first of them stood.
     fn add_single(&self, batches: &mut Vec<Batch>, event: Event) {
-        let is_topdown = |event: &Event| event.perf().is_some_and(|perf| perf.avoids_bpf);
         let is_its_batch = |batch: &&mut Batch| {
             let is_repeat = batch.events.iter().any(|e| e.source == event.source);
             let levels = |e: &Event| e.perf().map(|perf| perf.encoding.exclude);
             let first = &batch.events[0];
-            !batch.is_group && is_topdown(first) && levels(first) == levels(&event) && !is_repeat
+            !batch.is_group && first.is_topdown() && levels(first) == levels(&event) && !is_repeat
         };
-        let gathered = is_topdown(&event).then(|| batches.iter_mut().find(is_its_batch));
+        let gathered = event
+            .is_topdown()
+            .then(|| batches.iter_mut().find(is_its_batch));
         match gathered.flatten() {
             Some(batch) => batch.events.push(event),
             None => batches.push(Batch {

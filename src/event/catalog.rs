@@ -133,6 +133,14 @@ impl Catalog {
         Ok(cores.into_iter().map(|pmu| pmu.name.clone()).collect())
     }
 
+    #[cfg(feature = "cli")]
+    pub fn has_kinds_of_core(&self) -> bool {
+        self.pmus
+            .cores()
+            .iter()
+            .any(|pmu| pmu.name.starts_with("cpu_"))
+    }
+
     /// A group id that no other event of this catalog has.
     pub fn new_group_id(&self) -> usize {
         self.groups.update(|count| count + 1);

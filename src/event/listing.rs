@@ -189,10 +189,10 @@ impl Catalog {
     fn tracepoints(&self) -> Result<Vec<Listed>> {
         let tracefs = self.tracefs()?;
         let mut listed = Vec::new();
-        for system in tracefs.systems()? {
-            for event in tracefs.events(&system)? {
+        for system in &*tracefs.systems()? {
+            for event in &*tracefs.events(system)? {
                 // Only the tracer's own records can lack an id, so the rest need not be opened.
-                if system != "ftrace" || tracefs.id(&system, &event)?.is_some() {
+                if system != "ftrace" || tracefs.id(system, event)?.is_some() {
                     listed.push(Listed::new(format!("{system}:{event}"), "Tracepoint event"));
                 }
             }

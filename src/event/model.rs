@@ -104,6 +104,16 @@ pub(crate) struct Exclude {
 }
 
 impl Event {
+    /// Whether it is Intel's `slots` or one of the events that only `slots` may lead.
+    pub fn is_topdown(&self) -> bool {
+        self.perf().is_some_and(|perf| perf.avoids_bpf)
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn is_grouped_with(&self, neighbour: &Self) -> bool {
+        self.group.is_some() && self.group == neighbour.group
+    }
+
     /// An ungrouped event that counts plain numbers.
     pub fn new(name: impl Into<String>, source: Source) -> Self {
         Self {
@@ -139,8 +149,6 @@ pub(crate) struct VendorMetric {
     pub threshold: Option<String>,
     /// For example `NO_GROUP_EVENTS`.
     pub constraint: Option<String>,
-    /// Its heading among the default metrics.
-    pub default_group: Option<String>,
     /// The PMU whose events it means, such as `cpu_atom`.
     pub pmu: Option<String>,
     pub description: String,

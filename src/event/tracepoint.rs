@@ -20,27 +20,37 @@ pub(super) fn find<'a>(
     let (system_pattern, event_pattern) = (pattern(system)?, pattern(event)?);
     let systems = tracefs.systems()?;
     let mut found = Vec::new();
-    let mut passed_over = Vec::new();
+    let mut searched = Vec::new();
     for system in systems.iter().filter(|s| glob_matches(&system_pattern, s)) {
-        for event in tracefs.events(system)? {
-            if !glob_matches(&event_pattern, &event) {
-                passed_over.push(event);
-            } else if let Some(id) = tracefs.id(system, &event)? {
+        let events = tracefs.events(system)?;
+        for event in events.iter().filter(|e| glob_matches(&event_pattern, e)) {
+            if let Some(id) = tracefs.id(system, event)? {
                 found.push((format!("{system}:{event}"), id));
             }
         }
+        searched.push(events);
     }
     if !found.is_empty() {
         Ok(found)
-    } else if passed_over.is_empty() {
-        Err(Fault::unknown("tracepoint system", system, systems, ADVICE))
+    } else if searched.is_empty() {
+        Err(Fault::unknown(
+            "tracepoint system",
+            system,
+            systems.to_vec(),
+            ADVICE,
+        ))
     } else if is_glob(event) {
         Err(Fault::new(
             event,
             format!("no tracepoint matches; {ADVICE}"),
         ))
     } else {
-        Err(Fault::unknown("tracepoint", event, passed_over, ADVICE))
+        Err(Fault::unknown(
+            "tracepoint",
+            event,
+            searched.concat(),
+            ADVICE,
+        ))
     }
 }
 

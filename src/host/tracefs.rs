@@ -1,9 +1,12 @@
 //! The kernel's list of tracepoints.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use rustix::fs::{Dir, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags};
@@ -17,9 +20,18 @@ const DIRECTORY: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 #[derive(Debug)]
 pub(crate) struct Tracefs {
     events: OwnedFd,
+    /// Listing all of tracefs takes milliseconds, and each glob in a list may need it.
+    listed: RefCell<FxHashMap<String, Arc<[String]>>>,
 }
 
 impl Tracefs {
+    fn new(events: OwnedFd) -> Self {
+        Self {
+            events,
+            listed: RefCell::default(),
+        }
+    }
+
     /// Uses a mounted tracefs, or else a mount that is attached nowhere and ends with this value.
     pub fn open() -> Result<Self> {
         let mut denied = None;
@@ -37,7 +49,7 @@ impl Tracefs {
     /// Uses the tracefs, or the copy of one, at `root`.
     pub fn at(root: &str) -> rustix::io::Result<Self> {
         let events = rustix::fs::open(format!("{root}/events"), DIRECTORY, Mode::empty())?;
-        Ok(Self { events })
+        Ok(Self::new(events))
     }
 
     fn detached() -> rustix::io::Result<Self> {
@@ -46,7 +58,7 @@ impl Tracefs {
         let read_only = MountAttrFlags::MOUNT_ATTR_RDONLY;
         let mount = rustix::mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, read_only)?;
         let events = rustix::fs::openat(&mount, "events", DIRECTORY, Mode::empty())?;
-        Ok(Self { events })
+        Ok(Self::new(events))
     }
 
     /// The number for `perf_event_attr::config`, if the tracepoint exists.
@@ -61,12 +73,15 @@ impl Tracefs {
         Ok(text.trim().parse().ok())
     }
 
-    pub fn systems(&self) -> Result<Vec<String>> {
+    pub fn systems(&self) -> Result<Arc<[String]>> {
         self.events(".")
     }
 
     /// The tracepoints of `system`, in directory order.
-    pub fn events(&self, system: &str) -> Result<Vec<String>> {
+    pub fn events(&self, system: &str) -> Result<Arc<[String]>> {
+        if let Some(names) = self.listed.borrow().get(system) {
+            return Ok(Arc::clone(names));
+        }
         let list = || -> rustix::io::Result<_> {
             let directory = rustix::fs::openat(&self.events, system, DIRECTORY, Mode::empty())?;
             let mut names = Vec::new();
@@ -79,7 +94,9 @@ impl Tracefs {
             }
             Ok(names)
         };
-        list().map_err(|cause| unreadable(system, cause))
+        let names = Arc::from(list().map_err(|cause| unreadable(system, cause))?);
+        let mut listed = self.listed.borrow_mut();
+        Ok(Arc::clone(listed.entry(system.to_owned()).or_insert(names)))
     }
 }
 

@@ -145,7 +145,7 @@ impl<'a> Compiler<'a> {
         }
         // The catalog puts `slots` before a top-down event; placement will do so again.
         let leaders: Vec<_> = (events.windows(2))
-            .map(|pair| pair[0].group.is_some() && pair[0].group == pair[1].group)
+            .map(|pair| pair[0].is_grouped_with(&pair[1]))
             .collect();
         let mut leaders = leaders.into_iter();
         events.retain(|_| leaders.next() != Some(true));

@@ -10,7 +10,7 @@ use crate::plan::MAX_EVENTS;
 /// For each event in a group of two or more, the index of its leader.
 pub(super) fn groups(events: &[Event]) -> Vec<Option<usize>> {
     let mut leaders = Vec::with_capacity(events.len());
-    for members in events.chunk_by(|a, b| a.group.is_some() && a.group == b.group) {
+    for members in events.chunk_by(Event::is_grouped_with) {
         let leader = (members.len() > 1).then_some(leaders.len());
         leaders.extend(members.iter().map(|_| leader));
     }
@@ -19,7 +19,7 @@ pub(super) fn groups(events: &[Event]) -> Vec<Option<usize>> {
 
 /// The leader that the kernel demands for a top-down event.
 fn slots_for(member: &Event) -> Option<Event> {
-    member.perf()?.avoids_bpf.then(|| Event {
+    member.is_topdown().then(|| Event {
         cgroup: member.cgroup.clone(),
         ..slots_beside(member)
     })
@@ -73,7 +73,7 @@ impl<'a> Placement<'a> {
         let mut batches: Vec<Vec<usize>> = Vec::new();
         let mut batch_of_pmu = FxHashMap::default();
         for (position, event) in wanted.iter().enumerate() {
-            let is_topdown = event.perf().is_some_and(|perf| perf.avoids_bpf);
+            let is_topdown = event.is_topdown();
             let batch = match counters_of(event).filter(|_| together || is_topdown) {
                 Some(pmu) => *batch_of_pmu
                     .entry((pmu, is_topdown))

@@ -10,10 +10,13 @@ use super::placement::Placement;
 use super::program::Input;
 use super::value::{Bound, Format, Metrics, Style};
 use super::{builtin, formula, ratios};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Catalog, Event, Source, counters_of};
 use crate::name::Name;
 use crate::plan::{Plan, Target};
+
+/// In one run. The largest of the vendors' tables has a few hundred.
+const MAX_METRICS: usize = 2048;
 
 /// The metrics that one name selected. It is an error only if none of them can be compiled;
 /// otherwise those that cannot are blank.
@@ -32,6 +35,12 @@ pub(super) fn plan(
     requests: &[Request],
     options: Options,
 ) -> Result<Metrics> {
+    let distinct = requests.iter().flatten().map(|&d| std::ptr::from_ref(d));
+    let mut pending: FxHashSet<_> = distinct.collect();
+    if pending.len() > MAX_METRICS {
+        let message = format!("more than {MAX_METRICS} metrics; show them in several runs");
+        return Err(Error::new(ErrorKind::LimitExceeded, message));
+    }
     let mut metrics = Metrics::default();
     ratios::bind(&plan.events, &mut metrics);
 
@@ -42,11 +51,10 @@ pub(super) fn plan(
     };
     let mut compiler = Compiler::new(definitions, &plan.target);
     let mut compiled = compile_each(&mut compiler, &default_topdown);
-    let mut seen = FxHashSet::default();
     for request in requests {
         let mut failures = Vec::new();
         for &definition in request {
-            if seen.insert(std::ptr::from_ref(definition)) {
+            if pending.remove(&std::ptr::from_ref(definition)) {
                 let outcome = compiler.compile(definition, options.count_for_thresholds);
                 compiled.push(outcome.unwrap_or_else(|error| {
                     failures.push(error);
@@ -62,6 +70,8 @@ pub(super) fn plan(
         return Ok(metrics);
     }
 
+    metrics.need_cores_apart = compiled.iter().any(|m| m.definition.core_pmu.is_some());
+
     // The largest first, so that smaller metrics can share its group.
     let mut by_size: Vec<_> = compiled.iter().enumerate().collect();
     by_size.sort_by_cached_key(|(_, metric)| {
@@ -73,7 +83,7 @@ pub(super) fn plan(
         if options.share {
             // One register holds all top-down events, and two groups would take turns at it.
             let all = compiled.iter().flat_map(events_of);
-            let topdown = all.filter(|event| event.perf().is_some_and(|perf| perf.avoids_bpf));
+            let topdown = all.filter(|event| event.is_topdown());
             placement.place(&within(cgroup, topdown), true)?;
         }
         let mut bound = Vec::new();

@@ -54,6 +54,8 @@ pub(crate) struct Metrics {
     bound: Vec<Bound>,
     /// For each event, the metrics on its line.
     by_event: Vec<Vec<usize>>,
+    /// Some are for one kind of core, and would be wrong on counts summed over the kinds.
+    pub need_cores_apart: bool,
 }
 
 impl Metrics {

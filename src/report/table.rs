@@ -8,6 +8,10 @@ use super::number;
 use crate::host::topology::Unit;
 use crate::snapshot::{Count, EventInfo, Subject};
 
+const PERF_CGROUP_WIDTH: usize = 16;
+/// Holds the path of a Kubernetes container, which has about 200 characters.
+const MAX_CGROUP_WIDTH: usize = 256;
+
 /// Whose counts a row of the table holds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Place {
@@ -56,6 +60,9 @@ impl Table {
                 Subject::Cgroup(name) => number::width(&name.text()),
                 _ => 0,
             });
-        widths.max().unwrap_or(0).clamp(16, 100)
+        widths
+            .max()
+            .unwrap_or(0)
+            .clamp(PERF_CGROUP_WIDTH, MAX_CGROUP_WIDTH)
     }
 }

@@ -228,7 +228,7 @@ pub(super) struct RefusedArgs {
 
 /// perf has an opposite for each switch, which cancels an earlier use of it.
 fn negations() -> impl Iterator<Item = Arg> {
-    const OPPOSITES: [(&str, &str); 28] = [
+    const OPPOSITES: [(&str, &str); 33] = [
         ("aggr", "no_aggr"),
         ("csv-summary", "no_csv_summary"),
         ("inherit", "no_inherit"),
@@ -242,6 +242,9 @@ fn negations() -> impl Iterator<Item = Arg> {
         ("no-hybrid-merge", "hybrid_merge"),
         ("no-interval-clear", "interval_clear"),
         ("no-json-output", "json_output"),
+        ("no-metric-no-group", "metric_no_group"),
+        ("no-metric-no-merge", "metric_no_merge"),
+        ("no-metric-no-threshold", "metric_no_threshold"),
         ("no-metric-only", "metric_only"),
         ("no-null", "null"),
         ("no-per-cache", "per_cache"),
@@ -256,6 +259,8 @@ fn negations() -> impl Iterator<Item = Arg> {
         ("no-summary", "summary"),
         ("no-sync", "sync"),
         ("no-table", "table"),
+        ("no-topdown", "topdown"),
+        ("no-transaction", "transaction"),
         ("no-verbose", "verbose"),
     ];
     OPPOSITES.into_iter().map(|(opposite, switch)| {

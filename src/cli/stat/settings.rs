@@ -6,11 +6,11 @@ use anyhow::{Result, bail, ensure};
 
 use super::args::{Args, EventArgs};
 use super::schedule::Schedule;
-use super::target::{self, Chosen};
+use super::target::{self, Chosen, is_all_threads};
 use crate::cli::exit::{self, OrExit};
 use crate::event::{self, Catalog, Event};
 use crate::metric::{self, Metrics};
-use crate::plan::{Plan, Selection, Target, TaskSet, Tasks};
+use crate::plan::{Plan, Selection, Target};
 use crate::report::{CgroupColumn, Layout, Split};
 
 pub(super) struct Settings {
@@ -41,6 +41,10 @@ impl Settings {
             per_cpu: matches!(split, Split::Cpus(_)),
         };
         let metrics = args.metrics.plan(&mut plan, &catalog)?;
+        ensure!(
+            !(args.split.hybrid_merge && metrics.need_cores_apart),
+            "these metrics have a formula for each kind of core; leave out --hybrid-merge"
+        );
         chosen.widen_for(&plan.events);
         chosen.check(split)?;
         plan.target = chosen.target;
@@ -101,20 +105,13 @@ fn events(args: &Args, target: &Target, catalog: &Catalog) -> Result<Vec<Event>>
         events = catalog.defaults(
             matches!(target, Target::Cpus(_) | Target::Cgroups(_)) || is_all_threads(target),
         )?;
-        metric::add_default_topdown(&mut events, catalog);
+        // Each kind of core has top-down metrics of its own.
+        if !args.split.hybrid_merge || !catalog.has_kinds_of_core() {
+            metric::add_default_topdown(&mut events, catalog);
+        }
     }
     events.extend(catalog.detailed(args.events.detailed)?);
     Ok(events)
-}
-
-fn is_all_threads(target: &Target) -> bool {
-    matches!(
-        target,
-        Target::Tasks(Tasks {
-            which: TaskSet::All,
-            ..
-        })
-    )
 }
 
 fn layout(args: &Args, target: &Target, split: Split, schedule: &Schedule) -> Layout {
@@ -140,6 +137,11 @@ fn layout(args: &Args, target: &Target, split: Split, schedule: &Schedule) -> La
 fn check_output(args: &Args, layout: &Layout) -> Result<()> {
     let flags = &args.output;
     let csv = flags.field_separator.is_some();
+    // The parser takes the sign in `-x=` for punctuation.
+    ensure!(
+        flags.field_separator.as_deref() != Some(""),
+        "the separator of -x is empty; for an equals sign, write -x ="
+    );
     let conflicts = [
         (csv && flags.json_output, "-x", "-j"),
         (csv && flags.big_num, "-x", "-B"),

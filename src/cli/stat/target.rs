@@ -115,13 +115,11 @@ impl Chosen {
 }
 
 pub(super) fn is_command(target: &Target) -> bool {
-    matches!(
-        target,
-        Target::Tasks(Tasks {
-            which: TaskSet::Command,
-            ..
-        })
-    )
+    matches!(target, Target::Tasks(tasks) if matches!(tasks.which, TaskSet::Command))
+}
+
+pub(super) fn is_all_threads(target: &Target) -> bool {
+    matches!(target, Target::Tasks(tasks) if matches!(tasks.which, TaskSet::All))
 }
 
 fn selection(args: &Args) -> Result<Option<Selection>> {

@@ -101,6 +101,25 @@ fn modifiers_exclude_what_perf_excludes() {
 }
 
 #[test]
+fn retire_latency_is_unsupported_instead_of_a_plain_count() {
+    let cases = [
+        ("cycles:R,cs", "cycles:R Absent, cs 1:3"),
+        ("cpu/event=1/uR", "cpu/event=1/uR Absent"),
+        ("user_time:R", "user_time:R Tool(User)"),
+    ];
+    assert_layouts(&Machine::intel().catalog(), &cases);
+}
+
+#[test]
+fn tracefs_is_listed_once_for_any_number_of_globs() {
+    let machine = Machine::intel();
+    let catalog = machine.catalog();
+    let first = catalog.parse("*:sched_sw*").unwrap();
+    machine.write("tracing/events/sched/sched_swap/id", "9");
+    assert_eq!(catalog.parse("*:sched_sw*").unwrap(), first);
+}
+
+#[test]
 fn all_user_and_all_kernel_override_modifiers() {
     let machine = Machine::intel();
     for (all_user, list) in [(true, "cycles:k"), (false, "cycles:u")] {

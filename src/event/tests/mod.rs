@@ -20,7 +20,7 @@ fn layout(events: &[Event]) -> String {
         }
         other => format!("{} {other:?}", event.name),
     };
-    let batches = events.chunk_by(|a, b| a.group.is_some() && a.group == b.group);
+    let batches = events.chunk_by(Event::is_grouped_with);
     let batches = batches.map(|batch| {
         let members = batch.iter().map(describe).collect::<Vec<_>>().join(", ");
         match batch[0].group {

@@ -136,7 +136,13 @@ fn a_huge_table_is_refused() {
     let machine = with_perfs_layout();
     let file = std::fs::File::create(machine.path("tables/lake/huge.json")).unwrap();
     file.set_len(1 << 32).unwrap();
-    assert_refusals(&machine.catalog(), &[("loads.slow", "larger than 64 MiB")]);
+    assert_refusals(&machine.catalog(), &[("loads.slow", "larger than 16 MiB")]);
+    let many = format!("[{}{{}}]", "{},".repeat(100_000));
+    machine.write("tables/lake/huge.json", &many);
+    assert_refusals(
+        &machine.catalog(),
+        &[("loads.slow", "more than 100000 entries")],
+    );
 }
 
 #[test]

@@ -61,7 +61,7 @@ fn counted(values: &[u64]) -> Vec<Option<Count>> {
 impl Planned {
     /// The events, with groups in braces.
     fn layout(&self) -> String {
-        let batches = (self.events).chunk_by(|a, b| a.group.is_some() && a.group == b.group);
+        let batches = self.events.chunk_by(Event::is_grouped_with);
         let batches = batches.map(|batch| {
             let names: Vec<_> = batch.iter().map(|event| event.name.as_str()).collect();
             match batch[0].group {

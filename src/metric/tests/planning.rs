@@ -105,3 +105,15 @@ fn each_cgroup_of_dash_g_gets_the_metric() {
     let planned = plan_with(&catalog, events, &["--metric", "m=cs/faults"]).unwrap();
     assert_eq!(planned.lines(&[6, 8, 2, 1]), ["3 m", "8 m", "", ""]);
 }
+
+#[test]
+fn too_many_metrics_are_refused() {
+    let flags: Vec<_> = (0..2049).map(|n| format!("--metric=m{n}=cs")).collect();
+    let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+    let refusal = try_plan("", &flags).unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::LimitExceeded);
+    assert_eq!(
+        plan("", &flags[1..]).metrics.named(&[], ELAPSED).count(),
+        2048
+    );
+}

@@ -158,4 +158,12 @@ fn the_cgroup_column_can_fit_the_longest_name() {
         let columns: Vec<_> = printed.lines().filter_map(|line| line.find('#')).collect();
         assert_eq!(columns, expected);
     }
+    case.runs[0][0].subject = cgroup(&"k".repeat(200));
+    let printed = case.totals(text());
+    assert!(
+        printed
+            .lines()
+            .filter_map(|line| line.find('#'))
+            .eq([258, 258])
+    );
 }

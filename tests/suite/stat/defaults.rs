@@ -1,6 +1,7 @@
 //! The events that are counted when none are named.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use super::{column, script};
 use crate::support::{Backend, Need, Scope, Suite, Target};
@@ -9,6 +10,7 @@ pub fn register(suite: &mut Suite) {
     suite.in_scopes(&Scope::ALL, &[], the_default_set_is_perfs_and_never_fatal);
     suite.on_both(&[], a_default_group_that_does_not_open_is_left_out_whole);
     suite.on_both(&[], an_event_that_sysfs_does_not_list_is_not_supported);
+    suite.test(&[], topdown_is_never_computed_from_merged_kinds_of_core);
     suite.on_both(
         &[Need::Root],
         a_task_that_never_ran_is_not_the_watchdogs_fault,
@@ -47,15 +49,7 @@ fn the_default_set_is_perfs_and_never_fatal(target: &Target) {
 /// Counts the default events of a machine whose core PMU lists these events and opens none.
 fn with_core_pmu(backend: Backend, events: &[&str]) -> String {
     let sysfs = tempfile::tempdir().unwrap();
-    let pmu = sysfs.path().join("bus/event_source/devices/cpu");
-    for directory in ["events", "format"] {
-        fs::create_dir_all(pmu.join(directory)).unwrap();
-    }
-    fs::write(pmu.join("type"), "60000\n").unwrap();
-    fs::write(pmu.join("format/event"), "config:0-15\n").unwrap();
-    for (number, event) in events.iter().enumerate() {
-        fs::write(pmu.join("events").join(event), format!("event={number}\n")).unwrap();
-    }
+    add_pmu(sysfs.path(), "cpu", 60000, events);
     let output = script(&format!(
         "KTALLY_SYSFS={} $K stat {} -x, true",
         sysfs.path().display(),
@@ -65,16 +59,52 @@ fn with_core_pmu(backend: Backend, events: &[&str]) -> String {
     output.stderr
 }
 
+fn add_pmu(sysfs: &Path, name: &str, number: u32, events: &[&str]) -> PathBuf {
+    let pmu = sysfs.join("bus/event_source/devices").join(name);
+    for directory in ["events", "format"] {
+        fs::create_dir_all(pmu.join(directory)).unwrap();
+    }
+    fs::write(pmu.join("type"), format!("{number}\n")).unwrap();
+    fs::write(pmu.join("format/event"), "config:0-15\n").unwrap();
+    for (number, event) in events.iter().enumerate() {
+        fs::write(pmu.join("events").join(event), format!("event={number}\n")).unwrap();
+    }
+    pmu
+}
+
+const TOPDOWN: [&str; 5] = [
+    "slots",
+    "topdown-retiring",
+    "topdown-bad-spec",
+    "topdown-fe-bound",
+    "topdown-be-bound",
+];
+
+fn topdown_is_never_computed_from_merged_kinds_of_core() {
+    let sysfs = tempfile::tempdir().unwrap();
+    for (cpu, name) in [(0, "cpu_core"), (1, "cpu_atom")] {
+        let pmu = add_pmu(sysfs.path(), name, 60000 + cpu, &TOPDOWN);
+        fs::write(pmu.join("cpus"), format!("{cpu}\n")).unwrap();
+    }
+    let sysfs = sysfs.path().display();
+    for (options, status, has_topdown) in [
+        ("", 0, true),
+        ("--hybrid-merge", 0, false),
+        ("--topdown", 0, true),
+        ("--topdown --hybrid-merge", 234, false),
+    ] {
+        let output = script(&format!("KTALLY_SYSFS={sysfs} $K stat -vv {options} true"));
+        assert_eq!(
+            (output.status, output.stderr.contains("topdown-retiring")),
+            (status, has_topdown),
+            "{output:?}"
+        );
+    }
+}
+
 fn a_default_group_that_does_not_open_is_left_out_whole(backend: Backend) {
-    let topdown = [
-        "slots",
-        "topdown-retiring",
-        "topdown-bad-spec",
-        "topdown-fe-bound",
-        "topdown-be-bound",
-    ];
     let events = |listed| column(&with_core_pmu(backend, listed), 2);
-    assert_eq!(events(&topdown), events(&[]));
+    assert_eq!(events(&TOPDOWN), events(&[]));
 }
 
 fn an_event_that_sysfs_does_not_list_is_not_supported(backend: Backend) {

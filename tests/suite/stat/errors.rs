@@ -37,6 +37,7 @@ const REFUSALS: &[(&str, i32, &str)] = &[
     ("record", 129, "`stat record`"),
     ("rep", 129, "`stat report`"),
     ("-x, -j", 234, "-x and -j"),
+    ("-x=", 234, "write -x ="),
     ("-x, -B", 234, "-x and -B"),
     ("-o /dev/null --log-fd 1", 234, "-o and --log-fd"),
     ("--metric-only -r 2", 234, "--metric-only and -r"),

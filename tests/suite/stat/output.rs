@@ -163,7 +163,8 @@ fn options_take_perfs_spellings() {
         "-x, -ecs:u",
         "-ix , --ev=cs:u --",
         "--field-sep , --no-inh --event cs:u",
-        "-x: -x, -j --no-json -e cs:u --no-scale --scale --summary --no-summary -r2 -r1",
+        "-x: -x, -j --no-json -e cs:u --no-scale --scale --summary --no-summary -r2 -r1 \
+         --topdown --no-topdown -T --no-transaction --no-metric-no-group",
         "-x, -e cs:u -I 0 -D 0 --timeout 0 --bpf-attr-map /nowhere --bpf-counters --no-bpf-counters",
     ];
     for options in spellings {
