@@ -37,6 +37,16 @@ pub(crate) enum Marker {
     },
 }
 
+impl Marker {
+    /// The cgroup of a container.
+    pub fn cgroup(&self) -> Option<&Name> {
+        match self {
+            Self::Pod { .. } => None,
+            Self::Container { cgroup, .. } | Self::Task { cgroup, .. } => Some(cgroup),
+        }
+    }
+}
+
 /// The pods and containers on the way to `cgroup`, outermost first.
 pub(crate) fn markers(cgroup: &Name) -> Vec<Marker> {
     let mut markers = Vec::new();

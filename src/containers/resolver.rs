@@ -18,8 +18,8 @@ use crate::plan::BirthListener;
 const RETRY_MILLIS: [u64; 11] = [
     25, 75, 150, 250, 500, 1000, 1000, 2000, 10_000, 30_000, 60_000,
 ];
-/// After this many failures (five seconds), nobody should wait for the name.
-const FAILURES_TO_SETTLE: usize = 9;
+/// Nobody waits longer for a name, whatever the container or the file system does meanwhile.
+const MAX_UNSETTLED: Duration = Duration::from_secs(5);
 const MAX_CATCH_UP: Duration = Duration::from_secs(1);
 
 /// Knows whom cgroups belong to, also after they are gone.
@@ -52,6 +52,8 @@ struct Entry {
     outer: Option<Marker>,
     names: Option<Names>,
     failures: usize,
+    /// Until when a missing name is worth waiting for.
+    awaited_until: Option<Instant>,
     /// Its key in the queue.
     queued: Option<(Instant, u64)>,
 }
@@ -75,7 +77,7 @@ impl Resolver {
         Arc::new(move |cgroup| {
             let markers = path::markers(cgroup);
             if !markers.is_empty() {
-                shared.lock().add(markers);
+                shared.lock().add(cgroup, markers);
                 shared.changed.notify_all();
             }
         })
@@ -93,18 +95,19 @@ impl Resolver {
         }))
     }
 
-    /// Waits, for a second at most, until every look-up that is due has been tried.
+    /// Waits until every look-up that is due has been tried, or one is a second overdue. So a hung
+    /// file system delays the caller once, and not in every interval.
     pub fn catch_up(&self) {
         self.wait_for_due(MAX_CATCH_UP);
     }
 
     pub(super) fn wait_for_due(&self, patience: Duration) {
         let now = Instant::now();
-        let behind = |state: &mut State| {
-            let due = state.round.into_iter().chain(state.next_due()).min();
-            due.is_some_and(|due| due <= now)
-        };
-        drop((self.0.changed).wait_timeout_while(self.0.lock(), patience, behind));
+        let state = self.0.lock();
+        let overdue = state.oldest_due().map(|due| due.elapsed());
+        let patience = patience.saturating_sub(overdue.unwrap_or_default());
+        let behind = |state: &mut State| state.oldest_due().is_some_and(|due| due <= now);
+        drop((self.0.changed).wait_timeout_while(state, patience, behind));
     }
 
     /// Undoes one birth of `cgroup`. A name goes with the last cgroup that needs it.
@@ -122,8 +125,14 @@ impl Resolver {
         }
     }
 
+    /// One whose look-ups never return.
     #[cfg(test)]
-    pub(super) fn is_empty(&self) -> bool {
+    pub(super) fn stuck() -> Self {
+        Self(Arc::default())
+    }
+
+    #[cfg(test)]
+    pub(crate) fn is_empty(&self) -> bool {
         let state = self.0.lock();
         state.entries.is_empty() && state.queue.is_empty()
     }
@@ -180,17 +189,24 @@ impl State {
         self.queue.keys().next().map(|(due, _)| *due)
     }
 
-    fn add(&mut self, markers: Vec<Marker>) {
-        let mut outer = None;
-        let innermost = markers.len() - 1;
-        for (at, marker) in markers.into_iter().enumerate() {
+    /// The same, but with the round that is under way.
+    fn oldest_due(&self) -> Option<Instant> {
+        self.round.into_iter().chain(self.next_due()).min()
+    }
+
+    fn add(&mut self, born: &Name, markers: Vec<Marker>) {
+        let (mut outer, now) = (None, Instant::now());
+        for marker in markers {
             let entry = self.entries.entry(marker.clone()).or_default();
             entry.cgroups += 1;
             entry.outer = outer;
+            if entry.cgroups == 1 {
+                entry.awaited_until = Some(now + MAX_UNSETTLED);
+            }
             // A restarted container may have been renamed, so a known one is looked up again.
-            if entry.cgroups == 1 || at == innermost {
+            if entry.cgroups == 1 || marker.cgroup() == Some(born) {
                 entry.failures = 0;
-                self.schedule(&marker, Some(Instant::now()));
+                self.schedule(&marker, Some(now));
             }
             outer = Some(marker);
         }
@@ -236,7 +252,7 @@ impl State {
             }
         } else if matches!(marker, Marker::Task { .. }) {
             // containerd writes the bundle before it makes the cgroup.
-            entry.failures = FAILURES_TO_SETTLE;
+            entry.awaited_until = None;
         } else if entry.names.is_none() {
             let pause = RETRY_MILLIS.get(entry.failures);
             entry.failures += 1;
@@ -248,6 +264,6 @@ impl State {
 
 impl Entry {
     fn is_settled(&self) -> bool {
-        self.names.is_some() || self.failures >= FAILURES_TO_SETTLE
+        self.names.is_some() || self.awaited_until.is_none_or(|end| end <= Instant::now())
     }
 }

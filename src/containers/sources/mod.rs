@@ -18,6 +18,9 @@ use crate::name::Name;
 /// Longer names are cut. Kubernetes allows 253 bytes, and an image with its digest about 330.
 pub(super) const MAX_NAME_BYTES: usize = 512;
 
+/// The most that are kept of one Podman store, which a user may have filled with tiny entries.
+pub(super) const MAX_STORED_CONTAINERS: usize = 20_000;
+
 /// What one source says about a container or pod.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Names {
@@ -112,10 +115,15 @@ pub(crate) fn survey(host_root: &Path) -> Result<Vec<(&'static str, String, io::
     Ok(places.into_iter().map(probe).collect())
 }
 
-/// A name from a file: nothing if it is empty, and cut if it is too long.
+/// A name from a file: nothing if it is empty, and cut if it is too long. No runtime allows a
+/// leading `(`, with which it could pass for a row such as `(idle)`.
 fn name(text: impl AsRef<str>) -> Option<Name> {
     let text = text.as_ref();
-    (!text.is_empty()).then(|| text[..text.floor_char_boundary(MAX_NAME_BYTES)].into())
+    let text = &text[..text.floor_char_boundary(MAX_NAME_BYTES)];
+    match text.strip_prefix('(') {
+        Some(rest) => name(format!(r"\x28{rest}")),
+        None => (!text.is_empty()).then(|| text.into()),
+    }
 }
 
 /// A user's home by the host's own list, which the C library would not consult.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::{Names, name};
+use super::{MAX_STORED_CONTAINERS, Names, name};
 use crate::containers::root::Root;
 
 pub(super) const SYSTEM_STORE: &str = "var/lib/containers/storage";
@@ -44,7 +44,8 @@ impl Containers {
             .iter()
             .flat_map(|driver| LISTS.map(|list| format!("{store}/{driver}-containers/{list}")));
         let entries = lists.filter_map(|list| root.json::<Vec<Entry>>(&list));
-        Self(entries.flatten().filter_map(Entry::into_names).collect())
+        let entries = entries.flatten().take(MAX_STORED_CONTAINERS);
+        Self(entries.filter_map(Entry::into_names).collect())
     }
 
     pub fn get(&self, id: &str) -> Option<Names> {

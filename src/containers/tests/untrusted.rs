@@ -1,10 +1,10 @@
-//! Files that are not what a runtime would have written.
+//! Files that are not what a runtime would have written, and containers that do not keep still.
 
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 
 use super::*;
 use crate::containers::root::MAX_FILE_BYTES;
-use crate::containers::sources::MAX_NAME_BYTES;
+use crate::containers::sources::{MAX_NAME_BYTES, MAX_STORED_CONTAINERS};
 
 /// The look-up must end, and go on to the next source.
 fn assert_passed_over(host: &Host) {
@@ -99,4 +99,52 @@ fn a_wrong_host_root_is_refused() {
             "{error}"
         );
     }
+}
+
+#[test]
+fn a_name_cannot_pass_for_one_of_our_rows() {
+    let host = Host::new().with(DOCKER, docker_config("(idle)"));
+    assert_eq!(host.identify("docker/{ID}").name, r"\x28idle)".into());
+}
+
+#[test]
+fn only_so_much_of_a_store_is_kept() {
+    for (others, name) in [
+        (MAX_STORED_CONTAINERS - 1, "last"),
+        (MAX_STORED_CONTAINERS, ID),
+    ] {
+        let mut list = vec![json!({"id": "x"}); others];
+        list.push(json!({"id": ID, "names": ["last"]}));
+        let file = "var/lib/containers/storage/overlay-containers/containers.json";
+        let host = Host::new().with(file, list.into());
+        assert_eq!(host.identify("libpod-{ID}.scope").name, name.into());
+    }
+}
+
+/// `serve` holds counts back until then, and would hold these for ever.
+#[test]
+fn neither_new_cgroups_nor_a_hung_file_system_prolong_the_wait_for_a_name() {
+    let host = Host::new();
+    let resolvers = [host.resolver(&[]), Resolver::stuck()];
+    eventually(|| {
+        let settled = resolvers.iter().filter(|resolver| {
+            for born in ["docker/{ID}", "docker/{ID}/inner"] {
+                resolver.listener()(&cgroup(born));
+            }
+            resolver.catch_up();
+            resolver.identify(&cgroup("docker/{ID}")).settled
+        });
+        settled.count() == resolvers.len()
+    });
+}
+
+#[test]
+fn cgroups_inside_a_container_cause_no_look_up() {
+    let host = Host::new().with(DOCKER, docker_config("first"));
+    let resolver = host.resolver(&["docker/{ID}"]);
+    let _host = host.with(DOCKER, docker_config("read-again"));
+    resolver.listener()(&cgroup("docker/{ID}/inner"));
+    resolver.wait_for_due(PATIENCE);
+    let identity = resolver.identify(&cgroup("docker/{ID}"));
+    assert_eq!(identity.name, "first".into());
 }
