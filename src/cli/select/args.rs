@@ -78,6 +78,7 @@ impl Args {
         Ok(Selector {
             query: self.query()?,
             names: Resolver::start(&self.names.host_root)?,
+            ends_show_once: false,
         })
     }
 

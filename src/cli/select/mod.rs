@@ -17,13 +17,15 @@ pub(crate) use self::query::{By, Key, Query};
 use crate::containers::Resolver;
 use crate::event::{Event, Scope, Source};
 use crate::plan::{self, Selection};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, Subject};
 
 /// A query together with the names that it is asked about.
 #[derive(Debug)]
 pub(crate) struct Selector {
     query: Query,
     names: Resolver,
+    /// True if the session forgets a cgroup after the first snapshot that shows it ended.
+    ends_show_once: bool,
 }
 
 impl Selector {
@@ -35,6 +37,41 @@ impl Selector {
         &self.names
     }
 
+    /// Looks the name of each of these cgroups up as it is born.
+    pub fn follow(&mut self, cgroups: &mut plan::Cgroups) {
+        cgroups.on_birth = Some(self.names.listener());
+        self.ends_show_once = cgroups.forget_ended;
+    }
+
+    /// For a run without an end: every cgroup is followed, and forgotten once it has ended.
+    pub fn target(&mut self, cgroups: &CgroupArgs) -> plan::Target {
+        let mut cgroups = cgroups.plan(Selection::Partition);
+        cgroups.forget_ended = true;
+        self.follow(&mut cgroups);
+        plan::Target::Cgroups(cgroups)
+    }
+
+    /// One row for each group. A cgroup changes group when its name is found, so take
+    /// differences before this step, not after.
+    pub fn table(&self, snapshot: &Snapshot, order: &Order) -> Snapshot {
+        self.names.catch_up();
+        let identify = |cgroup: &_| self.names.identify(cgroup);
+        let rows = group::table(&snapshot.rows, &self.query, order, identify);
+        for rows in snapshot.rows.chunk_by(|a, b| a.subject == b.subject) {
+            if let Subject::Cgroup(cgroup) = &rows[0].subject
+                && rows[0].ended
+                && self.ends_show_once
+            {
+                self.names.forget(cgroup);
+            }
+        }
+        Snapshot {
+            rows,
+            events: Arc::clone(&snapshot.events),
+            ..*snapshot
+        }
+    }
+
     /// Counts every cgroup apart, and looks each one's name up as it is born.
     pub fn plan(&self, cgroups: &CgroupArgs) -> plan::Cgroups {
         plan::Cgroups {
@@ -43,21 +80,25 @@ impl Selector {
         }
     }
 
-    /// One row for each group. A cgroup changes group when its name is found, so take
-    /// differences before this step, not after.
-    pub fn table(&self, snapshot: &Snapshot, order: &Order) -> Snapshot {
-        self.names.catch_up();
-        let identify = |cgroup: &_| self.names.identify(cgroup);
-        Snapshot {
-            rows: group::table(&snapshot.rows, &self.query, order, identify),
-            events: Arc::clone(&snapshot.events),
-            ..*snapshot
-        }
-    }
-
     /// The flags, such as `--pod 'web'`, that have matched nothing so far.
     pub fn unmatched(&self) -> Vec<String> {
         self.query.unmatched()
+    }
+
+    /// A notice for each pattern that has matched nothing so far.
+    pub fn notices(&self) -> Vec<String> {
+        let flags = self.query.unmatched().into_iter();
+        Vec::from_iter(flags.map(|flag| format!("{flag} matches nothing yet")))
+    }
+
+    /// At the end of a run, such a pattern is an error.
+    pub fn ensure_matched(&self) -> Result<()> {
+        let flags = self.query.unmatched().join(", ");
+        ensure!(
+            flags.is_empty(),
+            "nothing matched {flags}; --by container alone lists what there is"
+        );
+        Ok(())
     }
 }
 

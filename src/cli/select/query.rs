@@ -193,7 +193,8 @@ impl Filter {
         for (pattern, matched) in &self.patterns {
             let is_id = matches!(self.field, Field::Container)
                 && pattern.as_str().len() >= Self::MIN_ID_DIGITS
-                && (identity.id.as_bytes()).starts_with(pattern.as_str().as_bytes());
+                && (identity.id.as_bytes().get(..pattern.as_str().len()))
+                    .is_some_and(|id| id.eq_ignore_ascii_case(pattern.as_str().as_bytes()));
             if is_id || (names.iter()).any(|name| pattern.matches_with(&name.text(), options)) {
                 matched.store(true, Ordering::Relaxed);
                 accepted = true;

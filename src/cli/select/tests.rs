@@ -8,7 +8,8 @@ use super::{Args, TableArgs, group};
 use crate::containers::Identity;
 use crate::event::Catalog;
 use crate::name::Name;
-use crate::snapshot::{Count, Row, RowId, Subject};
+use crate::plan::{Cgroups, Selection};
+use crate::snapshot::{Count, Row, RowId, Snapshot, Subject};
 
 #[derive(Parser)]
 struct Flags {
@@ -105,7 +106,7 @@ fn every_table_adds_up_to_the_machine() {
         ("--pod 'web-*' --container app", "shop/web-0/app=12 (other)=240 (host)=3"),
         ("--namespace ' SHOP,,system\r\n' --by pod", "system/dns=64 shop/web-0=60 (other)=128 (host)=3"),
         ("--pod system/dns", "system/dns/dns=64 (other)=188 (host)=3"),
-        ("--container 0123456789abc --container shop/web-0/proxy", "Cache=128 shop/web-0/proxy=16 (other)=108 (host)=3"),
+        ("--container 0123456789aBC --container shop/web-0/proxy", "Cache=128 shop/web-0/proxy=16 (other)=108 (host)=3"),
     ];
     for (flags, expected) in cases {
         let (rows, unmatched) = run(flags, &[None]).unwrap();
@@ -149,5 +150,33 @@ fn bad_flags_are_refused_with_the_remedy() {
     ] {
         let error = run(flags, &[None]).unwrap_err().to_string();
         assert!(error.contains(message), "{error}");
+    }
+}
+
+#[test]
+fn a_name_is_forgotten_when_the_session_forgets_its_cgroup() {
+    for forget_ended in [false, true] {
+        let host = tempfile::tempdir().unwrap();
+        let flags = Flags::parse_from(["x", "--host-root", host.path().to_str().unwrap()]);
+        let mut selector = flags.select.start().unwrap();
+        let mut cgroups = Cgroups::new(Selection::Partition);
+        cgroups.forget_ended = forget_ended;
+        selector.follow(&mut cgroups);
+
+        let job = Name::from(format!("docker/{:064}", 7).as_str());
+        cgroups.on_birth.unwrap()(&job);
+        let row = Row {
+            id: RowId(0),
+            subject: Subject::Cgroup(job),
+            cpu: None,
+            ended: true,
+            counts: Vec::new(),
+        };
+        let snapshot = Snapshot {
+            rows: vec![row],
+            ..Snapshot::default()
+        };
+        selector.table(&snapshot, &Default::default());
+        assert_eq!(selector.names().is_empty(), forget_ended);
     }
 }

@@ -114,8 +114,8 @@ fn prepare(args: &Args, settings: Settings) -> Result<Runner> {
         && matches!(cgroups.selection, Selection::Partition)
     {
         let order = args.order.order(&plan.events).or_exit(exit::INVALID)?;
-        let selector = args.containers.start().or_exit(exit::INVALID)?;
-        cgroups.on_birth = selector.plan(&args.target.cgroups).on_birth;
+        let mut selector = args.containers.start().or_exit(exit::INVALID)?;
+        selector.follow(cgroups);
         reporter.containers = Some((selector, order));
     }
     let counts_command = target::is_command(&plan.target);
@@ -187,16 +187,6 @@ fn check_matches(runner: &Runner) -> Result<()> {
 }
 
 fn check_containers(runner: &Runner) -> Result<()> {
-    let unmatched = runner
-        .reporter
-        .containers
-        .as_ref()
-        .map(|(selector, _)| selector.unmatched());
-    match unmatched.filter(|flags| !flags.is_empty()) {
-        Some(flags) => Err(anyhow!(
-            "nothing matched {}; --by container lists what there is",
-            flags.join(", ")
-        )),
-        None => Ok(()),
-    }
+    let containers = runner.reporter.containers.as_ref();
+    containers.map_or(Ok(()), |(selector, _)| selector.ensure_matched())
 }

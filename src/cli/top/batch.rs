@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::columns::Columns;
 use super::sampler::Sampler;
@@ -21,7 +21,7 @@ pub(super) fn run(mut sampler: Sampler, columns: &Columns, view: &View) -> Resul
         let table = Table::new(&sampler.model, columns, view, sampler.selector().query());
         if sampler.model.ticks == 1 {
             warnings.extend(columns.absence(&table.shown));
-            warnings.extend(sampler.selector().unmatched().iter().map(text::unmatched));
+            warnings.extend(sampler.selector().notices());
         }
         if std::mem::replace(&mut losses, table.losses) != table.losses {
             warnings.extend(text::losses(&table));
@@ -32,12 +32,7 @@ pub(super) fn run(mut sampler: Sampler, columns: &Columns, view: &View) -> Resul
         let written = io::stdout().write_all(render(&table, columns, view).as_bytes());
         written.context("cannot write to standard output")?;
     }
-    let unmatched = sampler.selector().unmatched().join(", ");
-    ensure!(
-        unmatched.is_empty(),
-        "nothing matched {unmatched}; `ktally top` without it shows the names"
-    );
-    Ok(())
+    sampler.selector().ensure_matched()
 }
 
 /// Numbers are written in full, and the name comes last, so that scripts can split a line.

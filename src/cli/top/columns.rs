@@ -126,11 +126,13 @@ impl Columns {
         columns.chain([("name", Sort::Name)]).collect()
     }
 
-    /// The columns to show: all but the ratios of counters that are missing or count nothing.
+    /// The columns to show: all but those of missing counters, and ratios of nothing.
     pub fn shown(&self, model: &Model) -> Vec<usize> {
         let machine: Vec<_> = model.records().collect();
         let cells = self.cells(&machine, true, model.snapshot.elapsed);
-        let is_shown = |&at: &usize| match self.list[at].kind {
+        let is_supported = |&event: &usize| model.snapshot.events[event].supported;
+        let is_shown = |&at: &usize| match &self.list[at].kind {
+            Kind::Rate(events, _) => events.iter().any(is_supported),
             Kind::Ratio(_) => cells[at].number.is_some_and(|number| number > 0.0),
             _ => true,
         };

@@ -11,7 +11,6 @@ use super::sampler::Sampler;
 use super::screen::Screen;
 use super::table::Table;
 use super::terminal::{Input, Signals, Terminal};
-use super::text;
 use super::view::View;
 use crate::cli::select::Key;
 use crate::sys::signal::die_by;
@@ -74,7 +73,7 @@ pub(super) fn run(
         // Keys that came in a burst are answered with one drawing.
         pending = inputs.try_recv().ok();
         if let (Some(table), None) = (&table, &pending) {
-            let unmatched = sampler.selector().unmatched().pop().map(text::unmatched);
+            let unmatched = sampler.selector().notices().pop();
             let screen = Screen {
                 table,
                 columns,

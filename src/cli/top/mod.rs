@@ -33,7 +33,7 @@ use self::view::View;
 use super::{exit, select};
 use crate::event::{self, Catalog};
 use crate::metric;
-use crate::plan::{self, Plan, Target};
+use crate::plan::Plan;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -81,12 +81,9 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     let signals = (can_draw && !args.batch).then(terminal::Signals::catch);
     let signals = signals.transpose()?;
 
-    let selector = args.select.start()?;
+    let mut selector = args.select.start()?;
     let mut plan = Plan {
-        target: Target::Cgroups(plan::Cgroups {
-            forget_ended: true,
-            ..selector.plan(&args.cgroups)
-        }),
+        target: selector.target(&args.cgroups),
         ..Plan::default()
     };
     let catalog = Catalog::new(event::Options {
@@ -94,7 +91,9 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         ..event::Options::default()
     });
     let columns = Columns::plan(&mut plan, &catalog, &args.events, &args.metrics)?;
-    catalog.take_warnings().into_iter().for_each(exit::say);
+    for warning in catalog.take_warnings() {
+        exit::say(format_args!("ktally: {warning}"));
+    }
 
     let view = View {
         by: selector.query().by,

@@ -115,15 +115,18 @@ impl Model {
         }
     }
 
-    /// Reads the files of new cgroups and of those that ran, so that idle ones cost nothing.
+    /// Reads the files of new cgroups and of those that ran or waited, so that idle ones cost
+    /// nothing. The worst victim is the one that gets no CPU for a whole interval.
     fn read_gauges(&mut self, host: &impl Host) {
         let ran = self.living.values().filter(|record| record.ran());
         let owners: HashSet<_> = ran.map(|record| record.identity.cgroup.clone()).collect();
         // The root's pressure is that of the whole machine.
         let has_files = |record: &&mut Record| record.key.is_none() && !record.is_root();
         for record in self.living.values_mut().filter(has_files) {
-            let is_due =
-                record.readings.is_none() || record.ran() || owners.contains(&record.cgroup);
+            let is_due = record.readings.is_none()
+                || record.ran()
+                || record.recent.gauges.waited > Some(0)
+                || owners.contains(&record.cgroup);
             // After its end, the path may be that of a new cgroup.
             let now = (is_due && record.ended.is_none())
                 .then(|| host.gauges(&record.cgroup))

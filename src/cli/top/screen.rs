@@ -25,7 +25,7 @@ const MIN_GRAPH_WIDTH: usize = 5;
 pub(super) struct Screen<'a> {
     pub table: &'a Table,
     pub columns: &'a Columns,
-    /// A flag that has matched nothing yet.
+    /// The notice of a flag that has matched nothing yet.
     pub unmatched: Option<String>,
 }
 

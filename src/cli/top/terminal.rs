@@ -33,9 +33,11 @@ pub(super) struct Signals(SignalFd);
 impl Signals {
     /// Call it before any thread is started.
     pub fn catch() -> Result<Self> {
-        use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
+        use libc::{SIGABRT, SIGALRM, SIGHUP, SIGINT, SIGIO, SIGPROF, SIGPWR, SIGQUIT};
+        use libc::{SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGVTALRM, SIGXCPU};
         let mut signals = vec![
-            SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2,
+            SIGABRT, SIGALRM, SIGHUP, SIGINT, SIGIO, SIGPROF, SIGPWR, SIGQUIT, SIGTERM, SIGTSTP,
+            SIGUSR1, SIGUSR2, SIGVTALRM, SIGXCPU,
         ];
         signals.retain(|&signal| !is_ignored(signal));
         let signals = SignalFd::new(&signals).context("cannot catch signals")?;
@@ -48,9 +50,19 @@ impl Signals {
         let keys = signals.clone();
         std::thread::spawn(move || while keys.send(Input::Terminal(event::read())).is_ok() {});
         std::thread::spawn(move || {
+            let screen = io::stdout();
             loop {
+                let mut watched = [
+                    PollFd::new(&self.0, PollFlags::IN),
+                    PollFd::new(&screen, PollFlags::empty()),
+                ];
                 // Only an interruption can make it fail.
-                let _ = poll(&mut [PollFd::new(&self.0, PollFlags::IN)], None);
+                let _ = poll(&mut watched, None);
+                // SIGHUP may be ignored, and reading keys from a closed terminal spins.
+                if !watched[1].revents().is_empty() {
+                    drop(signals.send(Input::Signal(libc::SIGHUP)));
+                    break;
+                }
                 let signal = self.0.take().map(|signal| Input::Signal(signal.number));
                 if signal.is_some_and(|signal| signals.send(signal).is_err()) {
                     break;

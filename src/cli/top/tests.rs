@@ -252,6 +252,33 @@ fn counters_that_count_nothing_lose_their_columns() {
 }
 
 #[test]
+fn an_event_that_cannot_be_counted_is_not_shown_as_zero() {
+    let mut rig = busy_node(true);
+    let mut events = rig.snapshot.events.to_vec();
+    for event in &mut events {
+        event.supported = event.name != "page-faults";
+    }
+    rig.snapshot.events = events.into();
+    rig.second(&[]);
+    let absence = rig.columns.absence(&rig.table().shown).unwrap();
+    assert!(absence.contains("for FLT;"), "{absence}");
+}
+
+#[test]
+fn a_victim_that_gets_no_cpu_at_all_still_shows_its_wait() {
+    let (mut rig, victim) = (busy_node(false), Name::from("k8s/shop/web/app"));
+    let wait = rig.columns.list.iter().position(|c| c.key == "wait");
+    for (micros, percent) in [(1_000_000, 100.0), (1_000_000, 100.0), (0, 0.0)] {
+        let gauges = rig.machine.gauges.get_mut(&victim).unwrap();
+        gauges.waited = gauges.waited.map(|waited| waited + micros);
+        rig.second(&[]);
+        let rows = rig.table().rows;
+        let row = rows.iter().find(|row| row.label() == "shop/web/app");
+        assert_eq!(row.unwrap().cells[wait.unwrap()].number, Some(percent));
+    }
+}
+
+#[test]
 fn keys_sort_filter_group_and_fold() {
     #[rustfmt::skip]
     let cases = [

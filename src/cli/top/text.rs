@@ -88,7 +88,3 @@ pub(super) fn losses(table: &Table) -> impl Iterator<Item = String> {
 pub(super) fn name_title(view: &View) -> String {
     format!("{:?}", view.by).to_uppercase()
 }
-
-pub(super) fn unmatched(flag: impl std::fmt::Display) -> String {
-    format!("nothing matches {flag} yet")
-}

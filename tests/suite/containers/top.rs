@@ -6,7 +6,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::tmux::Tmux;
 use super::{NEEDS, Node};
-use crate::support::process::ktally;
+use crate::support::process::{eventually, ktally};
 use crate::support::{GETPPID, Need, Process, Suite, machine};
 
 pub fn register(suite: &mut Suite) {
@@ -15,6 +15,7 @@ pub fn register(suite: &mut Suite) {
     let needs = [Need::Bpf, Need::Cgroups, Need::Tmux];
     suite.test(&needs, keys_and_resizing_work);
     suite.test(&needs, the_terminal_is_always_given_back);
+    suite.test(&needs, it_ends_with_its_terminal_even_under_nohup);
 }
 
 fn next_table(top: &mut Process) -> Vec<String> {
@@ -52,7 +53,7 @@ fn batch_totals_are_exact() {
         table.iter().any(|line| squeezed(line).ends_with(end))
     };
     let mut table = Vec::new();
-    let is_complete = crate::support::process::eventually(|| {
+    let is_complete = eventually(|| {
         table = next_table(&mut top);
         has(&table, " 607 1214.00 shop/job/run (done)")
     });
@@ -140,7 +141,15 @@ fn the_terminal_is_always_given_back() {
         tmux.wait_until(|screen| screen.trim_end().ends_with("ready>"));
         assert_eq!(modes(), before);
     };
-    for signal in [Signal::TERM, Signal::INT, Signal::HUP, Signal::USR1] {
+    // Some of these would leave a core file.
+    tmux.press(&["ulimit -c 0", "Enter"]);
+    for signal in [
+        Signal::TERM,
+        Signal::INT,
+        Signal::HUP,
+        Signal::ABORT,
+        Signal::XCPU,
+    ] {
         start_top(&tmux, &node.flag());
         assert_ne!(modes(), before);
         // The terminal's foreground process group is the eighth field.
@@ -156,4 +165,17 @@ fn the_terminal_is_always_given_back() {
     tmux.wait_for("q quit");
     tmux.press(&["C-c"]);
     assert_given_back();
+}
+
+fn it_ends_with_its_terminal_even_under_nohup() {
+    let (node, tmux) = (Node::new(), Tmux::start());
+    // In a cgroup of its own, which shows when it has gone and is emptied if it stays.
+    let cgroup = node.cgroups.child("top");
+    let members = cgroup.path().join("cgroup.procs");
+    let (program, file) = (&ktally("")[0], members.display());
+    let command = format!("trap '' HUP; echo $$ >{file}; exec {program} top -I 86400000");
+    tmux.press(&[&command, "Enter"]);
+    tmux.wait_for("q quit");
+    drop(tmux);
+    assert!(eventually(|| machine::read(&members).is_empty()));
 }
