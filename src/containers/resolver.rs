@@ -101,7 +101,8 @@ impl Resolver {
         self.wait_for_due(MAX_CATCH_UP);
     }
 
-    pub(super) fn wait_for_due(&self, patience: Duration) {
+    /// The same, until one is overdue by `patience`.
+    pub fn wait_for_due(&self, patience: Duration) {
         let now = Instant::now();
         let state = self.0.lock();
         let overdue = state.oldest_due().map(|due| due.elapsed());

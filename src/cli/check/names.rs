@@ -1,6 +1,7 @@
 //! Where names can be read, and how many of the running containers have one.
 
 use std::io;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -9,6 +10,9 @@ use crate::cli::select::NameArgs;
 use crate::containers::Resolver;
 use crate::host::cgroup::Hierarchy;
 use crate::name::Name;
+
+/// On a large or busy node, a name that has not been looked up yet must not count as missing.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) fn sources(args: &NameArgs, survey: Vec<(&str, String, io::Result<()>)>) -> Finding {
     let (mut readable, mut refused) = (Vec::new(), Vec::new());
@@ -52,7 +56,7 @@ fn count(hierarchy: &Hierarchy, args: &NameArgs) -> Result<(usize, Option<(usize
         cgroups.push(cgroup);
         Ok(true)
     })?;
-    resolver.catch_up();
+    resolver.wait_for_due(PATIENCE);
     let containers = cgroups.iter().filter_map(|cgroup| {
         let identity = resolver.identify(cgroup);
         (identity.is_container() && identity.cgroup == *cgroup).then_some(identity)
