@@ -72,19 +72,6 @@ impl Selector {
         }
     }
 
-    /// Counts every cgroup apart, and looks each one's name up as it is born.
-    pub fn plan(&self, cgroups: &CgroupArgs) -> plan::Cgroups {
-        plan::Cgroups {
-            on_birth: Some(self.names.listener()),
-            ..cgroups.plan(Selection::Partition)
-        }
-    }
-
-    /// The flags, such as `--pod 'web'`, that have matched nothing so far.
-    pub fn unmatched(&self) -> Vec<String> {
-        self.query.unmatched()
-    }
-
     /// A notice for each pattern that has matched nothing so far.
     pub fn notices(&self) -> Vec<String> {
         let flags = self.query.unmatched().into_iter();

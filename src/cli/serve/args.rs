@@ -1,6 +1,7 @@
 //! The flags of `ktally serve`.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -24,6 +25,10 @@ pub(in crate::cli) struct Args {
     /// Events to count, as for `ktally stat`
     #[arg(short, long, value_name = "EVENTS", default_value = DEFAULT_EVENTS)]
     event: Vec<String>,
+
+    /// Where the CPU vendor's event tables are
+    #[arg(long, value_name = "DIR")]
+    events_dir: Option<PathBuf>,
 
     /// Most containers and cgroups to export; the rest add up in id="(overflow)"
     #[arg(long, value_name = "N", default_value_t = 10_000,
@@ -51,7 +56,10 @@ impl Args {
     }
 
     pub(super) fn events(&self) -> Result<Vec<Event>> {
-        let catalog = Catalog::new(Options::default());
+        let catalog = Catalog::new(Options {
+            events_dir: self.events_dir.clone(),
+            ..Options::default()
+        });
         let mut events = Vec::new();
         for list in &self.event {
             events.extend(catalog.parse(list)?);

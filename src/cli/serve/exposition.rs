@@ -3,7 +3,6 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use hyper::body::Bytes;
 use prometheus_client::collector::Collector;
@@ -12,10 +11,9 @@ use prometheus_client::encoding::{
 };
 use prometheus_client::metrics::MetricType::{Counter, Gauge};
 use prometheus_client::registry::Registry;
-use rustix::time::{ClockId, clock_gettime};
 
 use super::book::Page;
-use crate::host::read_value;
+use super::cost::Cost;
 use crate::snapshot::{EventInfo, Losses};
 
 const LINES_PER_CHUNK: usize = 128;
@@ -27,31 +25,6 @@ pub(super) struct Frame {
     pub page: Page,
     pub losses: Losses,
     pub cost: Cost,
-}
-
-/// What this process uses.
-#[derive(Debug, Default)]
-pub(super) struct Cost {
-    snapshot: Duration,
-    cpu: Duration,
-    resident_bytes: Option<usize>,
-}
-
-impl Cost {
-    pub fn measure(snapshot: Duration) -> Self {
-        let statm = read_value("/proc/self/statm").unwrap_or_default();
-        let pages = statm
-            .split(' ')
-            .nth(1)
-            .and_then(|n| n.parse::<usize>().ok());
-        Self {
-            snapshot,
-            cpu: clock_gettime(ClockId::ProcessCPUTime)
-                .try_into()
-                .unwrap_or_default(),
-            resident_bytes: pages.map(|pages| pages * rustix::param::page_size()),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! The labels that say whom a series belongs to.
 
 use crate::cli::select::{By, Query};
-use crate::containers::Identity;
+use crate::containers::{Identity, short_id};
 use crate::name::Name;
 
 /// The most bytes in the `id` label, and in any other.
@@ -64,13 +64,14 @@ impl Labels {
     }
 
     /// The lasting series into which this one is folded. It keeps the labels that the runs of a job
-    /// have in common; outside Kubernetes a container's name is often made up for one run.
+    /// have in common; outside Kubernetes a container's name is often made up for one run, and so
+    /// is the id that stands for a pause container's name.
     pub fn heir(&self) -> Self {
         let mut heir = Self::with_id(ENDED);
         if self.id != ENDED {
             heir.image.clone_from(&self.image);
             heir.namespace.clone_from(&self.namespace);
-            if !self.pod.is_empty() {
+            if !self.pod.is_empty() && self.container != short_id(&self.name) {
                 heir.container.clone_from(&self.container);
             }
         }
@@ -110,5 +111,7 @@ mod tests {
             run("", "shy_bo", "b").heir()
         );
         assert_eq!(heir.heir(), Labels::with_id(ENDED));
+        let pause = |pod, digit: &str| run(pod, &digit.repeat(12), &digit.repeat(64)).heir();
+        assert_eq!(pause("backup-1", "a"), pause("backup-2", "b"));
     }
 }

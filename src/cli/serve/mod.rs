@@ -3,6 +3,7 @@
 mod args;
 mod book;
 mod capabilities;
+mod cost;
 mod exposition;
 mod feed;
 mod http;
@@ -24,7 +25,7 @@ use super::exit::{self, OrExit, say};
 use super::signals::Signals;
 use crate::count::Session;
 use crate::event::Event;
-use crate::plan::{Backend, Plan, Target};
+use crate::plan::{Backend, Plan};
 use crate::snapshot::{Snapshot, Subject};
 
 pub(super) fn run(args: Args) -> Result<ExitCode> {
@@ -71,12 +72,10 @@ fn spawn<T: Send + 'static>(
 }
 
 fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
-    let selector = args.select.start()?;
-    let mut cgroups = selector.plan(&args.cgroups);
-    cgroups.forget_ended = true;
+    let mut selector = args.select.start()?;
     let mut session = Session::open(Plan {
         events,
-        target: Target::Cgroups(cgroups),
+        target: selector.target(&args.cgroups),
         backend: Backend::Bpf,
         per_cpu: false,
     })?;
@@ -105,8 +104,8 @@ fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
                 .selects(&selector.names().identify(&cgroup));
         }
     }
-    for flag in selector.unmatched() {
-        say(format_args!("ktally: {flag} matches nothing yet"));
+    for notice in selector.notices() {
+        say(format_args!("ktally: {notice}"));
     }
     session.enable()?;
     Ok(Sampler::new(session, selector, events, args.limits()))

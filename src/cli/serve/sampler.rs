@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::book::{Book, Limits};
-use super::exposition::{Cost, Frame};
+use super::cost::Cost;
+use super::exposition::Frame;
 use super::feed::Feed;
 use super::labels::{HOST, IDLE, Labels};
 use crate::cli::exit::say;

@@ -121,7 +121,7 @@ fn series_are_capped() {
     let before = exporter.scrape();
     let _late = Process::worker(&format!("join {} calls 5000", top.child("late")));
     let after = exporter.scrape();
-    assert_eq!(after.calls("").len(), 3);
+    assert_eq!(after.calls("").len() - after.calls("(idle)").len(), 3);
     // Other tests' calls end up there too.
     assert!(after.increase(&before, "(overflow)") >= 5000);
     assert!(after.0["ktally_overflow_cgroups"] >= 1.0);
@@ -251,6 +251,7 @@ fn bad_flags_are_refused() {
             "two different events",
         ),
         ("--listen 0 --max-series 0", "--max-series"),
+        ("--listen 0 --events-dir /nowhere -e a.b", "/nowhere"),
     ] {
         let output = Process::start(&ktally(&format!("serve {flags}"))).finish();
         assert!(

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use self::generations::Generations;
 use super::feed::Charge;
-use super::labels::{ENDED, Labels, OVERFLOW};
+use super::labels::{ENDED, IDLE, Labels, OVERFLOW};
 use crate::snapshot::Count;
 
 /// How long an heir stays after the last fold into it.
@@ -25,7 +25,7 @@ const MAX_UNSEEN_AGE: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Limits {
-    /// The most label sets, beside `(ended)` and `(overflow)`.
+    /// The most label sets, beside `(idle)`, `(ended)` and `(overflow)`.
     pub max_series: usize,
     /// How long a series stays after its last cgroup has gone.
     pub keep_ended: Duration,
@@ -69,6 +69,8 @@ pub(super) struct Book {
     /// Both are exported from the start, so that `rate()` sees their first step.
     ended: Series,
     overflow: Series,
+    /// It needs no room, since in `(overflow)` it would pass for work.
+    idle: Option<Series>,
     expired: Vec<u64>,
     overflowing: usize,
     generations: Generations,
@@ -82,6 +84,7 @@ impl Book {
             entries: BTreeMap::new(),
             ended: Series::new(Labels::with_id(ENDED), 0, events),
             overflow: Series::new(Labels::with_id(OVERFLOW), 0, events),
+            idle: None,
             expired: vec![0; events],
             overflowing: 0,
             generations: Generations::new(limits.max_series),
@@ -115,6 +118,7 @@ impl Book {
         let series = self.entries.values().map(|entry| &entry.series);
         Page {
             series: series
+                .chain(&self.idle)
                 .chain([&self.ended, &self.overflow])
                 .cloned()
                 .collect(),
@@ -124,6 +128,10 @@ impl Book {
     }
 
     fn charge(&mut self, charge: Charge, now: Duration) {
+        if charge.labels.id == IDLE {
+            let open = || Series::new(charge.labels, 0, charge.counts.len());
+            return self.idle.get_or_insert_with(open).add(&charge.counts);
+        }
         let round = self.round;
         let ran = charge.counts.iter().any(|count| *count != Count::default());
         let entry = if ran {

@@ -59,7 +59,8 @@ impl Rig {
             page.series.len(),
             "a label set appears twice"
         );
-        assert!(page.series.len() <= self.book.limits.max_series + 2);
+        let fixed = 2 + usize::from(self.book.idle.is_some());
+        assert!(page.series.len() <= self.book.limits.max_series + fixed);
         let shown: u64 = page
             .series
             .iter()
@@ -143,6 +144,14 @@ fn past_the_cap_counts_go_to_the_overflow_series() {
     ]);
     assert_eq!(rig.scrape(), ["/a  1", "(ended)  0", "(overflow)  6"]);
     assert_eq!(rig.book.overflowing, 2);
+}
+
+#[test]
+fn idle_time_never_goes_to_the_overflow_series() {
+    let mut rig = Rig::new(1);
+    rig.round(&[("/a", "", 1, false), (IDLE, "", 8, false)]);
+    let series = ["/a  1", "(idle)  8", "(ended)  0", "(overflow)  0"];
+    assert_eq!(rig.scrape(), series);
 }
 
 #[test]
