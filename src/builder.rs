@@ -172,6 +172,9 @@ impl Builder {
             return refuse(
                 "tasks are counted on all CPUs together; leave out `cpus` and `per_cpu`",
             );
+        } else if matches!(&self.whom, Whom::Tasks(TaskSet::Processes(ids) | TaskSet::Threads(ids)) if ids.is_empty())
+        {
+            return refuse("`processes` and `threads` need at least one id");
         } else if !of_tasks && self.per_thread {
             return refuse("`per_thread` needs `processes` or `threads`");
         } else if self

@@ -74,9 +74,14 @@ fn check(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
     if let Target::Tasks(tasks) = &plan.target
         && let TaskSet::Processes(ids) | TaskSet::Threads(ids) = &tasks.which
     {
-        let missing = ids.iter().filter(|&&id| !process::exists(id));
-        let notices = missing.map(|id| format!("no process or thread has the id {id}"));
-        sheet.notices.extend(notices);
+        let missing: Vec<_> = ids
+            .iter()
+            .copied()
+            .filter(|&id| !process::exists(id))
+            .collect();
+        if !missing.is_empty() {
+            sheet.notices.push(process::describe_missing(&missing));
+        }
     }
     Ok(())
 }

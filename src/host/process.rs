@@ -23,14 +23,19 @@ pub(crate) fn threads(tasks: &TaskSet) -> Result<BTreeSet<u32>> {
         ),
     };
     if found.is_empty() {
-        let ids: Vec<_> = ids.iter().map(u32::to_string).collect();
-        let message = format!(
-            "no process or thread has the id {}; look it up with `ps -eL`",
-            ids.join(" or ")
-        );
+        let message = format!("{}; look it up with `ps -eL`", describe_missing(ids));
         return Err(Error::new(ErrorKind::NotFound, message));
     }
     Ok(found)
+}
+
+pub(crate) fn describe_missing(ids: &[u32]) -> String {
+    const SHOWN: usize = 5;
+    let mut shown: Vec<_> = ids.iter().take(SHOWN).map(u32::to_string).collect();
+    if ids.len() > SHOWN {
+        shown.push(format!("any of {} more", ids.len() - SHOWN));
+    }
+    format!("no process or thread has the id {}", shown.join(" or "))
 }
 
 pub(crate) fn exists(tid: u32) -> bool {
@@ -106,6 +111,15 @@ fn from_ticks(ticks: u64) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_list_of_missing_ids_makes_a_short_message() {
+        let message = describe_missing(&Vec::from_iter(1..=15_000));
+        assert!(
+            message.ends_with("4 or 5 or any of 14995 more"),
+            "{message}"
+        );
+    }
 
     #[test]
     fn a_command_name_cannot_shift_the_fields() {
