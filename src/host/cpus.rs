@@ -57,7 +57,7 @@ impl FromStr for CpuSet {
                     ranges.push(first..=last);
                 }
                 _ => {
-                    let item = item.escape_debug();
+                    let item: String = item.escape_debug().take(40).collect();
                     let message = format!(
                         "'{item}' is not a CPU or a rising range of CPUs below {MAX_CPUS}; write a list such as 0,2-5"
                     );
@@ -84,6 +84,12 @@ mod tests {
     fn lists_parse_as_people_type_them() {
         let cpus: CpuSet = " 5 - 7, 0,,2-6\r\n".parse().unwrap();
         assert!(cpus.iter().eq([0, 2, 3, 4, 5, 6, 7]));
+    }
+
+    #[test]
+    fn a_long_bad_item_makes_a_short_message() {
+        let error = "\u{1}".repeat(1000).parse::<CpuSet>().unwrap_err();
+        assert!(error.to_string().len() < 200, "{error}");
     }
 
     #[test]
