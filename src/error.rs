@@ -2,6 +2,9 @@
 
 use std::{fmt, io};
 
+/// How much of each end of a long message is kept.
+const KEPT_BYTES: usize = 800;
+
 /// A result whose error is ktally's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -34,10 +37,14 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self {
-            kind,
-            message: message.into(),
+        // A message may quote input of any length. The cause is at its start, the remedy at its end.
+        let mut message = message.into();
+        if message.len() > 2 * KEPT_BYTES {
+            let start = message.floor_char_boundary(KEPT_BYTES);
+            let end = message.ceil_char_boundary(message.len() - KEPT_BYTES);
+            message.replace_range(start..end, "...");
         }
+        Self { kind, message }
     }
 
     /// Wraps a failed system call; `action` completes "cannot ...".
@@ -65,3 +72,16 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_message_keeps_its_cause_and_remedy() {
+        let text = format!("cause '{}'; remedy", "é".repeat(5000));
+        let shown = Error::new(ErrorKind::InvalidInput, text).to_string();
+        assert!(shown.starts_with("cause 'é") && shown.ends_with("é'; remedy"));
+        assert!(shown.len() <= 2 * KEPT_BYTES + 3);
+    }
+}
