@@ -42,10 +42,15 @@ impl Arranger {
         }
     }
 
+    /// Gives up the last table, whose memory the next would reuse.
+    pub fn take_table(&mut self) -> Table {
+        std::mem::take(&mut self.table)
+    }
+
     /// As [`Arranger::arrange`], for a table that is to be kept.
     pub fn arrange_owned(&mut self, snapshot: &Snapshot) -> Table {
         self.arrange(snapshot);
-        std::mem::take(&mut self.table)
+        self.take_table()
     }
 
     pub fn arrange(&mut self, snapshot: &Snapshot) -> &Table {

@@ -3,6 +3,8 @@
 pub(crate) mod bpf;
 #[cfg(feature = "cli")]
 pub(crate) mod child;
+#[cfg(feature = "cli")]
+pub(crate) mod heap;
 pub(crate) mod libpfm;
 #[cfg(feature = "cli")]
 pub(crate) mod locale;

@@ -39,6 +39,7 @@ use crate::plan::{Plan, Selection, Target};
 use crate::sys::signal;
 
 pub(super) fn run(args: Args) -> Result<ExitCode> {
+    crate::sys::heap::use_one_heap();
     let settings = Settings::new(&args).or_exit(exit::INVALID)?;
     let mut series =
         Series::new(&args, settings.schedule.interval.is_some()).or_exit(exit::USAGE)?;

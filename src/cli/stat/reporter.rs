@@ -25,6 +25,8 @@ pub(super) struct Reporter {
     printer: Printer,
     output: Output,
     buffer: String,
+    /// The most rows that recent intervals had.
+    most_rows: usize,
     clear_screen: bool,
     repeats: Repeats,
     footer: Footer,
@@ -49,6 +51,7 @@ impl Reporter {
             printer: Printer::new(events, settings.metrics.clone(), settings.layout, style),
             output,
             buffer: String::new(),
+            most_rows: 0,
             clear_screen: flags.interval_clear,
             repeats: Repeats::default(),
             footer: Footer {
@@ -72,7 +75,20 @@ impl Reporter {
             self.printer.start_page();
         }
         self.printer.interval(&mut self.buffer, table, time);
-        self.flush()
+        self.flush()?;
+        self.shrink_after_burst(counted.rows.len());
+        Ok(())
+    }
+
+    /// The mark falls in steps, so this also sees the burst's last snapshots freed.
+    fn shrink_after_burst(&mut self, rows: usize) {
+        self.most_rows = self.most_rows.max(rows);
+        if self.most_rows > 2 * rows + 64 {
+            self.most_rows /= 2;
+            self.buffer = String::new();
+            self.arranger.take_table();
+            crate::sys::heap::trim();
+        }
     }
 
     /// Adds a run to the totals.

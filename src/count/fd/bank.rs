@@ -15,6 +15,8 @@ pub(super) struct Bank {
     refused: Vec<Unit>,
     groups: Vec<OpenGroup>,
     enabled: bool,
+    /// Whether a counter may have grown since it was read.
+    unread: bool,
 }
 
 /// One unit at one site.
@@ -34,6 +36,7 @@ impl Bank {
             refused: Vec::new(),
             groups: Vec::new(),
             enabled: false,
+            unread: false,
         }
     }
 
@@ -106,7 +109,13 @@ impl Bank {
         self.enabled
     }
 
+    /// Notes that the kernel will enable the counters, at an `exec`.
+    pub fn expect_enabling(&mut self) {
+        (self.enabled, self.unread) = (true, true);
+    }
+
     pub fn set_enabled(&mut self, enabled: bool) -> Result<()> {
+        self.unread |= enabled;
         self.enabled = enabled;
         self.groups
             .iter()
@@ -115,6 +124,9 @@ impl Bank {
 
     /// Adds the growth of all counters.
     pub fn read(&mut self, sheet: &mut Sheet) {
+        if !std::mem::replace(&mut self.unread, self.enabled) {
+            return;
+        }
         for event in self.settled.iter().flat_map(Unit::indices) {
             if sheet.events[event].is_level {
                 sheet.clear_level(event);

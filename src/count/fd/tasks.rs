@@ -68,6 +68,7 @@ impl TaskCounters {
 impl Part for TaskCounters {
     fn set_enabled(&mut self, enabled: bool, _: &mut Sheet) -> Result<()> {
         if std::mem::take(&mut self.starts_on_exec) && enabled {
+            self.bank.expect_enabling();
             return Ok(());
         }
         self.bank.set_enabled(enabled)
