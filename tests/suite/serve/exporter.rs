@@ -113,8 +113,12 @@ impl Exporter {
     }
 }
 
+/// Every exporter sees the cgroups of all running tests, so each test's thread has its own ids.
 fn container_id(serial: u64) -> String {
-    format!("{serial:032x}{:032x}", std::process::id())
+    format!(
+        "{serial:032x}{:032x}",
+        rustix::thread::gettid().as_raw_pid()
+    )
 }
 
 /// Makes the cgroup of container number `serial`.
