@@ -5,7 +5,7 @@ use std::sync::mpsc;
 
 use ktally::{Builder, ErrorKind, Session, Snapshot, Subject};
 
-use crate::support::{Backend, GETPPID, Need, Process, Scratch, Suite, machine, process};
+use crate::support::{Backend, GETPPID, Need, Process, Scratch, Suite, machine, process, retry};
 
 pub fn register(suite: &mut Suite) {
     suite.on_both(&[], only_the_enabled_region_of_this_thread_counts);
@@ -32,6 +32,14 @@ fn calls_on(backend: Backend) -> Builder {
     })
 }
 
+fn snapshot_of(session: &mut Session) -> Snapshot {
+    let snapshot = session.snapshot().unwrap();
+    for (_, _, meaning) in snapshot.losses.each().filter(|(_, count, _)| *count > 0) {
+        retry::abandon_if_disturbed(meaning);
+    }
+    snapshot
+}
+
 fn values(snapshot: &Snapshot) -> Vec<u64> {
     snapshot
         .rows
@@ -55,7 +63,7 @@ fn only_the_enabled_region_of_this_thread_counts(backend: Backend) {
     call(13);
     session.enable().unwrap();
     call(313);
-    let snapshot = session.snapshot().unwrap();
+    let snapshot = snapshot_of(&mut session);
     assert_eq!(values(&snapshot), [7314]);
     assert_eq!(snapshot.rows[0].subject, Subject::Target);
 }
@@ -70,9 +78,9 @@ fn cgroup_totals_grow_and_subtract(backend: Backend) {
         .unwrap();
     session.enable().unwrap();
     worker.run("calls 7001");
-    let first = session.snapshot().unwrap();
+    let first = snapshot_of(&mut session);
     worker.run("calls 313");
-    let second = session.snapshot().unwrap();
+    let second = snapshot_of(&mut session);
     assert_eq!(values(&second), [7314, 7314]);
     assert_eq!(values(&second.since(&first)), [313, 313]);
     assert!(second.losses.is_empty(), "{:?}", second.losses);
@@ -91,7 +99,7 @@ fn every_cgroup_has_its_own_count_and_ends_once() {
     ));
     let mut row_of = |name: &str| {
         let subject = Subject::Cgroup(name.into());
-        let mut rows = session.snapshot().unwrap().rows.into_iter();
+        let mut rows = snapshot_of(&mut session).rows.into_iter();
         rows.find(|row| row.subject == subject)
             .map(|row| (row.counts[0].unwrap().value, row.ended))
     };

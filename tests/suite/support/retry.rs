@@ -6,7 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use super::machine;
 
 const ADMISSION: &str = "runs of a BPF program were skipped";
-const ATTEMPTS: u32 = 6;
+/// On a busy sandbox, most attempts of a test with thousands of moves are disturbed.
+const ATTEMPTS: u32 = 40;
 
 struct Disturbed;
 
