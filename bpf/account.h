@@ -7,6 +7,15 @@
 
 const volatile struct settings settings = {};
 
+static void (*const preempt_disable)(void) = (void *)CALL_PREEMPT_DISABLE;
+static void (*const preempt_enable)(void) = (void *)CALL_PREEMPT_ENABLE;
+static void *(*const rdonly_cast)(const void *object, u32 type) = (void *)CALL_RDONLY_CAST;
+
+static __always_inline bool has_kernel_functions(void)
+{
+	return settings.perf_event_type;
+}
+
 /* User space sets the sizes that depend on the run. */
 #define MAPPED_ARRAY(name, bytes, entries)              \
 	struct {                                        \
@@ -72,18 +81,11 @@ static __always_inline u32 slot_of(const struct cpu_state *cpu, u32 row)
 
 /*
  * A software event or tracepoint counts in a word of memory, and loading that costs a tenth of a
- * call to the helper. `bpf_rdonly_cast` is older than the function tested here, but a test for it
- * would not load on the first kernels that had it.
+ * call to the helper.
  */
-static __always_inline bool can_load_counts(void)
-{
-	return bpf_ksym_exists(bpf_preempt_disable);
-}
-
 static __always_inline u64 load_count(u64 address)
 {
-	struct perf_event *event =
-		bpf_rdonly_cast((void *)address, bpf_core_type_id_kernel(struct perf_event));
+	struct perf_event *event = rdonly_cast((void *)address, settings.perf_event_type);
 
 	return *(volatile u64 *)&event->count;
 }
@@ -125,7 +127,7 @@ static __always_inline void find_counts(struct cpu_state *cpu)
 {
 	u32 end = settings.memory_end;
 
-	if (can_load_counts())
+	if (has_kernel_functions())
 		for (u32 i = 0; i < end; i++)
 			cpu->event_address[i] = (u64)event_in(cpu, &counters, cpu->counter_base + i);
 }
@@ -177,7 +179,7 @@ static __always_inline void cut(struct cpu_state *cpu, u32 next, bool hot)
 	row += WORD_COUNTERS;
 	baseline += WORD_COUNTERS;
 
-	if (hot && can_load_counts())
+	if (hot && has_kernel_functions())
 		for (end = settings.memory_end; i < end; i++)
 			charge(row++, baseline++, load_count(cpu->event_address[i]), atomic);
 
@@ -247,8 +249,8 @@ static __always_inline bool begin_cut(struct cpu_state *cpu)
 {
 	if (cpu->busy)
 		return false;
-	if (bpf_ksym_exists(bpf_preempt_disable))
-		bpf_preempt_disable();
+	if (has_kernel_functions())
+		preempt_disable();
 	cpu->busy = 1;
 	barrier();
 	return true;
@@ -258,6 +260,6 @@ static __always_inline void end_cut(struct cpu_state *cpu)
 {
 	barrier();
 	cpu->busy = 0;
-	if (bpf_ksym_exists(bpf_preempt_disable))
-		bpf_preempt_enable();
+	if (has_kernel_functions())
+		preempt_enable();
 }

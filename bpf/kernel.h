@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
 /*
  * The little of the kernel's interface that the programs use. libbpf finds each field in the
- * running kernel's BTF; every type that an access starts from costs a millisecond at start-up.
+ * running kernel's BTF. It is shown only the structures that `kernel_types/mod.rs` lists.
  */
 #pragma once
 
@@ -54,12 +54,6 @@ struct bpf_iter__task {
 	struct bpf_iter_meta *meta;
 	struct task_struct *task;
 };
-
-/* Since Linux 6.10. */
-extern void bpf_preempt_disable(void) __ksym __weak;
-extern void bpf_preempt_enable(void) __ksym __weak;
-/* Since Linux 6.2. */
-extern void *bpf_rdonly_cast(const void *object, u32 type) __ksym __weak;
 
 /* The states of events that do not count are negative. */
 enum perf_event_state { PERF_EVENT_STATE_OFF = -1, PERF_EVENT_STATE_INACTIVE };

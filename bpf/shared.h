@@ -16,6 +16,13 @@ enum limit {
 	REQUEST_MARK = 1 << 30,
 };
 
+/* The programs call these like helpers, and user space puts in the kernel's ids. Linux 6.10 has all. */
+enum kernel_function {
+	CALL_PREEMPT_DISABLE = 1 << 24,
+	CALL_PREEMPT_ENABLE,
+	CALL_RDONLY_CAST,
+};
+
 /* Who is charged for what a CPU does. */
 enum owner_kind {
 	OWNER_CPU,
@@ -83,7 +90,8 @@ struct settings {
 	u32 split_idle;
 	u32 spare_rows;
 	u32 follows_command;
-	u32 unused;
+	/* The id of `struct perf_event` in the kernel's BTF; 0 if it lacks a `kernel_function`. */
+	u32 perf_event_type;
 	struct shared_counter shared[MAX_SHARED];
 };
 

@@ -13,6 +13,7 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 /* Only types that a global has reach BTF, and so the generated Rust. */
 struct exported_types {
 	enum limit limit;
+	enum kernel_function kernel_function;
 	enum owner_kind owner_kind;
 	enum local_row local_row;
 	enum word word;

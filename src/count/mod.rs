@@ -8,6 +8,7 @@ mod engine;
 mod fd;
 mod meter;
 mod open;
+mod parallel;
 mod part;
 mod refusal;
 mod route;

@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::JoinHandle;
+use std::thread::{Builder, JoinHandle};
 use std::time::Instant;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
@@ -10,7 +10,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
 use super::engine::Engine;
 use crate::error::{Error, Result};
 use crate::host::hotplug::Announcements;
-use crate::sys::thread::spawn_without_signals;
+use crate::sys::thread::without_signals;
 
 #[derive(Clone)]
 pub(super) struct Shared(Arc<Mutex<Engine>>);
@@ -60,7 +60,8 @@ impl Service {
             hotplug: hotplug.then(Announcements::subscribe).and_then(Result::ok),
             messages: needs.into_iter().filter_map(|n| n.messages).collect(),
         };
-        let thread = spawn_without_signals("ktally-service", move || worker.run());
+        let thread = Builder::new().name("ktally-service".into());
+        let thread = without_signals(|| thread.spawn(move || worker.run()));
         let thread = Some(thread.map_err(|cause| Error::os("start a thread", cause))?);
         Ok(Some(Self { stop, thread }))
     }

@@ -76,7 +76,7 @@ impl Session {
         self.engine.lock().sheet.selector.unmatched()
     }
 
-    /// Names the command of the next run, forked but held before `exec`; call it while disabled,
+    /// Names the command of the next run, started but held before `exec`; call it while disabled,
     /// whatever the target. With `enable` it also enables: a command target from the `exec`, any
     /// other at once. Without, call `enable` only after the `exec`.
     pub(crate) fn watch_command(&mut self, pid: u32, enable: bool) -> Result<()> {

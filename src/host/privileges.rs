@@ -40,11 +40,15 @@ pub(crate) fn raise_descriptor_limit() -> bool {
     raise_limit(Resource::Nofile, ceiling.and_then(|text| text.parse().ok()))
 }
 
-/// Raises the limit on descriptors if it may not leave room for `count` more.
+/// Makes room for `count` more descriptors. Call it before starting threads: once they share the
+/// table of descriptors, each growth of it waits tens of milliseconds for RCU.
 pub(crate) fn reserve_descriptors(count: u64) {
     let open = std::fs::read_dir("/proc/self/fd").map_or(u64::MAX, |all| all.count() as u64);
     let limit = getrlimit(Resource::Nofile).current;
     if limit.is_some_and(|limit| limit < open.saturating_add(count)) {
         raise_descriptor_limit();
+    }
+    if let Ok(last) = open.saturating_add(count).try_into() {
+        let _ = rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stderr(), last);
     }
 }

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use libbpf_rs::{MapCore, ProgramInput, libbpf_sys};
+use libbpf_rs::MapCore;
 
 use super::layout::Layout;
-use super::object::{FLUSH, Object, is_errno, refusal, store_counter};
+use super::object::{FLUSH, Object, refusal, store_counter};
 use super::table::Table;
 use crate::count::open::Opened;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::cpus::CpuSet;
 use crate::sys::bpf::types::{flush_request, flush_result, limit};
-use crate::sys::bpf::{MappedWords, Wire};
+use crate::sys::bpf::{self, MappedWords, Wire};
 use crate::sys::perf::{Site, Start};
 
 /// A cut that a flush interrupts takes microseconds; this waits seconds in all.
@@ -158,19 +158,10 @@ impl Cpus {
     ) -> Result<Option<flush_result>> {
         let program = object.program(FLUSH);
         for _ in 0..BUSY_RETRIES {
-            let input = ProgramInput {
-                context_in: Some(&mut request.bytes().to_vec()),
-                cpu,
-                flags: libbpf_sys::BPF_F_TEST_RUN_ON_CPU,
-                ..ProgramInput::default()
-            };
-            match program
-                .test_run(input)
-                .map(|output| flush_result(output.return_value))
-            {
+            match bpf::run_on(cpu, program, request.bytes()).map(flush_result) {
                 Ok(flush_result::FLUSH_BUSY) => std::thread::sleep(BUSY_PAUSE),
                 Ok(result) => return Ok(Some(result)),
-                Err(cause) if is_errno(&cause, libc::ENXIO) => {
+                Err(cause) if cause.raw_os_error() == Some(libc::ENXIO) => {
                     for word in &self.states[cpu as usize * self.state_words..][..2] {
                         word.store(0, Relaxed);
                     }

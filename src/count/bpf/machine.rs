@@ -1,6 +1,6 @@
 //! What every kind of owner needs: counters on each CPU, the loaded programs, and their rows.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::accounts::Accounts;
@@ -30,7 +30,7 @@ pub(super) struct Recipe {
     /// The sizes of its maps.
     pub entries: Vec<(&'static str, u32)>,
     pub rows: Demand,
-    pub watched: Option<(OwnedFd, String)>,
+    pub watched: Option<(OwnedFd, u32)>,
 }
 
 impl Recipe {
@@ -171,7 +171,7 @@ impl Machine {
             ..Losses::default()
         };
         for name in &self.vital {
-            let facts = ProgramFacts::of(self.object.program(name).as_fd());
+            let facts = ProgramFacts::of(self.object.program(name));
             let facts = facts.map_err(|cause| Error::os("ask about a BPF program", cause))?;
             losses.skipped_programs += facts.recursion_misses;
         }

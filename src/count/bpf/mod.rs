@@ -7,6 +7,7 @@
 mod accounts;
 mod cgroups;
 mod cpus;
+mod kernel_types;
 mod layout;
 mod machine;
 mod object;

@@ -1,25 +1,29 @@
 //! The loaded programs and maps, by name, with the kernel's refusals put into words.
 
+use std::cmp::Reverse;
+use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use libbpf_rs::{
-    Link, Map, MapCore, MapFlags, MapHandle, MapType, ObjectBuilder, OpenMapMut, ProgramMut,
+    Map, MapCore, MapFlags, MapHandle, MapType, ObjectBuilder, OpenMapMut, OpenProgram, PrintLevel,
     libbpf_sys,
 };
 use rustix::process::Resource;
 
+use super::kernel_types::{KERNEL_BTF, KernelTypes};
+use crate::count::parallel;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::privileges;
 use crate::sys::bpf::types::settings;
-use crate::sys::bpf::{self, MappedWords, Wire};
+use crate::sys::bpf::{self, MappedWords, Prepared, Target, Wire};
 
 pub(super) const FLUSH: &str = "ktally_flush";
-const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 
 pub(super) struct Object {
-    links: Vec<Link>,
-    object: libbpf_rs::Object,
+    links: Vec<OwnedFd>,
+    programs: Vec<(&'static str, OwnedFd)>,
+    object: Prepared,
 }
 
 /// What to load. Maps that are not named keep their declared size.
@@ -32,7 +36,7 @@ pub(super) struct Shape<'a> {
     /// The arrays of the shared counters, in order.
     pub shared: Vec<BorrowedFd<'a>>,
     /// The BPF program that the tracing programs attach to, and its main function.
-    pub watched: Option<&'a (OwnedFd, String)>,
+    pub watched: Option<&'a (OwnedFd, u32)>,
 }
 
 /// Catches the usual reasons for failure before libbpf spends time on them.
@@ -71,53 +75,52 @@ impl Drop for LockedMemoryAllowance {
 
 impl Object {
     pub fn load(shape: &Shape<'_>) -> Result<Self> {
+        let refuse = |cause| refusal("load its BPF programs", cause);
+        let types = KernelTypes::read()?;
         // Stands in for the shared arrays that this run lacks.
         let unused = counter_array(1)?;
-        let load = || {
-            let mut open = ObjectBuilder::default()
-                .name("ktally")?
-                .open_memory(bpf::object())?;
-            for mut program in open.progs_mut() {
-                let wanted = shape.programs.iter().any(|name| program.name() == *name);
-                program.set_autoload(wanted);
-                if let Some((watched, function)) =
-                    shape.watched.filter(|_| wanted && program.name() != FLUSH)
-                {
-                    program.set_attach_target(watched.as_raw_fd(), Some(function.clone()))?;
-                }
-            }
-            open.maps_mut()
-                .try_for_each(|map| shape.apply(map, unused.as_fd()))?;
-            open.load()
-        };
+        let object = shape.prepare(&types, unused.as_fd()).map_err(refuse)?;
+
+        let mut names = shape.programs.clone();
+        names.sort_by_key(|name| Reverse(code(&object, name).insn_cnt()));
+        let loaded = parallel::map(&names, |&name| {
+            let code = code(&object, name);
+            let target = shape.target(&code, &types);
+            let loaded = bpf::load(&code, target).inspect_err(|_| log_refusal(&code, target));
+            Ok((name, loaded.map_err(|cause| refuse(cause.into()))?))
+        });
         Ok(Self {
             links: Vec::new(),
-            object: load().map_err(|cause| refusal("load its BPF programs", cause))?,
+            programs: loaded.into_iter().collect::<Result<_>>()?,
+            object,
         })
     }
 
     pub fn attach(&mut self, programs: &[&str]) -> Result<()> {
         for name in programs {
-            let link = self.program(name).attach();
+            let section = code(&self.object, name)
+                .section()
+                .to_string_lossy()
+                .into_owned();
+            let tracepoint = section
+                .strip_prefix("raw_tp/")
+                .and_then(|name| CString::new(name).ok());
+            let link = bpf::attach(self.program(name), tracepoint.as_deref());
             self.links
                 .push(link.map_err(|cause| refusal("attach its BPF programs", cause))?);
         }
         Ok(())
     }
 
-    /// The name must be that of a program in `bpf/`.
-    pub fn program(&self, name: &str) -> ProgramMut<'_> {
-        let found = self
-            .object
-            .progs_mut()
-            .find(|program| program.name() == name);
-        found.expect("the BPF object has this program")
+    /// The name must be that of a program in the shape.
+    pub fn program(&self, name: &str) -> BorrowedFd<'_> {
+        let found = self.programs.iter().find(|(loaded, _)| *loaded == name);
+        found.expect("this program was loaded").1.as_fd()
     }
 
     /// The name must be that of a map in `bpf/`.
     pub fn map(&self, name: &str) -> Map<'_> {
-        let found = self.object.maps().find(|map| map.name() == name);
-        found.expect("the BPF object has this map")
+        self.object.map(name).expect("the BPF object has this map")
     }
 
     pub fn mapped(&self, name: &str) -> Result<MappedWords> {
@@ -130,8 +133,61 @@ impl Object {
     }
 }
 
+/// The name must be that of a program in `bpf/`.
+fn code<'a>(object: &'a Prepared, name: &str) -> OpenProgram<'a> {
+    let found = object.programs().find(|program| program.name() == name);
+    found.expect("the BPF object has this program")
+}
+
+/// Adds the verifier's reasons to libbpf's log, if anyone reads that.
+fn log_refusal(code: &OpenProgram<'_>, target: Target<'_>) {
+    if let Some((_, print)) = libbpf_rs::get_print() {
+        let (name, log) = (code.name().display(), bpf::verifier_log(code, target));
+        print(
+            PrintLevel::Warn,
+            format!("the kernel refused {name}:\n{log}"),
+        );
+    }
+}
+
 impl Shape<'_> {
-    fn apply(&self, mut map: OpenMapMut<'_>, unused: BorrowedFd<'_>) -> libbpf_rs::Result<()> {
+    fn prepare(&self, types: &KernelTypes, unused: BorrowedFd<'_>) -> libbpf_rs::Result<Prepared> {
+        let mut builder = ObjectBuilder::default();
+        if let Some(excerpt) = types.excerpt() {
+            builder.btf_custom_path(excerpt)?;
+        }
+        let mut open = builder.name("ktally")?.open_memory(bpf::object())?;
+        for mut program in open.progs_mut() {
+            program.set_autoload(self.programs.iter().any(|name| program.name() == *name));
+        }
+        let settings = settings {
+            perf_event_type: types.perf_event().unwrap_or(0),
+            ..self.settings
+        };
+        open.maps_mut()
+            .try_for_each(|map| self.apply(map, &settings, unused))?;
+        Ok(Prepared::new(open, |helper| types.function(helper))?)
+    }
+
+    fn target(&self, code: &OpenProgram<'_>, types: &KernelTypes) -> Target<'_> {
+        match self.watched.filter(|_| code.name() != FLUSH) {
+            Some((program, function)) => Target {
+                type_id: *function,
+                program: Some(program.as_fd()),
+            },
+            None => Target {
+                type_id: types.target(&code.section().to_string_lossy()).unwrap_or(0),
+                program: None,
+            },
+        }
+    }
+
+    fn apply(
+        &self,
+        mut map: OpenMapMut<'_>,
+        settings: &settings,
+        unused: BorrowedFd<'_>,
+    ) -> libbpf_rs::Result<()> {
         let name = map.name().to_string_lossy().into_owned();
         if let Some(&(_, entries)) = self.entries.iter().find(|(sized, _)| *sized == name) {
             map.set_max_entries(entries.max(1))?;
@@ -141,7 +197,7 @@ impl Shape<'_> {
             name.strip_prefix("shared_")
                 .and_then(|n| n.parse::<usize>().ok()),
         ) {
-            ("ktally.rodata", _) => map.set_initial_value(self.settings.bytes()),
+            ("ktally.rodata", _) => map.set_initial_value(settings.bytes()),
             ("rows", _) => map.set_value_size(self.row_bytes),
             (_, Some(position)) => {
                 map.reuse_fd(self.shared.get(position).copied().unwrap_or(unused))
@@ -178,8 +234,9 @@ pub(super) fn store_counter(array: &impl MapCore, slot: u32, counter: impl AsFd)
 }
 
 /// `action` completes "the kernel does not let ktally ...".
-pub(super) fn refusal(action: &str, cause: libbpf_rs::Error) -> Error {
+pub(super) fn refusal(action: &str, cause: impl Into<libbpf_rs::Error>) -> Error {
     use libbpf_rs::ErrorKind::{OutOfMemory, PermissionDenied};
+    let cause = cause.into();
     let (kind, remedy) = match cause.kind() {
         PermissionDenied => (
             ErrorKind::PermissionDenied,
@@ -202,6 +259,6 @@ pub(super) fn refusal(action: &str, cause: libbpf_rs::Error) -> Error {
 }
 
 /// The number behind an error of libbpf-rs, which keeps no such field.
-pub(super) fn is_errno(cause: &libbpf_rs::Error, errno: i32) -> bool {
+fn is_errno(cause: &libbpf_rs::Error, errno: i32) -> bool {
     cause.to_string() == io::Error::from_raw_os_error(errno).to_string()
 }

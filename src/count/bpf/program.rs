@@ -2,8 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 
-use libbpf_rs::btf::{BtfType, TypeId};
-use libbpf_rs::{Btf, Program};
+use libbpf_rs::Program;
 
 use super::machine::Recipe;
 use crate::error::{Error, ErrorKind, Result};
@@ -15,7 +14,7 @@ pub(super) const HOOKS: [&str; 2] = ["ktally_leave", "ktally_enter"];
 
 pub(super) struct Watched {
     program: OwnedFd,
-    function: String,
+    function: u32,
 }
 
 impl Watched {
@@ -30,13 +29,8 @@ impl Watched {
                 format!("no BPF program has the id {id}; `bpftool prog` lists them"),
             ),
         })?;
-        let main_function = || {
-            let function = ProgramFacts::of(program.as_fd()).ok()?.function;
-            let types = Btf::from_prog_id(id).ok()?;
-            let function: BtfType<'_> = types.type_by_id(TypeId::from(function))?;
-            Some(function.name()?.to_str()?.to_owned())
-        };
-        let function = main_function().ok_or_else(|| {
+        let function = ProgramFacts::of(program.as_fd()).map_or(0, |facts| facts.function);
+        let function = Some(function).filter(|&id| id != 0).ok_or_else(|| {
             let message = format!(
                 "BPF program {id} has no BTF, so nothing can attach to it; compile it with -g"
             );

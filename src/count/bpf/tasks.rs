@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
+use std::os::fd::{AsFd, OwnedFd};
 
-use libbpf_rs::{Iter, Link, MapCore, MapFlags};
+use libbpf_rs::{MapCore, MapFlags};
 
 use super::accounts::Chain;
 use super::machine::{Machine, Recipe};
@@ -15,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::host::process;
 use crate::plan::{self, Plan, TaskSet};
 use crate::snapshot::Subject;
+use crate::sys::bpf;
 use crate::sys::bpf::types::{local_row, owner_kind, tag};
 
 const ATTACH: &str = "ktally_attach";
@@ -25,7 +27,7 @@ const MOST_PASSES: usize = 100;
 const MAIN_ROW: u32 = local_row::ROW_MAIN.0;
 
 pub(super) struct Tasks {
-    iterator: Link,
+    iterator: OwnedFd,
     follows_command: bool,
 }
 
@@ -51,7 +53,7 @@ impl Tasks {
         let mut machine = Machine::load(plan, units, recipe, sheet)?;
         machine.object.attach(&hooks)?;
         let _allowance = LockedMemoryAllowance::take();
-        let iterator = machine.object.program(ATTACH).attach();
+        let iterator = bpf::attach_iterator(machine.object.program(ATTACH));
         let this = Self {
             iterator: iterator.map_err(|cause| refusal("look for tasks", cause))?,
             follows_command,
@@ -125,9 +127,8 @@ impl Tasks {
                 .map_err(refuse)?;
         }
         let mut marks = Vec::new();
-        let pass = Iter::new(&self.iterator)
-            .map_err(refuse)?
-            .read_to_end(&mut marks);
+        let pass =
+            bpf::iterate(self.iterator.as_fd()).and_then(|mut pass| pass.read_to_end(&mut marks));
         pass.map_err(|cause| Error::os("look for tasks", cause))?;
         for tid in tags.keys() {
             wanted.delete(&tid.to_ne_bytes()).map_err(refuse)?;

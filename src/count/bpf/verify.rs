@@ -46,7 +46,7 @@ pub(crate) fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
     }
     // These two have local rows alone, which are never shared.
     let cpus = check("CPUs", Recipe::new(owner_kind::OWNER_CPU), 0, MIXES[0])?;
-    let id = libbpf_rs::Program::id_from_fd(cpus.program(FLUSH).as_fd());
+    let id = libbpf_rs::Program::id_from_fd(cpus.program(FLUSH));
     let id = id.map_err(|cause| object::refusal("find its own program", cause))?;
     check(
         "BPF program",

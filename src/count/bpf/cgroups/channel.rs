@@ -49,7 +49,7 @@ impl Channel {
             }
             0
         };
-        let maps = || {
+        let maps = || -> libbpf_rs::Result<_> {
             let (messages, mut ring) = (object.map(MESSAGES), RingBufferBuilder::new());
             ring.add(&messages, receive)?;
             Ok((
