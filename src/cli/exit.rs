@@ -3,7 +3,7 @@
 use std::fmt;
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
-use std::process::{ExitCode, ExitStatus};
+use std::process::ExitStatus;
 
 /// perf's status for an unknown option, event or cgroup.
 pub(super) const USAGE: u8 = 129;
@@ -54,15 +54,14 @@ pub(super) fn is_closed_pipe(error: &anyhow::Error) -> bool {
 }
 
 /// Prints the error and gives its status, by default 1. A closed pipe is a quiet success.
-pub(super) fn report(error: &anyhow::Error) -> ExitCode {
+pub(super) fn report(error: &anyhow::Error) -> u8 {
     if is_closed_pipe(error) {
-        return ExitCode::SUCCESS;
+        return 0;
     }
     say(format_args!("ktally: {error:#}"));
     error
         .downcast_ref::<Failure>()
         .map_or(1, |failure| failure.status)
-        .into()
 }
 
 /// Writes a line to standard error in one piece. Unlike `eprintln!`, it cannot panic.

@@ -3,7 +3,6 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::CommandFactory;
@@ -22,9 +21,9 @@ pub(super) struct Args {
     directory: PathBuf,
 }
 
-pub(super) fn run(Args { directory }: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(Args { directory }: Args) -> anyhow::Result<u8> {
     write(&directory).with_context(|| format!("cannot write into {}", directory.display()))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(0)
 }
 
 fn write(share: &Path) -> io::Result<()> {

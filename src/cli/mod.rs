@@ -14,8 +14,6 @@ mod top;
 mod usage;
 mod workload;
 
-use std::process::ExitCode;
-
 use clap::Parser;
 
 /// Count hardware and software events per container, cgroup, task or CPU
@@ -43,7 +41,12 @@ enum Command {
 }
 
 /// Runs the command line of this process.
-pub fn main() -> ExitCode {
+pub fn main() -> ! {
+    crate::sys::entry::run(run)
+}
+
+/// Gives the exit status, as each subcommand does.
+fn run() -> u8 {
     let command = match usage::parse() {
         Ok(command) => command,
         Err(status) => return status,
@@ -63,10 +66,10 @@ pub fn main() -> ExitCode {
     outcome.unwrap_or_else(|error| exit::report(&error))
 }
 
-fn verify_bpf() -> anyhow::Result<ExitCode> {
+fn verify_bpf() -> anyhow::Result<u8> {
     libbpf_rs::set_print(Some((libbpf_rs::PrintLevel::Warn, |_, line| {
         exit::say(line.trim_end())
     })));
     crate::count::verify_bpf(|combination| println!("passed: {combination}"))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(0)
 }

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::ExitCode;
 
 use clap::error::{ContextKind, ErrorKind};
 
@@ -13,7 +12,7 @@ use crate::name::Name;
 const DROP_INS: [&str; 2] = ["stat", "list"];
 
 /// Gives the exit status instead, once help, the version or an error has been printed.
-pub(super) fn parse<C: clap::Parser>() -> Result<C, ExitCode> {
+pub(super) fn parse<C: clap::Parser>() -> Result<C, u8> {
     let words: Vec<OsString> = std::env::args_os().collect();
     let subcommand = words
         .get(1)
@@ -31,7 +30,7 @@ pub(super) fn parse<C: clap::Parser>() -> Result<C, ExitCode> {
         exit::say(format_args!(
             "ktally: this perf is ktally, which has `perf stat` and `perf list` but no `perf {name}`"
         ));
-        return Err(exit::USAGE.into());
+        return Err(exit::USAGE);
     }
     C::try_parse_from(&words).map_err(|error| {
         let mut command = C::command();
@@ -41,8 +40,8 @@ pub(super) fn parse<C: clap::Parser>() -> Result<C, ExitCode> {
             None => drop(error.print()),
         }
         match is_drop_in && error.use_stderr() {
-            true => exit::USAGE.into(),
-            false => ExitCode::from(error.exit_code() as u8),
+            true => exit::USAGE,
+            false => error.exit_code() as u8,
         }
     })
 }

@@ -1,19 +1,19 @@
-//! The measured command: forked, held until the counters are ready, then run and reaped.
+//! The measured command: started, held until the counters are ready, then run and reaped.
 
 use std::ffi::{CString, OsStr};
-use std::io::{self, Read, Write};
-use std::net::Shutdown;
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::UnixStream;
+use std::rc::Rc;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use rustix::process::{Pid, Resource, Signal, getpgid, getpgrp, getrlimit, kill_process};
+use anyhow::{Context, Result, anyhow};
+use rustix::process::{Resource, Signal, getpgid, getpgrp, getrlimit, kill_process};
 
 use super::signals::Received;
 use crate::name::Name;
 pub(super) use crate::sys::child::Exit;
-use crate::sys::child::{Program, fork_held, reap};
+use crate::sys::child::{Held, Program, reap};
+use crate::sys::exec::Executable;
 
 /// A command that can be run any number of times.
 ///
@@ -21,37 +21,36 @@ use crate::sys::child::{Program, fork_held, reap};
 /// raise, and gives that limit to the command.
 #[derive(Debug)]
 pub(super) struct Workload {
-    program: Program,
+    program: Rc<Program>,
     name: Name,
 }
 
 impl Workload {
     pub fn new(words: &[impl AsRef<OsStr>]) -> Result<Self> {
-        ensure!(!words.is_empty(), "the command is empty");
         let argv = words
             .iter()
             .map(|word| CString::new(word.as_ref().as_bytes()));
-        let program = Program {
-            argv: argv
-                .collect::<Result<_, _>>()
-                .context("the command holds a NUL byte")?,
-            stdio: [None, None, None],
-            open_files: getrlimit(Resource::Nofile),
-        };
+        let argv: Result<_, _> = argv.collect();
+        Self::with_stdio(argv.context("the command holds a NUL byte")?, None)
+    }
+
+    /// `stdio` replaces standard input, output and error.
+    pub fn with_stdio(argv: Vec<CString>, stdio: Option<[OwnedFd; 3]>) -> Result<Self> {
+        let name = argv.first().context("the command is empty")?;
         // If SIGCHLD was inherited as ignored, the kernel would discard the exit status.
         crate::sys::signal::restore_default(libc::SIGCHLD);
-        let name = program.argv[0].as_bytes().into();
-        Ok(Self { program, name })
+        Ok(Self {
+            name: name.as_bytes().into(),
+            program: Rc::new(Program {
+                executable: Executable::new(argv),
+                stdio,
+                open_files: getrlimit(Resource::Nofile),
+            }),
+        })
     }
 
     pub fn shell(script: impl AsRef<OsStr>) -> Result<Self> {
         Self::new(&["/bin/sh".as_ref(), "-c".as_ref(), script.as_ref()])
-    }
-
-    /// Replaces standard input, output and error; `None` leaves ours.
-    pub fn with_stdio(mut self, stdio: [Option<OwnedFd>; 3]) -> Self {
-        self.program.stdio = stdio;
-        self
     }
 
     /// The first word of the command.
@@ -59,13 +58,11 @@ impl Workload {
         &self.name
     }
 
-    /// Forks the command and holds it just before `exec`.
+    /// Starts the command and holds it just before `exec`.
     pub fn hold(&self) -> Result<Child> {
-        let (pid, gate) =
-            fork_held(&self.program).with_context(|| format!("cannot start '{}'", self.name))?;
+        let held = Held::start(&self.program);
         Ok(Child {
-            pid,
-            gate,
+            held: held.with_context(|| format!("cannot start '{}'", self.name))?,
             name: self.name.clone(),
             released: false,
             exit: None,
@@ -74,10 +71,8 @@ impl Workload {
 }
 
 /// One run of a workload. Dropped while held, it never runs; dropped while running, it runs on.
-#[derive(Debug)]
 pub(super) struct Child {
-    pid: Pid,
-    gate: UnixStream,
+    held: Held,
     name: Name,
     released: bool,
     exit: Option<Exit>,
@@ -85,31 +80,25 @@ pub(super) struct Child {
 
 impl Child {
     pub fn pid(&self) -> u32 {
-        self.pid.as_raw_pid() as u32
+        self.held.pid.as_raw_pid() as u32
     }
 
     /// Lets the command run. A failed `exec` is reported by whichever wait comes next.
     pub fn release(&mut self) {
         self.released = true;
-        // This fails only if the child is dead already, which a wait then tells.
-        let _ = self.gate.write_all(&[1]);
+        self.held.release();
     }
 
-    /// Waits until the released command has replaced the fork. Waking up here can preempt the
+    /// Waits until the released command has been executed. Waking up here can preempt the
     /// command, so it is for those who need to know.
     pub fn wait_for_exec(&mut self) -> Result<()> {
-        let mut number = [0; 4];
-        if self.gate.read_exact(&mut number).is_err() {
-            return Ok(());
-        }
-        let cause = io::Error::from_raw_os_error(i32::from_ne_bytes(number));
-        Err(cannot_run(&self.name, &cause))
+        (self.held.wait_for_exec()).map_err(|cause| cannot_run(&self.name, &cause))
     }
 
     /// How the command ended, if it has.
     pub fn try_wait(&mut self) -> Result<Option<Exit>> {
         if self.exit.is_none() {
-            self.exit = reap(self.pid, false).context("cannot wait for the command")?;
+            self.exit = reap(self.held.pid, false).context("cannot wait for the command")?;
             if self.exit.is_some() {
                 self.wait_for_exec()?;
             }
@@ -120,14 +109,14 @@ impl Child {
     pub fn signal(&self, signal: Signal) {
         if self.exit.is_none() {
             // It may have become another user's; then there is nothing more to do.
-            let _ = kill_process(self.pid, signal);
+            let _ = kill_process(self.held.pid, signal);
         }
     }
 
     /// Passes on a signal that we received, unless the terminal has sent it to both of us.
     pub fn forward(&self, received: Received) {
         let from_terminal = received.from_kernel && received.number == libc::SIGINT;
-        if from_terminal && getpgid(Some(self.pid)) == Ok(getpgrp()) {
+        if from_terminal && getpgid(Some(self.held.pid)) == Ok(getpgrp()) {
             return;
         }
         if let Some(signal) = Signal::from_named_raw(received.number) {
@@ -149,8 +138,8 @@ pub(super) fn cannot_run(program: &Name, cause: &io::Error) -> anyhow::Error {
 impl Drop for Child {
     fn drop(&mut self) {
         if !self.released && self.exit.is_none() {
-            let _ = self.gate.shutdown(Shutdown::Both);
-            let _ = reap(self.pid, true);
+            self.held.dismiss();
+            let _ = reap(self.held.pid, true);
         }
     }
 }

@@ -1,26 +1,30 @@
-//! Forking a child that waits before `exec`, and reaping it with its resource usage.
+//! Starting a child that waits before `exec`, and reaping it with its resource usage.
 
-use std::ffi::{CString, c_char};
-use std::io;
-use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::ffi::c_int;
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::rc::Rc;
 use std::time::Duration;
 
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Resource, Rlimit, setrlimit};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
+use super::exec::{Executable, Stack};
 use super::signal;
+
+pub(super) const NOT_EXECUTED: c_int = 127;
 
 /// What a child is to run, and how it differs from its parent.
 #[derive(Debug)]
 pub(crate) struct Program {
-    /// Not empty.
-    pub argv: Vec<CString>,
+    pub executable: Executable,
     /// Replacements for standard input, output and error.
-    pub stdio: [Option<OwnedFd>; 3],
+    pub stdio: Option<[OwnedFd; 3]>,
     pub open_files: Rlimit,
 }
 
@@ -33,51 +37,87 @@ pub(crate) struct Exit {
     pub max_rss_bytes: u64,
 }
 
-/// Forks a child that executes `program` when it reads a byte from the returned stream, and exits
-/// if the stream closes first. If `exec` fails it sends back the error number.
-pub(crate) fn fork_held(program: &Program) -> io::Result<(Pid, UnixStream)> {
-    let mut argv: Vec<_> = program.argv.iter().map(|word| word.as_ptr()).collect();
-    argv.push(std::ptr::null());
-    let (ours, theirs) = UnixStream::pair()?;
-    // SAFETY: other threads may hold locks, so the child makes only async-signal-safe calls, and
-    // it never returns.
-    let pid = unsafe { libc::fork() };
-    if pid < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    if let Some(pid) = Pid::from_raw(pid) {
-        return Ok((pid, ours));
-    }
-    drop(ours);
-    if let Err(error) = wait_then_exec(program, &argv, &theirs) {
-        let number = error.raw_os_error().unwrap_or(libc::EINVAL);
-        let _ = rustix::io::write(&theirs, &number.to_ne_bytes());
-    }
-    // SAFETY: it skips the parent's exit handlers, which are not this process's to run.
-    unsafe { libc::_exit(127) }
+/// A child that shares our memory until it executes its program.
+pub(crate) struct Held {
+    pub pid: Pid,
+    gate: UnixStream,
+    /// What the child uses.
+    _memory: (Stack, Box<dyn Fn() -> c_int>),
 }
 
-/// Runs in the child: no allocation, no locks. Returns `Ok` if it was never released.
-fn wait_then_exec(program: &Program, argv: &[*const c_char], gate: &UnixStream) -> io::Result<()> {
-    if let Some(fd) = &program.stdio[0] {
-        dup2_stdin(fd)?;
+impl Held {
+    /// The child waits to be released, and exits if this is dropped first.
+    pub fn start(program: &Rc<Program>) -> io::Result<Self> {
+        let (gate, theirs) = UnixStream::pair()?;
+        let (program, ends) = (Rc::clone(program), [&gate, &theirs].map(AsRawFd::as_raw_fd));
+        let mut stack = Stack::new();
+        let work = Box::new(move || wait_then_exec(&program, ends));
+        // SAFETY: both are on the heap, and `drop` keeps them until the child is done with them.
+        let pid = unsafe { stack.start(0, &*work) }?;
+        Ok(Self {
+            pid,
+            gate,
+            _memory: (stack, work),
+        })
     }
-    if let Some(fd) = &program.stdio[1] {
-        dup2_stdout(fd)?;
+
+    pub fn release(&mut self) {
+        // This fails only if the child is dead already, which a wait then tells.
+        let _ = self.gate.write_all(&[1]);
     }
-    if let Some(fd) = &program.stdio[2] {
-        dup2_stderr(fd)?;
+
+    /// Waits until the child has executed the program or ended. The first call tells of a failure.
+    pub fn wait_for_exec(&mut self) -> io::Result<()> {
+        let mut number = [0; 4];
+        match self.gate.read_exact(&mut number) {
+            Ok(()) => Err(io::Error::from_raw_os_error(i32::from_ne_bytes(number))),
+            Err(_) => Ok(()),
+        }
+    }
+
+    /// Ends a child that has not been released. It is left to be reaped.
+    pub fn dismiss(&mut self) {
+        let _ = self.gate.shutdown(Shutdown::Write);
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.dismiss();
+        // The kernel closes the child's end only after taking it out of our memory.
+        while self.wait_for_exec().is_err() {}
+    }
+}
+
+/// Runs in the child, which has its own copies of the descriptors. Gives its exit status.
+fn wait_then_exec(program: &Program, [parents_end, gate]: [RawFd; 2]) -> c_int {
+    // SAFETY: nothing in the child uses its copy.
+    unsafe { rustix::io::close(parents_end) };
+    // SAFETY: the child's copy stays open until `exec`.
+    let gate = unsafe { BorrowedFd::borrow_raw(gate) };
+    let failure = match wait_for_release(program, gate) {
+        Ok(false) => return NOT_EXECUTED,
+        Ok(true) => program.executable.execute(),
+        Err(error) => error.raw_os_error(),
+    };
+    let _ = rustix::io::write(gate, &failure.to_ne_bytes());
+    NOT_EXECUTED
+}
+
+fn wait_for_release(program: &Program, gate: BorrowedFd<'_>) -> rustix::io::Result<bool> {
+    if let Some(stdio) = &program.stdio {
+        use_as_stdio(stdio)?;
     }
     setrlimit(Resource::Nofile, program.open_files)?;
     signal::undo_inherited();
     signal::unblock_all();
-    if retry_on_intr(|| rustix::io::read(gate, &mut [0]))? == 0 {
-        return Ok(());
-    }
-    // SAFETY: `argv` is a null-terminated array of C strings that `program` keeps alive. glibc's
-    // and musl's `execvp` search the path without allocating.
-    unsafe { libc::execvp(argv[0], argv.as_ptr()) };
-    Err(io::Error::last_os_error())
+    Ok(retry_on_intr(|| rustix::io::read(gate, &mut [0]))? > 0)
+}
+
+pub(super) fn use_as_stdio([input, output, error]: &[OwnedFd; 3]) -> rustix::io::Result<()> {
+    dup2_stdin(input)?;
+    dup2_stdout(output)?;
+    dup2_stderr(error)
 }
 
 /// Reaps the child. Without `block`, returns `None` while it runs.

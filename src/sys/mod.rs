@@ -4,6 +4,10 @@ pub(crate) mod bpf;
 #[cfg(feature = "cli")]
 pub(crate) mod child;
 #[cfg(feature = "cli")]
+pub(crate) mod entry;
+#[cfg(feature = "cli")]
+pub(crate) mod exec;
+#[cfg(feature = "cli")]
 pub(crate) mod heap;
 pub(crate) mod libpfm;
 #[cfg(feature = "cli")]

@@ -4,7 +4,8 @@
 //! `fork` costs as much as a short program. So a helper, which touches little memory, lends each
 //! child its address space until `exec`.
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::cell::Cell;
+use std::ffi::{CString, c_int};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
@@ -14,13 +15,10 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, getpid, kill_process, set_child_subreaper};
-use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
-use super::child::{Exit, reap};
+use super::child::{Exit, NOT_EXECUTED, reap, use_as_stdio};
+use super::exec::{Executable, Stack};
 use super::signal::{self, SignalFd};
-
-/// Ample for `execvp`, which also copies the argument pointers there to run a script.
-const STACK_BYTES: usize = 64 << 10;
 
 /// One run of a program.
 #[derive(Debug)]
@@ -46,13 +44,9 @@ pub(crate) struct Spawner {
 impl Spawner {
     /// Each program is a non-empty argument list. They inherit the limits that we have now.
     pub fn start(programs: &[&[CString]], stdio: &[OwnedFd; 3]) -> io::Result<Self> {
-        let pointers = |words: &&[CString]| {
-            let words = words.iter().map(|word| word.as_ptr());
-            words.chain([std::ptr::null()]).collect()
-        };
-        let programs: Vec<Vec<_>> = programs.iter().map(pointers).collect();
-        let most_words = programs.iter().map(Vec::len).max().unwrap_or(0);
-        let mut stack = Vec::<u128>::with_capacity(STACK_BYTES / 16 + most_words);
+        let executable = |words: &&[CString]| Executable::new(words.to_vec());
+        let programs: Vec<_> = programs.iter().map(executable).collect();
+        let mut stack = Stack::new();
         let ((their_requests, requests), (replies, their_replies)) = (io::pipe()?, io::pipe()?);
         // If SIGCHLD was inherited as ignored, the kernel would discard exit statuses.
         signal::restore_default(libc::SIGCHLD);
@@ -69,8 +63,7 @@ impl Spawner {
             });
         }
         drop((requests, replies));
-        let stack_top = stack.spare_capacity_mut().as_mut_ptr_range().end.cast();
-        let _ = serve(&programs, stdio, stack_top, their_requests, their_replies);
+        let _ = serve(&programs, stdio, &mut stack, their_requests, their_replies);
         // SAFETY: it skips the parent's exit handlers, which are not this process's to run.
         unsafe { libc::_exit(0) }
     }
@@ -131,16 +124,14 @@ fn send(pid: Pid, number: c_int) {
 
 /// Runs in the helper, until the requests end: no allocation, no locks.
 fn serve(
-    programs: &[Vec<*const c_char>],
+    programs: &[Executable],
     stdio: &[OwnedFd; 3],
-    stack_top: *mut c_void,
+    stack: &mut Stack,
     mut requests: PipeReader,
     mut replies: PipeWriter,
 ) -> io::Result<()> {
     use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGTERM};
-    dup2_stdin(&stdio[0])?;
-    dup2_stdout(&stdio[1])?;
-    dup2_stderr(&stdio[2])?;
+    use_as_stdio(stdio)?;
     let signals = SignalFd::new(&[SIGCHLD, SIGINT, SIGTERM, SIGALRM, SIGHUP])?;
     signal::undo_inherited();
     // What a program leaves running becomes our child, so that we can tell.
@@ -148,16 +139,19 @@ fn serve(
     loop {
         let mut index = [0; size_of::<usize>()];
         requests.read_exact(&mut index)?;
-        let mut launch = Launch {
-            argv: programs[usize::from_ne_bytes(index)].as_ptr(),
-            error: 0,
+        let (program, error) = (&programs[usize::from_ne_bytes(index)], Cell::new(0));
+        let launch = || {
+            signal::unblock_all();
+            error.set(program.execute());
+            NOT_EXECUTED
         };
         let start = Instant::now();
-        let pid = launch.start(stack_top)?;
+        // SAFETY: we sleep until the child has executed the program or ended.
+        let pid = unsafe { stack.start(libc::CLONE_VFORK, &launch) }?;
         let exit = wait(pid, &signals)?;
         let times = [exit.user, exit.system, start.elapsed()];
         let [user, system, wall] = times.map(|time| time.as_nanos() as u64);
-        let (error, status) = (launch.error as u64, exit.status.into_raw() as u64);
+        let (error, status) = (error.get() as u64, exit.status.into_raw() as u64);
         let strays = reap_strays()?.into();
         let reply: Reply = [
             error,
@@ -214,31 +208,4 @@ fn ended_child() -> io::Result<Option<Pid>> {
     }
     // SAFETY: `waitid` has set the field, to zero if no child has ended.
     Ok(Pid::from_raw(unsafe { info.si_pid() }))
-}
-
-struct Launch {
-    argv: *const *const c_char,
-    error: c_int,
-}
-
-impl Launch {
-    fn start(&mut self, stack_top: *mut c_void) -> io::Result<Pid> {
-        let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-        // SAFETY: we sleep until the child has called `exec` or ended, so it has `self` and the
-        // aligned stack to itself. Only fatal signals have handlers that could run in it.
-        let pid = unsafe { libc::clone(execute, stack_top, flags, (&raw mut *self).cast()) };
-        Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)
-    }
-}
-
-/// Runs in the child, in the helper's memory. Returns its exit status if `exec` fails.
-extern "C" fn execute(launch: *mut c_void) -> c_int {
-    // SAFETY: `Launch::start` passed itself, and sleeps.
-    let launch = unsafe { &mut *launch.cast::<Launch>() };
-    signal::unblock_all();
-    // SAFETY: `argv` is a null-terminated, non-empty array of C strings that outlive the helper.
-    // glibc's and musl's `execvp` search the path without allocating.
-    unsafe { libc::execvp(*launch.argv, launch.argv) };
-    launch.error = (io::Error::last_os_error().raw_os_error()).unwrap_or(libc::EINVAL);
-    127
 }

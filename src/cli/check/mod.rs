@@ -7,7 +7,6 @@ mod names;
 
 use std::fmt::{self, Display};
 use std::io::{self, Write};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -58,7 +57,7 @@ impl Display for Verdict {
     }
 }
 
-pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<u8> {
     let sources = crate::containers::survey(&args.names.host_root)?;
     let hierarchy = Hierarchy::open(args.cgroups.cgroup_root.as_deref());
 
@@ -84,7 +83,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let written = io::stdout().write_all(lines.collect::<String>().as_bytes());
     written.context("cannot write to standard output")?;
     let fails = (findings.iter()).any(|(_, finding)| finding.verdict == Verdict::Fails);
-    Ok(ExitCode::from(u8::from(fails)))
+    Ok(fails.into())
 }
 
 /// Uses this much CPU time, most of it in user mode.

@@ -12,7 +12,6 @@ mod table;
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
@@ -28,11 +27,11 @@ const REGRESSED: u8 = 1;
 /// Every error has this status, so that a broken job never looks like a regression.
 const FAILED: u8 = 2;
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
+pub(super) fn run(args: Args) -> Result<u8> {
     compare(&args).or_exit(FAILED)
 }
 
-fn compare(args: &Args) -> Result<ExitCode> {
+fn compare(args: &Args) -> Result<u8> {
     ensure!(
         args.max_regression.is_empty() || args.commands.len() > 1,
         "--max-regression needs a second command; the first is the baseline"
@@ -50,7 +49,7 @@ fn compare(args: &Args) -> Result<ExitCode> {
     let stopped_by = runner.stopped_by();
     if samples.rounds() < args::MIN_RUNS {
         say("ktally: stopped before there was anything to compare");
-        return Ok(stopped_by.unwrap_or(FAILED).into());
+        return Ok(stopped_by.unwrap_or(FAILED));
     }
     let comparison = Comparison::new(&commands, runner.conditions()?, &samples);
 
@@ -71,7 +70,7 @@ fn compare(args: &Args) -> Result<ExitCode> {
         .iter()
         .for_each(|line| say(format_args!("ktally: {line}")));
     let verdict = if regressions.is_empty() { 0 } else { REGRESSED };
-    Ok(stopped_by.unwrap_or(verdict).into())
+    Ok(stopped_by.unwrap_or(verdict))
 }
 
 fn render(comparison: &Comparison, format: Format) -> Result<String> {

@@ -1,8 +1,6 @@
 //! Measures one run of a command.
 
-use std::ffi::OsStr;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -52,14 +50,9 @@ impl<'a> Runner<'a> {
         programs.push(&never_starts);
         let spawner = Spawner::start(&programs, &commands.stdio).map_err(spawner_failed)?;
         let prepare = commands.prepare.as_ref().map(|prepare| {
-            let words: Vec<_> = prepare
-                .argv
-                .iter()
-                .map(|word| OsStr::from_bytes(word.to_bytes()))
-                .collect();
             let [input, output, error] = commands.stdio.each_ref().map(OwnedFd::try_clone);
-            let stdio = [input?, output?, error?].map(Some);
-            anyhow::Ok((prepare, Workload::new(&words)?.with_stdio(stdio)))
+            let stdio = Some([input?, output?, error?]);
+            anyhow::Ok((prepare, Workload::with_stdio(prepare.argv.clone(), stdio)?))
         });
         let prepare = prepare.transpose()?;
         let signals = Signals::catch()?;

@@ -7,7 +7,6 @@ mod text;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::Context;
 
@@ -56,7 +55,7 @@ pub(super) struct Args {
     events_dir: Option<PathBuf>,
 }
 
-pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<u8> {
     let catalog = Catalog::new(Options {
         cpu_type: args.cputype.clone(),
         events_dir: args.events_dir.clone(),
@@ -84,5 +83,5 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     for notice in &selection.notices {
         exit::say(format_args!("ktally: {notice}"));
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(0)
 }

@@ -12,7 +12,6 @@ mod sampler;
 
 use std::io::{self, PipeReader};
 use std::net::TcpListener;
-use std::process::ExitCode;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
@@ -28,7 +27,7 @@ use crate::event::Event;
 use crate::plan::{Backend, Plan};
 use crate::snapshot::{Snapshot, Subject};
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
+pub(super) fn run(args: Args) -> Result<u8> {
     let signals = Signals::catch()?;
     // Reading tracefs and binding a low port may need capabilities that counting does not.
     let events = args.events().or_exit(exit::USAGE)?;
@@ -52,7 +51,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     say(format_args!("ktally: serving http://{address}/metrics"));
 
     if is_stopped_first(&signals, &sampler_ended)? {
-        return Ok(ExitCode::SUCCESS);
+        return Ok(0);
     }
     // The sampler also ends if the server does.
     if let Ok(outcome) = sampler.join() {

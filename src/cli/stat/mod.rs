@@ -17,8 +17,6 @@ mod settings;
 mod target;
 mod wait;
 
-use std::process::ExitCode;
-
 use anyhow::{Result, anyhow};
 use libbpf_rs::PrintLevel;
 
@@ -38,7 +36,7 @@ use crate::error::ErrorKind;
 use crate::plan::{Plan, Selection, Target};
 use crate::sys::signal;
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
+pub(super) fn run(args: Args) -> Result<u8> {
     crate::sys::heap::use_one_heap();
     let settings = Settings::new(&args).or_exit(exit::INVALID)?;
     let mut series =
@@ -70,9 +68,9 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         {
             drop(runner);
             signal::die_by(number);
-            Ok(ExitCode::from(128 + number as u8))
+            Ok(128 + number as u8)
         }
-        _ => Ok(status.into()),
+        _ => Ok(status),
     }
 }
 

@@ -22,7 +22,6 @@ mod tests;
 use std::io::{self, IsTerminal};
 use std::num::NonZeroU64;
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -76,7 +75,7 @@ pub(super) struct Args {
     metrics: metric::Args,
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
+pub(super) fn run(args: Args) -> Result<u8> {
     let can_draw = io::stdout().is_terminal() && std::env::var("TERM").as_deref() != Ok("dumb");
     let signals = (can_draw && !args.batch).then(terminal::Signals::catch);
     let signals = signals.transpose()?;
@@ -110,5 +109,5 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         Some(signals) => live::run(sampler, &columns, view, signals)?,
         None => batch::run(sampler, &columns, &view)?,
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(0)
 }

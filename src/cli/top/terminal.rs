@@ -16,9 +16,6 @@ use rustix::process::{Signal, getpid, kill_process};
 
 use crate::sys::signal::{SignalFd, is_ignored};
 
-/// The status of a Rust program that has panicked.
-const PANICKED: i32 = 101;
-
 /// What wakes the screen between samples.
 #[derive(Debug)]
 pub(super) enum Input {
@@ -87,7 +84,7 @@ impl Terminal {
             leave();
             report(panic);
             // The main thread must not draw on if it was another that panicked.
-            std::process::exit(PANICKED);
+            std::process::exit(crate::sys::entry::PANICKED.into());
         }));
         let take = || {
             let backend = CrosstermBackend::new(BufWriter::new(io::stdout()));
