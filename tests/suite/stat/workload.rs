@@ -1,4 +1,4 @@
-//! What the command inherits.
+//! How ktally and the command start, and what the command inherits.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -16,6 +16,9 @@ pub fn register(suite: &mut Suite) {
     );
     suite.test(&[Need::Root], file_capabilities_stay_with_ktally);
     suite.test(&[], options_end_at_the_command_and_its_words_are_kept);
+    suite.test(&[], the_command_is_found_as_execvp_finds_it);
+    suite.test(&[], closed_standard_streams_stay_out_of_the_output_file);
+    suite.test(&[], ktally_starts_without_libm_and_libgcc);
 }
 
 fn the_command_has_clean_signals() {
@@ -62,6 +65,52 @@ fn options_end_at_the_command_and_its_words_are_kept() {
             .stderr
             .contains(r"for 'printf %s| -e --help --  \xff':"),
         "{output:?}"
+    );
+}
+
+fn the_command_is_found_as_execvp_finds_it() {
+    let run = |environment: &str| {
+        script(&format!(
+            r#"mkdir a b c c/job; echo 'echo "$0" "$@"' >job; cp job a; cp job b; chmod +x job b/job
+            env {environment} $K stat -n -o counts job 'x y'"#
+        ))
+    };
+    // None of the scripts has a `#!` line.
+    for (path, found) in [
+        ("none:job:a:c:b", "b/job"),
+        (":b", "job"),
+        ("a:", "job"),
+        ("", "job"),
+    ] {
+        let output = run(&format!("PATH={path}"));
+        assert_eq!(output.stdout, format!("{found} x y\n"), "{output:?}");
+    }
+    for (environment, cause) in [
+        ("PATH=a:none", "Permission denied"),
+        ("PATH=none", "No such file"),
+        ("-u PATH", "No such file"),
+    ] {
+        let output = run(environment);
+        assert!(output.stderr.contains(cause), "{environment}: {output:?}");
+        assert_ne!(output.status, 0);
+    }
+    assert_eq!(script("env -u PATH $K stat -n sh -c 'exit 7'").status, 7);
+}
+
+fn closed_standard_streams_stay_out_of_the_output_file() {
+    let output = script(
+        "$K stat -x, -e faults -D 1 -o counts sh -c 'echo noise; echo noise >&2' <&- >&- 2>&-
+        echo $?; grep -c faults counts; grep -c noise counts",
+    );
+    assert_eq!(output.stdout, "0\n1\n0\n");
+}
+
+fn ktally_starts_without_libm_and_libgcc() {
+    let maps = script("$K stat -n sh -c 'cat /proc/$PPID/maps'").stdout;
+    assert!(maps.contains("[stack]"), "{maps}");
+    assert!(
+        !maps.contains("/libm.so") && !maps.contains("/libgcc_s"),
+        "{maps}"
     );
 }
 
