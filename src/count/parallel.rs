@@ -6,10 +6,14 @@ use std::thread::{Builder, scope};
 
 use crate::sys::thread::without_signals;
 
+/// More would only wait for the same locks in the kernel.
+const MOST_THREADS: usize = 8;
+
 /// Gives the results in order. Jobs start in order too, so put the longest first. All threads have
 /// ended when it returns, and where none can be started, this one does the work.
 pub(super) fn map<J: Sync, R: Send>(jobs: &[J], work: impl Fn(&J) -> R + Sync) -> Vec<R> {
     let cpus = rustix::thread::sched_getaffinity(None).map_or(1, |cpus| cpus.count() as usize);
+    let threads = cpus.min(jobs.len()).min(MOST_THREADS);
     let next = AtomicUsize::new(0);
     let take_jobs = || -> Vec<_> {
         let take = || {
@@ -20,8 +24,7 @@ pub(super) fn map<J: Sync, R: Send>(jobs: &[J], work: impl Fn(&J) -> R + Sync) -
     };
     let mut results = scope(|scope| {
         let start = |_| Builder::new().spawn_scoped(scope, take_jobs).ok();
-        let helpers: Vec<_> =
-            without_signals(|| (1..cpus.min(jobs.len())).map_while(start).collect());
+        let helpers: Vec<_> = without_signals(|| (1..threads).map_while(start).collect());
         let mut results = take_jobs();
         for helper in helpers {
             results.extend(

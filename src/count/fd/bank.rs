@@ -51,12 +51,7 @@ impl Bank {
     ) -> Result<()> {
         let belongs =
             |unit: &Unit, sheet: &Sheet| wanted(unit) && sheet.applies(line, unit.members[0].index);
-        let mut opened: Vec<OpenGroup> = Vec::new();
-        for unit in self.settled.iter().filter(|unit| belongs(unit, sheet)) {
-            if let Opened::Counters(counters) = unit.open(site, start)? {
-                opened.push(OpenGroup::new(unit, counters, site, line));
-            }
-        }
+        let mut opened = self.open_settled(site, start, line, |unit| belongs(unit, sheet))?;
         let untried: Vec<_> = self
             .unsettled
             .extract_if(.., |unit| belongs(unit, sheet))
@@ -72,6 +67,45 @@ impl Bank {
                 self.settled.push(form);
             }
         }
+        self.keep(opened, site, line, sheet, wanted)
+    }
+
+    /// True once the kernel has been asked about every unit.
+    pub fn is_settled(&self) -> bool {
+        self.unsettled.is_empty()
+    }
+
+    /// How many descriptors one site takes.
+    pub fn width(&self) -> usize {
+        self.settled.iter().flat_map(Unit::indices).count()
+    }
+
+    /// The first half of [`Bank::open_at`] for a settled bank, which threads can share.
+    pub fn open_settled(
+        &self,
+        site: Site<'_>,
+        start: Start,
+        line: LineId,
+        wanted: impl Fn(&Unit) -> bool,
+    ) -> Result<Vec<OpenGroup>> {
+        let mut opened = Vec::new();
+        for unit in self.settled.iter().filter(|unit| wanted(unit)) {
+            if let Opened::Counters(counters) = unit.open(site, start)? {
+                opened.push(OpenGroup::new(unit, counters, site, line));
+            }
+        }
+        Ok(opened)
+    }
+
+    /// The second half.
+    pub fn keep(
+        &mut self,
+        opened: Vec<OpenGroup>,
+        site: Site<'_>,
+        line: LineId,
+        sheet: &mut Sheet,
+        wanted: impl Fn(&Unit) -> bool,
+    ) -> Result<()> {
         let units = self
             .settled
             .iter()

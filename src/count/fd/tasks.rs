@@ -3,15 +3,18 @@
 use std::collections::BTreeSet;
 
 use super::bank::Bank;
+use crate::count::parallel;
 use crate::count::part::{Needs, Part};
-use crate::count::sheet::Sheet;
+use crate::count::sheet::{LineId, Sheet};
 use crate::error::{ErrorKind, Result};
-use crate::host::process;
+use crate::host::{privileges, process};
 use crate::plan::{TaskSet, Tasks};
 use crate::sys::perf::{Site, Start};
 
 /// How often to start over when a process makes threads while it is being attached to.
 const ATTACH_TRIES: usize = 5;
+/// So many threads are worth a helper thread.
+const BATCH: usize = 64;
 
 pub(super) struct TaskCounters {
     tasks: Tasks,
@@ -52,16 +55,57 @@ impl TaskCounters {
     }
 
     fn attach(&mut self, threads: &BTreeSet<u32>, start: Start, sheet: &mut Sheet) -> Result<()> {
-        let inherit = self.tasks.inherit;
-        for &tid in threads {
-            let line = sheet.task_line(tid, self.tasks.per_thread);
-            match (self.bank).open_at(Site::Task { tid, inherit }, start, line, sheet, |_| true) {
-                // An exiting thread changes owner, and is refused before it is seen to be gone.
-                Err(e) if e.kind() == ErrorKind::PermissionDenied && !process::exists(tid) => {}
-                other => other?,
+        let Tasks {
+            inherit,
+            per_thread,
+            ..
+        } = self.tasks;
+        let site = |tid| Site::Task { tid, inherit };
+        // Helper threads would look like newcomers in our own process.
+        let alone = threads.len() <= BATCH || threads.contains(&std::process::id());
+        let mut threads = threads.iter().copied();
+        while (alone || !self.bank.is_settled())
+            && let Some(tid) = threads.next()
+        {
+            let line = sheet.task_line(tid, per_thread);
+            let opened = self.bank.open_at(site(tid), start, line, sheet, |_| true);
+            unless_exiting(tid, opened)?;
+        }
+
+        // Each open interrupts the thread's CPU and waits for it, so the rest go in parallel.
+        let rest: Vec<_> = threads
+            .map(|tid| (tid, sheet.task_line(tid, per_thread)))
+            .collect();
+        if rest.is_empty() {
+            return Ok(());
+        }
+        privileges::reserve_descriptors((rest.len() * self.bank.width()) as u64);
+        let open = |&(tid, line): &(u32, LineId)| {
+            unless_exiting(
+                tid,
+                self.bank.open_settled(site(tid), start, line, |_| true),
+            )
+        };
+        let batches: Vec<_> = rest.chunks(BATCH).collect();
+        let opened = parallel::map(&batches, |batch| {
+            batch.iter().map(open).collect::<Result<Vec<_>>>()
+        });
+        for (batch, opened) in batches.into_iter().zip(opened) {
+            for (&(tid, line), opened) in batch.iter().zip(opened?) {
+                self.bank.keep(opened, site(tid), line, sheet, |_| true)?;
             }
         }
         Ok(())
+    }
+}
+
+/// An exiting thread changes owner, and is refused before it is seen to be gone.
+fn unless_exiting<T: Default>(tid: u32, opened: Result<T>) -> Result<T> {
+    match opened {
+        Err(e) if e.kind() == ErrorKind::PermissionDenied && !process::exists(tid) => {
+            Ok(T::default())
+        }
+        other => other,
     }
 }
 

@@ -18,6 +18,7 @@ pub fn register(suite: &mut Suite) {
     );
     suite.on_both(needs, a_thread_is_counted_without_its_siblings);
     suite.on_both(needs, each_thread_gets_its_own_row);
+    suite.on_both(needs, hundreds_of_old_threads_are_each_counted_once);
     suite.on_both(needs, a_sleeping_process_has_no_counts);
     suite.on_both(needs, time_from_before_the_attach_is_not_counted);
     suite.test(&[Need::Bpf], the_b_modifier_counts_beside_plain_events);
@@ -111,6 +112,25 @@ fn each_thread_gets_its_own_row(backend: Backend) {
         (format!("second-{tid}"), 313.0),
     ];
     assert_eq!(rows, expected, "{report}");
+}
+
+fn hundreds_of_old_threads_are_each_counted_once(backend: Backend) {
+    const THREADS: usize = 300;
+    // Each thread takes an empty line, and stays so that its row is printed.
+    let mut process = Process::start(&workload(&format!(
+        "repeat {THREADS} {{ thread {{ hear calls 7 say done sleep 3600000 }} }} say ready wait"
+    )));
+    process.expect("ready");
+    let stat = Stat::calls(backend).with(&format!("--per-thread -p {}", process.pid()));
+    let stat = stat.start();
+    for _ in 0..THREADS {
+        process.send("");
+        process.expect("done");
+    }
+    let report = stat.stop();
+    let counts = report.rows.iter().map(|row| row.number());
+    let counts: Vec<_> = counts.filter(|&count| count > 0.0).collect();
+    assert_eq!(counts, [7.0; THREADS], "{report}");
 }
 
 fn a_sleeping_process_has_no_counts(backend: Backend) {
