@@ -58,6 +58,19 @@ pub struct Row {
     pub counts: Vec<Option<Count>>,
 }
 
+impl Row {
+    /// A copy of `other` that allocates nothing if this was the same row before.
+    pub(crate) fn overwrite(&mut self, other: &Self) {
+        let mut counts = std::mem::take(&mut self.counts);
+        counts.clone_from(&other.counts);
+        *self = Self {
+            subject: other.subject.clone(),
+            counts,
+            ..*other
+        };
+    }
+}
+
 /// Whom a row belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -25,13 +25,14 @@ impl Engine {
         parts.try_for_each(|part| action(part.as_mut(), &mut self.sheet))
     }
 
-    pub fn snapshot(&mut self) -> Result<Snapshot> {
+    pub fn snapshot_into(&mut self, snapshot: &mut Snapshot) -> Result<()> {
         if let Some(failure) = self.failure.take() {
             return Err(failure);
         }
         self.sheet.elapsed = self.stopwatch.total();
         self.each(|part, sheet| part.read(sheet))?;
-        Ok(self.sheet.snapshot())
+        self.sheet.copy_to(snapshot);
+        Ok(())
     }
 }
 

@@ -63,7 +63,15 @@ impl Session {
 
     /// The totals so far.
     pub fn snapshot(&mut self) -> Result<Snapshot> {
-        self.engine.lock().snapshot()
+        let mut snapshot = Snapshot::default();
+        self.snapshot_into(&mut snapshot)?;
+        Ok(snapshot)
+    }
+
+    /// The same, in the memory of any earlier snapshot, which is much cheaper for thousands of
+    /// rows. After an error, `snapshot` is unchanged.
+    pub fn snapshot_into(&mut self, snapshot: &mut Snapshot) -> Result<()> {
+        self.engine.lock().snapshot_into(snapshot)
     }
 
     /// What the user should be told about how the counters were opened, a line each.

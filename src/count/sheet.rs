@@ -204,14 +204,20 @@ impl Sheet {
         }
     }
 
-    pub fn snapshot(&mut self) -> Snapshot {
-        let mut rows = Vec::with_capacity(self.lines.len());
+    /// Overwrites `snapshot`, whose memory it uses again.
+    pub fn copy_to(&mut self, snapshot: &mut Snapshot) {
+        let (rows, mut filled) = (&mut snapshot.rows, 0);
+        rows.reserve_exact(self.lines.len().saturating_sub(rows.len()));
         self.lines.retain(|id, line| {
             let ended = line.holders == 0;
-            rows.extend(line.rows.iter().map(|row| Row {
-                ended,
-                ..row.clone()
-            }));
+            for row in &line.rows {
+                match rows.get_mut(filled) {
+                    Some(old) => old.overwrite(row),
+                    None => rows.push(row.clone()),
+                }
+                rows[filled].ended = ended;
+                filled += 1;
+            }
             let forget = ended && self.forget_ended;
             if forget {
                 self.ids.remove(&(line.subject.clone(), id.rank));
@@ -221,12 +227,10 @@ impl Sheet {
         if self.ids.capacity() > 4 * self.ids.len() {
             self.ids.shrink_to_fit();
         }
-        Snapshot {
-            elapsed: self.elapsed,
-            events: Arc::clone(&self.events),
-            rows,
-            losses: self.losses,
-        }
+        rows.truncate(filled);
+        snapshot.elapsed = self.elapsed;
+        snapshot.events = Arc::clone(&self.events);
+        snapshot.losses = self.losses;
     }
 }
 

@@ -14,6 +14,7 @@ pub fn register(suite: &mut Suite) {
         &[Need::Cgroups, Need::Bpf],
         every_cgroup_has_its_own_count_and_ends_once,
     );
+    suite.on_both(&[Need::Cgroups], any_snapshot_can_be_overwritten);
     suite.test(&[], errors_have_a_kind_to_match);
     suite.on_both(
         &[Need::Cgroups, Need::Alone],
@@ -84,6 +85,26 @@ fn cgroup_totals_grow_and_subtract(backend: Backend) {
     assert_eq!(values(&second), [7314, 7314]);
     assert_eq!(values(&second.since(&first)), [313, 313]);
     assert!(second.losses.is_empty(), "{:?}", second.losses);
+}
+
+fn any_snapshot_can_be_overwritten(backend: Backend) {
+    let top = Scratch::new();
+    let a = top.child("a");
+    let mut worker = Process::worker(&format!("join {a}"));
+    let narrow = calls_on(backend).cgroups([&a.name]);
+    let wide = calls_on(backend).events("faults").per_cpu(true);
+    let wide = wide.cgroups([&top.name, &a.name]);
+    let mut sessions = [narrow, wide].map(|builder| builder.open().unwrap());
+    sessions.iter_mut().for_each(|s| s.enable().unwrap());
+    worker.run("calls 7001");
+    sessions.iter_mut().for_each(|s| s.disable().unwrap());
+    let mut reused = Snapshot::default();
+    for turn in [0, 1, 1, 0] {
+        let fresh = snapshot_of(&mut sessions[turn]);
+        sessions[turn].snapshot_into(&mut reused).unwrap();
+        assert_eq!(format!("{reused:?}"), format!("{fresh:?}"));
+    }
+    assert_eq!(values(&reused), [7001]);
 }
 
 fn every_cgroup_has_its_own_count_and_ends_once() {

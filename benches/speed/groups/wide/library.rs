@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use ktally::{Backend, Session};
+use ktally::{Backend, Session, Snapshot};
 
 use super::Size;
 use crate::bench::Bench;
@@ -13,14 +13,17 @@ use crate::rig::tree::Tree;
 
 pub fn run(bench: &Bench) {
     for size in Size::both(bench, 1000) {
-        let what = "`Session::snapshot`, # cgroups";
-        bench.measure([size.row("snapshot", what, Unit::Nanoseconds)], || {
-            vec![Cells::from([(Column::Ktally, Ok(snapshot(size.amount)))])]
-        });
+        let rows = [
+            ("snapshot", "`Session::snapshot`, # cgroups"),
+            ("snapshot-into", "`Session::snapshot_into`, # cgroups"),
+        ];
+        let rows = rows.map(|(name, what)| size.row(name, what, Unit::Nanoseconds));
+        let cells = |time| Cells::from([(Column::Ktally, Ok(time))]);
+        bench.measure(rows, || snapshots(size.amount).map(cells).into());
     }
 }
 
-fn snapshot(cgroups: usize) -> f64 {
+fn snapshots(cgroups: usize) -> [f64; 2] {
     let tree = Tree::with(cgroups);
     let builder = Session::builder().events(FOUR_EVENTS).backend(Backend::Bpf);
     let session = builder
@@ -29,13 +32,22 @@ fn snapshot(cgroups: usize) -> f64 {
     let mut session = session.unwrap_or_else(|error| panic!("{error}"));
     session.enable().unwrap();
     tree.visit(0..cgroups, "touch 10");
-    Summary::Median.of((0..21).map(|_| {
+    // All are kept, so that each is new memory at either size. Whether the allocator has dropped
+    // ones at hand would depend on the size.
+    let mut kept = vec![Snapshot::default(); 21];
+    let mut time = |snapshot: &mut Snapshot| {
         let start = Instant::now();
-        let snapshot = session.snapshot().unwrap();
+        session.snapshot_into(snapshot).unwrap();
         let time = start.elapsed().as_nanos() as f64;
         let clocks = snapshot.rows.iter().filter_map(|row| row.counts[0]);
         let counted = clocks.filter(|clock| clock.value > 0).count();
         assert!(counted >= cgroups, "counted {counted} of {cgroups} cgroups");
         time
-    }))
+    };
+    // Filling an empty one is what `snapshot` does.
+    let fresh = Summary::Median.of(kept.iter_mut().map(&mut time));
+    [
+        fresh,
+        Summary::Median.of((0..21).map(|_| time(&mut kept[0]))),
+    ]
 }
