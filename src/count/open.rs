@@ -85,6 +85,16 @@ impl Unit {
         }
     }
 
+    /// Opens a settled unit on a CPU, and starts it. `None` if the CPU is offline.
+    pub fn start_on(&self, cpu: u32) -> Result<Option<Vec<Counter>>> {
+        let Opened::Counters(counters) = self.open(Site::Cpu(cpu), Start::WhenEnabled)? else {
+            return Ok(None);
+        };
+        let started = counters[0].set_enabled(true);
+        started.map_err(|cause| Error::os("start a counter", cause))?;
+        Ok(Some(counters))
+    }
+
     /// Finds the form in which the kernel takes this unit at `site`, and notes changed names and
     /// unsupported events in the sheet. `None` if the site has gone.
     pub fn settle(

@@ -9,12 +9,10 @@ use libbpf_rs::MapCore;
 use super::layout::Layout;
 use super::object::{FLUSH, Object, refusal, store_counter};
 use super::table::Table;
-use crate::count::open::Opened;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::cpus::CpuSet;
 use crate::sys::bpf::types::{flush_request, flush_result, limit};
 use crate::sys::bpf::{self, MappedWords, Wire};
-use crate::sys::perf::{Site, Start};
 
 /// A cut that a flush interrupts takes microseconds; this waits seconds in all.
 const BUSY_RETRIES: u32 = 20_000;
@@ -78,14 +76,9 @@ impl Cpus {
                 // Other runs hold baselines of the shared one, so it cannot be replaced.
                 request.unshared |= 1 << position;
             }
-            let Opened::Counters(counters) =
-                opening.unit.open(Site::Cpu(cpu), Start::WhenEnabled)?
-            else {
+            let Some(counters) = opening.unit.start_on(cpu)? else {
                 return Ok(false);
             };
-            counters[0]
-                .set_enabled(true)
-                .map_err(|cause| Error::os("start a counter", cause))?;
             for (counter, number) in counters.iter().zip(&opening.counters) {
                 if let Some(number) = number {
                     store_counter(&array, first_slot + *number as u32, counter)?;

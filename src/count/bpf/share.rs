@@ -12,13 +12,11 @@ use libbpf_rs::{MapCore, MapFlags, MapHandle, MapType, Program, libbpf_sys};
 
 use super::layout::{Layout, Opening};
 use super::object::{FLUSH, counter_array, refusal, store_counter};
-use crate::count::open::Opened;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event::Encoding;
 use crate::host::cpus::CpuSet;
 use crate::sys::bpf::types::{limit, settings, shared_counter};
 use crate::sys::bpf::{ProgramFacts, Wire, program_ids};
-use crate::sys::perf::{Site, Start};
 
 /// Any file will do that exists everywhere and that only root can open, and so lock.
 const LOCK_FILE: &str = "/proc/vmallocinfo";
@@ -137,10 +135,7 @@ fn adopt(offer: &shared_counter, cpu_slots: u32) -> Option<MapHandle> {
 fn make(opening: &Opening, online: &CpuSet, cpu_slots: u32) -> Result<MapHandle> {
     let array = counter_array(cpu_slots)?;
     for cpu in online.iter().filter(|&cpu| opening.unit.covers(cpu)) {
-        if let Opened::Counters(counters) = opening.unit.open(Site::Cpu(cpu), Start::WhenEnabled)? {
-            counters[0]
-                .set_enabled(true)
-                .map_err(|cause| Error::os("start a counter", cause))?;
+        if let Some(counters) = opening.unit.start_on(cpu)? {
             store_counter(&array, cpu, &counters[0])?;
         }
     }
