@@ -1,7 +1,7 @@
 //! Adding rows up in groups, and ordering the groups. Pure.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -29,12 +29,15 @@ pub(super) enum SortKey {
 
 /// Collects the members of each group, in the order of the keys.
 pub(crate) fn gather<T>(members: impl IntoIterator<Item = (Key, T)>) -> Vec<(Key, Vec<T>)> {
-    let mut groups = HashMap::<Key, Vec<T>>::new();
+    let mut members: Vec<_> = members.into_iter().collect();
+    members.sort_by(|a, b| a.0.cmp(&b.0));
+    let mut groups: Vec<(Key, Vec<T>)> = Vec::new();
     for (key, member) in members {
-        groups.entry(key).or_default().push(member);
+        match groups.last_mut() {
+            Some((last, group)) if *last == key => group.push(member),
+            _ => groups.push((key, vec![member])),
+        }
     }
-    let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     groups
 }
 

@@ -1,6 +1,6 @@
 //! What has been counted so far, for each cgroup that lives or has lived. Pure.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -55,7 +55,8 @@ pub(super) struct Model {
     pub interval: Duration,
     /// The session's totals.
     pub snapshot: Snapshot,
-    living: HashMap<RowId, Record>,
+    /// In the order of birth, which is also that of their memory.
+    living: BTreeMap<RowId, Record>,
     /// Oldest first.
     finished: VecDeque<Record>,
     /// The sums of what `finished` had no room for.
@@ -142,7 +143,9 @@ impl Model {
     }
 
     fn retire(&mut self, host: &impl Host) {
-        let ended = self.living.extract_if(|_, record| record.ended.is_some());
+        let ended = self
+            .living
+            .extract_if(.., |_, record| record.ended.is_some());
         for (_, record) in ended {
             if cpu_time(&record.total.counts) > 0 {
                 self.finished.push_back(record);

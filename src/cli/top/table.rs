@@ -189,9 +189,10 @@ impl Row {
 
     /// Its name, without what the row around it already says.
     pub fn label(&self) -> String {
-        let label = self.key().label().to_string();
+        let own = self.key().label();
+        let label = own.text();
         let outer = self.path.iter().nth_back(1).map(Key::label);
-        let short = outer.and_then(|outer| label.strip_prefix(&format!("{outer}/")));
+        let short = outer.and_then(|outer| label.strip_prefix(&*outer.text())?.strip_prefix('/'));
         short.unwrap_or(&label).to_owned()
     }
 }
