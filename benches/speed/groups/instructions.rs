@@ -58,7 +58,7 @@ fn native_parts(bench: &Bench) -> Vec<Part> {
     let games = [Game::across, Game::idle, Game::unwatched, Game::inside];
     let cgroups = vec![
         row("across", "across two cgroups", TimesLess(8.0)),
-        row("idle", "out of idle", TimesLess(4.0)),
+        row("idle", "to and from idle", TimesLess(4.0)),
         row("unwatched", "between unwatched cgroups", TimesLess(5.0)),
         row("inside", "inside one cgroup", AboveEmpty(40.0)),
     ];

@@ -27,7 +27,7 @@ pub fn run(bench: &Bench) {
 
     let rows = [row("rested", "one cgroup, after 250 ms", TimesLess(2.0))];
     bench.measure(rows, || one_cgroup(bench, LeadIn::REST));
-    let rows = [row("again", "one cgroup, back to back", Target::NO_WORSE)];
+    let rows = [row("again", "one cgroup, back to back", None)];
     bench.measure(rows, || one_cgroup(bench, LeadIn::SameCommand));
 
     let cgroups = bench.scaled(10_000);
@@ -145,6 +145,6 @@ fn ticks(who: &Contender, tree: &Tree, cgroups: usize) -> Vec<f64> {
     vec![cpu_share * period, period]
 }
 
-fn row(name: &str, what: &str, target: Target) -> Row {
+fn row(name: &str, what: &str, target: impl Into<Option<Target>>) -> Row {
     Row::new(format!("startup/{name}"), what, Unit::Nanoseconds).target(target)
 }

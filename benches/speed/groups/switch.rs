@@ -24,7 +24,7 @@ pub fn run(bench: &Bench) {
     let games = [Game::across, Game::idle, Game::unwatched, Game::inside];
     let rows = vec![
         row("across", "across two cgroups", TimesLess(4.0)),
-        row("idle", "out of idle", TimesLess(4.0)),
+        row("idle", "to and from idle", TimesLess(4.0)),
         row("unwatched", "between unwatched cgroups", TimesLess(5.0)),
         row("inside", "inside one cgroup", None),
     ];

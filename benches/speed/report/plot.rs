@@ -8,7 +8,7 @@ pub const FILE: &str = "performance.svg";
 const ROWS: [(&str, &str); 5] = [
     ("across", "Across cgroups"),
     ("across-tsc", "Across, 4 more counters"),
-    ("idle", "Out of idle"),
+    ("idle", "To and from idle"),
     ("unwatched", "Between unwatched"),
     ("inside", "Inside one cgroup"),
 ];

@@ -1,10 +1,13 @@
 //! The helper processes: this program, started as `role NAME ARGUMENT...`.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
+use std::num::NonZeroU64;
+use std::os::unix::fs::FileExt;
 use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
-use rustix::time::{ClockId, clock_gettime};
+use rustix::thread::set_current_timer_slack;
 
 use super::contest::Summary;
 use super::tree;
@@ -12,8 +15,8 @@ use crate::support::cgroup::Cgroup;
 use crate::support::process::{self, words};
 
 const SUBCOMMAND: &str = "role";
-/// Long enough for the CPU to go idle, and too short for it to sleep deeply.
-const NAP: Duration = Duration::from_micros(30);
+/// Less than the time for which a switch keeps interrupts off.
+const NAP_STEP: Duration = Duration::from_nanos(50);
 /// The kernel settles into one of several paths of slightly different lengths; after a pause it
 /// chooses anew, so that some batch meets the shortest.
 const PAUSE: Duration = Duration::from_millis(1);
@@ -55,13 +58,17 @@ fn rally(cgroup: &str) {
     Cgroup { name }.admit(pid);
     let (to, from) = (partner.stdin.as_mut(), partner.stdout.as_mut());
     let (to, from) = (to.unwrap(), from.unwrap());
-    let mut trip = || {
-        to.write_all(&[0]).unwrap();
-        from.read_exact(&mut [0]).unwrap();
+    let mut play = |trips| {
+        let start = Instant::now();
+        for _ in 0..trips {
+            to.write_all(&[0]).unwrap();
+            from.read_exact(&mut [0]).unwrap();
+        }
+        start.elapsed()
     };
-    trip();
+    play(1);
     println!("{pid}");
-    serve_batches(ClockId::Monotonic, 2, Summary::Best, trip);
+    serve_batches(play);
     partner.wait().unwrap();
 }
 
@@ -70,34 +77,46 @@ fn echo() {
     while rustix::io::read(input, &mut [0]) == Ok(1) && rustix::io::write(output, &[0]).is_ok() {}
 }
 
-/// A task's CPU time holds the switch that woke it; the one that follows is charged to idle.
-/// Ticks shift time between the two, so the fastest batch is no more true than the others.
+/// Takes the shortest sleeps that leave the CPU. Their timer expires during the switch to idle, so
+/// their time holds that switch, the one back, and no waiting.
 fn nap() {
+    set_current_timer_slack(Some(NonZeroU64::MIN)).unwrap();
+    let books = File::open("/proc/thread-self/schedstat").unwrap();
+    // How often this thread has been given a CPU.
+    let turns = || -> u64 {
+        let mut line = [0; 64];
+        let end = books.read_at(&mut line, 0).unwrap();
+        let mut fields = str::from_utf8(&line[..end]).unwrap().split_whitespace();
+        fields.nth(2).unwrap().parse().unwrap()
+    };
+    let mut length = NAP_STEP;
+    let mut trip = || loop {
+        let (before, start) = (turns(), Instant::now());
+        std::thread::sleep(length);
+        let time = start.elapsed();
+        if turns() > before {
+            length = length.saturating_sub(NAP_STEP);
+            return time;
+        }
+        length += NAP_STEP;
+    };
+    trip();
     println!("{}", std::process::id());
-    serve_batches(ClockId::ThreadCPUTime, 1, Summary::Median, || {
-        std::thread::sleep(NAP)
-    });
+    serve_batches(|trips| (0..trips).map(|_| trip()).sum());
 }
 
-/// Answers each line `BATCHES TRIPS` with the nanoseconds per switch.
-fn serve_batches(
-    clock: ClockId,
-    switches_per_trip: usize,
-    summary: Summary,
-    mut trip: impl FnMut(),
-) {
-    let now = || Duration::try_from(clock_gettime(clock)).unwrap();
+/// Answers each line `BATCHES TRIPS` with the nanoseconds per switch of the fastest batch. `play`
+/// times that many trips of two switches.
+fn serve_batches(mut play: impl FnMut(usize) -> Duration) {
     for line in io::stdin().lines().map_while(Result::ok) {
         let (batches, trips) = line.split_once(' ').unwrap();
         let (batches, trips): (usize, usize) = (batches.parse().unwrap(), trips.parse().unwrap());
-        let time = summary.of((0..batches).map(|_| {
+        let time = Summary::Best.of((0..batches).map(|_| {
             std::thread::sleep(PAUSE);
-            trip();
-            let start = now();
-            (0..trips).for_each(|_| trip());
-            (now() - start).as_nanos() as f64
+            play(1);
+            play(trips).as_nanos() as f64
         }));
-        println!("{}", time / (trips * switches_per_trip) as f64);
+        println!("{}", time / (2 * trips) as f64);
     }
 }
 

@@ -20,7 +20,10 @@ const GLOBS: [&str; 2] = [
 ];
 
 pub fn run(bench: &Bench) {
-    let rounds = bench.scaled(5);
+    let rounds = bench.scaled(15);
+    // A second after the machine's last task counter closes, the next one to open waits for RCU.
+    // In a steady rotation that would fall on the same tool every time.
+    let _task_counter = Process::start(&bench.ktally("stat").command("-e faults -- cat"));
     for size in Size::both(bench, 1000) {
         let rows = size.race("threads", "`-p`, # threads");
         bench.measure(rows, || threads(&bench.both("stat"), rounds, size.amount));
