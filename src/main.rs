@@ -1,9 +1,16 @@
 //! The `ktally` command. What is here makes it start sooner, and would not suit the library.
 
 #![cfg(not(test))]
-#![no_main]
+// With any other C library, only Rust's own start hands over the arguments.
+#![cfg_attr(target_env = "gnu", no_main)]
 #![allow(unsafe_code)]
 
+#[cfg(not(target_env = "gnu"))]
+fn main() {
+    ktally::cli::main()
+}
+
+#[cfg(target_env = "gnu")]
 // SAFETY: with `no_main`, nothing else has this name.
 #[unsafe(no_mangle)]
 extern "C" fn main() -> std::ffi::c_int {

@@ -182,14 +182,15 @@ fn open_one(
     leader: Option<&Counter>,
 ) -> io::Result<Counter> {
     let perf = event.perf().ok_or(rustix::io::Errno::NOENT)?;
-    let counter = loop {
-        match Counter::open(&perf.encoding, site, start, leader) {
-            Err(e)
-                if e.raw_os_error() == Some(libc::EMFILE)
-                    && privileges::raise_descriptor_limit() => {}
-            other => break other?,
+    let open = || Counter::open(&perf.encoding, site, start, leader);
+    let counter = match open() {
+        Err(e) if e.raw_os_error() == Some(libc::EMFILE) => {
+            // Another thread may have raised it first.
+            privileges::raise_descriptor_limit();
+            open()
         }
-    };
+        other => other,
+    }?;
     if let Some(filter) = &perf.filter {
         let set = || counter.set_filter(&CString::new(filter.as_str())?);
         set().map_err(|_| {

@@ -1,5 +1,6 @@
 //! What this process is allowed to do, and its limits.
 
+use rustix::event::{EventfdFlags, eventfd};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 
@@ -40,15 +41,18 @@ pub(crate) fn raise_descriptor_limit() -> bool {
     raise_limit(Resource::Nofile, ceiling.and_then(|text| text.parse().ok()))
 }
 
-/// Makes room for `count` more descriptors. Call it before starting threads: once they share the
-/// table of descriptors, each growth of it waits tens of milliseconds for RCU.
+/// Makes room for `count` more descriptors, and for the few that any run needs. Call it before
+/// starting threads: once they share the table of descriptors, each growth of it waits tens of
+/// milliseconds for RCU.
 pub(crate) fn reserve_descriptors(count: u64) {
+    const SPARE: u64 = 64;
     let open = std::fs::read_dir("/proc/self/fd").map_or(u64::MAX, |all| all.count() as u64);
+    let wanted = open.saturating_add(count + SPARE);
     let limit = getrlimit(Resource::Nofile).current;
-    if limit.is_some_and(|limit| limit < open.saturating_add(count)) {
+    if limit.is_some_and(|limit| limit < wanted) {
         raise_descriptor_limit();
     }
-    if let Ok(last) = open.saturating_add(count).try_into() {
-        let _ = rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stderr(), last);
+    if let (Ok(any), Ok(last)) = (eventfd(0, EventfdFlags::CLOEXEC), (wanted - 1).try_into()) {
+        let _ = rustix::io::fcntl_dupfd_cloexec(any, last);
     }
 }

@@ -53,7 +53,12 @@ impl Held {
         let mut stack = Stack::new();
         let work = Box::new(move || wait_then_exec(&program, ends));
         // SAFETY: both are on the heap, and `drop` keeps them until the child is done with them.
-        let pid = unsafe { stack.start(0, &*work) }?;
+        let mut start = |flags| unsafe { stack.start(flags, &*work) };
+        let pid = match start(libc::CLONE_VM) {
+            // Older kernels give a child in a new time namespace only memory of its own.
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => start(0),
+            other => other,
+        }?;
         Ok(Self {
             pid,
             gate,
@@ -84,7 +89,7 @@ impl Held {
 impl Drop for Held {
     fn drop(&mut self) {
         self.dismiss();
-        // The kernel closes the child's end only after taking it out of our memory.
+        // The child's end closes only once it can no longer run our code.
         while self.wait_for_exec().is_err() {}
     }
 }

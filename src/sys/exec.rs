@@ -90,7 +90,9 @@ fn paths(name: &CStr, search: &[u8]) -> Vec<CString> {
         let slash = &b"/"[..directory.len().min(1)];
         CString::new([directory, slash, name.to_bytes()].concat()).ok()
     };
-    search.split(|&b| b == b':').filter_map(path_in).collect()
+    let directories = search.split(|&b| b == b':');
+    let possible = directories.filter(|directory| directory.len() < libc::PATH_MAX as usize);
+    possible.filter_map(path_in).collect()
 }
 
 fn execve(path: &CStr, argv: &[AtomicPtr<c_char>]) -> Errno {
@@ -111,7 +113,7 @@ impl Stack {
         Self(Box::new_uninit_slice(STACK_BYTES / size_of::<u128>()))
     }
 
-    /// Starts a process that runs `work` in our memory, and exits with its result.
+    /// Starts a process that runs `work`, and exits with its result. `flags` are those of `clone`.
     ///
     /// # Safety
     ///
@@ -123,7 +125,7 @@ impl Stack {
             (unsafe { &*work.cast::<F>() })()
         }
         let top = self.0.as_mut_ptr_range().end.cast();
-        let flags = flags | libc::CLONE_VM | libc::SIGCHLD;
+        let flags = flags | libc::SIGCHLD;
         // SAFETY: the stack is aligned, and the caller answers for the rest. We install no signal
         // handlers that could run in the child.
         let pid = unsafe {
@@ -147,6 +149,10 @@ mod tests {
         let found = [c"/a/x", c"x", c"b//x"].map(CString::from);
         assert_eq!(paths(c"x", b"/a::b/"), found);
         assert_eq!(paths(c"x", b""), [c"x".to_owned()]);
+        assert_eq!(
+            paths(c"x", &[&[b'a'; 5000][..], b":/a"].concat()),
+            [c"/a/x".to_owned()]
+        );
         assert_eq!(paths(c"./x", b"/a"), [c"./x".to_owned()]);
         assert_eq!(paths(c"", b"/a"), [c"".to_owned()]);
     }

@@ -147,7 +147,7 @@ fn serve(
         };
         let start = Instant::now();
         // SAFETY: we sleep until the child has executed the program or ended.
-        let pid = unsafe { stack.start(libc::CLONE_VFORK, &launch) }?;
+        let pid = unsafe { stack.start(libc::CLONE_VM | libc::CLONE_VFORK, &launch) }?;
         let exit = wait(pid, &signals)?;
         let times = [exit.user, exit.system, start.elapsed()];
         let [user, system, wall] = times.map(|time| time.as_nanos() as u64);

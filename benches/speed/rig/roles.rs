@@ -89,6 +89,7 @@ fn nap() {
         let mut fields = str::from_utf8(&line[..end]).unwrap().split_whitespace();
         fields.nth(2).unwrap().parse().unwrap()
     };
+    assert!(turns() > 0, "this kernel keeps no schedstat");
     let mut length = NAP_STEP;
     let mut trip = || loop {
         let (before, start) = (turns(), Instant::now());

@@ -48,8 +48,8 @@ enum Owners {
 
 pub(super) fn open(plan: &Plan, units: &[Unit], sheet: &mut Sheet) -> Result<Vec<Box<dyn Part>>> {
     object::check_requirements()?;
-    // One for each map, program and link, and for each event while it is tried and opened.
-    privileges::reserve_descriptors(64 + 2 * plan.events.len() as u64);
+    // One for each event while it is tried and opened. Maps, programs and links take the spare ones.
+    privileges::reserve_descriptors(2 * plan.events.len() as u64);
     let fixed = |recipe: Recipe, hooks: &[&str], sheet: &mut Sheet| {
         let mut machine = Machine::load(plan, units, recipe, sheet)?;
         let line = sheet.line(Subject::Target);

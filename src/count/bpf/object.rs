@@ -145,7 +145,7 @@ fn log_refusal(code: &OpenProgram<'_>, target: Target<'_>) {
         let (name, log) = (code.name().display(), bpf::verifier_log(code, target));
         print(
             PrintLevel::Warn,
-            format!("the kernel refused {name}:\n{log}"),
+            format!("{log}the kernel refused {name}\n"),
         );
     }
 }

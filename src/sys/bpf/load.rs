@@ -34,7 +34,8 @@ impl Prepared {
         mut object: OpenObject,
         kernel_function: impl Fn(u32) -> Option<u32>,
     ) -> io::Result<Self> {
-        // libbpf reads the kernel's BTF as soon as it sees a typed program.
+        // libbpf reads the kernel's BTF as soon as it sees a typed program. Setting a type also
+        // drops the section's handler, which would change the program while threads load it.
         let kinds: Vec<_> = object.progs().map(|program| program.prog_type()).collect();
         for mut program in object.progs_mut() {
             program.set_prog_type(ProgramType::RawTracepoint);

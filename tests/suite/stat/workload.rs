@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use rustix::fs::{XattrFlags, setxattr};
 
-use super::{hex_field, script};
-use crate::support::{Backend, Need, Scratch, Suite};
+use super::{column, hex_field, script};
+use crate::support::{Backend, GETPPID, Need, Process, Scratch, Stat, Suite, retry};
 
 pub fn register(suite: &mut Suite) {
     suite.test(&[], the_command_has_clean_signals);
@@ -18,6 +18,9 @@ pub fn register(suite: &mut Suite) {
     suite.test(&[], options_end_at_the_command_and_its_words_are_kept);
     suite.test(&[], the_command_is_found_as_execvp_finds_it);
     suite.test(&[], closed_standard_streams_stay_out_of_the_output_file);
+    suite.test(&[Need::Root], a_command_starts_in_a_new_time_namespace);
+    suite.on_both(&[Need::Root], counting_needs_no_room_in_files);
+    suite.test(&[Need::Root], counters_leave_the_command_room_to_start);
     suite.test(&[], ktally_starts_without_libm_and_libgcc);
 }
 
@@ -103,6 +106,31 @@ fn closed_standard_streams_stay_out_of_the_output_file() {
         echo $?; grep -c faults counts; grep -c noise counts",
     );
     assert_eq!(output.stdout, "0\n1\n0\n");
+}
+
+fn a_command_starts_in_a_new_time_namespace() {
+    let stat = Stat::calls(Backend::Descriptors).after("unshare time");
+    stat.run("calls 313").assert_counts(&[313]);
+}
+
+fn counting_needs_no_room_in_files(backend: Backend) {
+    let output = script(&format!(
+        "(ulimit -f 0; $K stat {} -x, -e {GETPPID} $W calls 313) 2>&1 | cat",
+        backend.flag()
+    ));
+    retry::abandon_if_disturbed(&output.stdout);
+    assert_eq!(column(&output.stdout, 0), ["313"], "{output:?}");
+}
+
+fn counters_leave_the_command_room_to_start() {
+    let process = Process::worker("repeat 100 { thread { sleep 3600000 } }");
+    let output = script(&format!(
+        "for limit in $(seq 104 116); do
+            (ulimit -S -n $limit; $K stat -e faults -p {} true) || exit
+        done",
+        process.pid()
+    ));
+    assert_eq!(output.status, 0, "{output:?}");
 }
 
 fn ktally_starts_without_libm_and_libgcc() {

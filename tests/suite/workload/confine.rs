@@ -12,6 +12,7 @@ use super::sys;
 pub fn unshare(namespace: &str) -> io::Result<()> {
     match namespace {
         "cgroup" => sys::unshare(libc::CLONE_NEWCGROUP),
+        "time" => sys::unshare(libc::CLONE_NEWTIME),
         "mount" => {
             sys::unshare(libc::CLONE_NEWNS)?;
             let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;

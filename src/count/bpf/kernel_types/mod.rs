@@ -14,8 +14,10 @@ use std::path::PathBuf;
 
 use libbpf_rs::libbpf_sys::{BTF_KIND_FUNC, BTF_KIND_STRUCT, BTF_KIND_TYPEDEF};
 use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::process::{Resource, getrlimit};
 
 use self::btf::{Btf, Found};
+use super::object::refusal;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::bpf::types::kernel_function;
 use crate::sys::bpf::with_kernel_btf;
@@ -58,8 +60,7 @@ pub(super) struct KernelTypes {
 impl KernelTypes {
     pub fn read() -> Result<Self> {
         let selected = with_kernel_btf(KERNEL_BTF, select);
-        let selected =
-            selected.map_err(|cause| Error::os(format_args!("read {KERNEL_BTF}"), cause))?;
+        let selected = selected.map_err(|cause| refusal(&format!("read {KERNEL_BTF}"), cause))?;
         let (found, excerpt) = selected.ok_or_else(|| {
             let message = format!(
                 "{KERNEL_BTF} is in a format that this ktally does not know; upgrade ktally, or use --no-bpf-counters"
@@ -70,7 +71,7 @@ impl KernelTypes {
         Ok(Self { found, excerpt })
     }
 
-    /// `None` in a sandbox that gives such a file no name; libbpf then searches the whole.
+    /// `None` in a sandbox that gives such a file no room or no name; libbpf then searches the whole.
     pub fn excerpt(&self) -> Option<PathBuf> {
         let path = format!(
             "/proc/thread-self/fd/{}",
@@ -120,6 +121,13 @@ fn select(whole: &[u8]) -> Option<(Vec<Found>, Vec<u8>)> {
 }
 
 fn in_memory(bytes: &[u8]) -> io::Result<File> {
+    // The limit holds for such files too, and writing past it kills the process.
+    if getrlimit(Resource::Fsize)
+        .current
+        .is_some_and(|most| most < bytes.len() as u64)
+    {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
     let mut file = File::from(memfd_create("ktally-types", MemfdFlags::CLOEXEC)?);
     file.write_all(bytes)?;
     Ok(file)
