@@ -8,7 +8,7 @@ use crate::report::Target::{AboveEmpty, TimesLess};
 use crate::report::{Row, Target, Unit};
 use crate::rig::FOUR_EVENTS;
 use crate::rig::guest::{self, Programs};
-use crate::rig::switches::{Game, Mode, Pace, Setting};
+use crate::rig::switches::{Baseline, Game, Mode, Pace, Setting};
 
 const MACHINE: &str = "--icount --cpus 1 --memory 2048";
 /// The kernel's work after booting; an idle guest's clock jumps, so this takes no real time.
@@ -19,6 +19,7 @@ const PACE: Pace = Pace {
     rounds: 1,
     batches: 40,
     trips: 10,
+    baseline: Baseline::Best,
 };
 
 type Part = (Vec<Row>, Setting);

@@ -4,7 +4,7 @@ use super::redis;
 use crate::bench::Bench;
 use crate::report::Target::{TimesLess, TimesRow};
 use crate::report::{Row, Target, Unit};
-use crate::rig::switches::{Game, Mode, Pace, Setting};
+use crate::rig::switches::{Baseline, Game, Mode, Pace, Setting};
 use crate::rig::{FOUR_EVENTS, has_pmu};
 
 const TSC: &str = "msr/tsc/";
@@ -14,6 +14,7 @@ pub fn run(bench: &Bench) {
         rounds: bench.scaled(12),
         batches: 40,
         trips: 100,
+        baseline: Baseline::Best,
     };
     let measure = |rows: Vec<Row>, setting: Setting| {
         let tools = bench.modes_for(setting.crowd);
@@ -21,14 +22,23 @@ pub fn run(bench: &Bench) {
     };
     let four = |game| Setting::new(FOUR_EVENTS, [game]);
 
-    let games = [Game::across, Game::idle, Game::unwatched, Game::inside];
+    let games = [Game::across, Game::unwatched, Game::inside];
     let rows = vec![
         row("across", "across two cgroups", TimesLess(4.0)),
-        row("idle", "to and from idle", TimesLess(4.0)),
         row("unwatched", "between unwatched cgroups", TimesLess(5.0)),
         row("inside", "inside one cgroup", None),
     ];
     measure(rows, Setting::new(FOUR_EVENTS, games.map(|game| game())));
+    // Most of a sleep's cost is its timer, which in a VM is the host's work.
+    let many_rounds = Pace {
+        rounds: bench.scaled(100),
+        batches: 4,
+        trips: 50,
+        baseline: Baseline::Adjacent,
+    };
+    bench.measure([row("idle", "to and from idle", TimesLess(4.0))], || {
+        four(Game::idle()).measure(&bench.all_modes(), many_rounds)
+    });
     let rows = vec![row("disabled", "across, while disabled", None)];
     measure(rows, four(Game::across()).mode(Mode::Disabled));
 

@@ -23,6 +23,17 @@ pub struct Pace {
     pub rounds: usize,
     pub batches: usize,
     pub trips: usize,
+    pub baseline: Baseline,
+}
+
+/// What a tool's figure is compared with.
+#[derive(Clone, Copy)]
+pub enum Baseline {
+    /// Its best round, with the best under no tool.
+    Best,
+    /// Each round, with the work just before and after; the median difference counts. For work whose
+    /// own cost wanders by more than a tool adds.
+    Adjacent,
 }
 
 /// Who switches. Cgroups are named below the tree's top; those under `u` are not watched.
@@ -99,12 +110,12 @@ impl Setting {
         Self { crowd, ..self }
     }
 
-    /// The fastest batch under each tool, less the fastest batch under none.
     pub fn measure(&self, tools: &[Contender], pace: Pace) -> Vec<Cells> {
         let Pace {
             rounds,
             batches,
             trips,
+            baseline,
         } = pace;
         let tree = Tree::with(self.crowd);
         let start = |game| Players::start(game, &tree);
@@ -116,7 +127,7 @@ impl Setting {
             players.iter_mut().map(|p| p.play(&order)).collect()
         };
         let check = |counts: &Counts| self.check(counts, &watched, (batches * (trips + 1)) as f64);
-        added_by(tools, rounds, &tree, &options, play, check)
+        added_by(tools, rounds, baseline, &tree, &options, play, check)
     }
 
     fn options(&self, tree: &Tree, watched: &[(String, String)]) -> String {
@@ -159,21 +170,22 @@ impl Setting {
 }
 
 /// Runs `work` under nothing, under an empty program and under each tool's `stat OPTIONS`, and gives
-/// what each adds to the best of its figures.
+/// what each adds to its figures.
 pub fn added_by(
     tools: &[Contender],
     rounds: usize,
+    baseline: Baseline,
     tree: &Tree,
     options: &str,
     mut work: impl FnMut() -> Vec<f64>,
     check: impl Fn(&Counts),
 ) -> Vec<Cells> {
     let controls = [Column::Nothing, Column::Empty].map(Contender::control);
-    let contenders = [&controls, tools].concat();
+    let contenders = [&controls[..], tools].concat();
     let output = tree.file("counts");
     // Or the first contender would pay for what the kernel still has to do for new cgroups.
     work();
-    let mut rows = interleave(&contenders, rounds, Summary::Best, |who| match who.column {
+    let mut under = |who: &Contender| match who.column {
         Column::Nothing => work(),
         Column::Empty => {
             let _link = empty::attach();
@@ -185,7 +197,19 @@ pub fn added_by(
             check(&counting.finish(|| machine::read(&output)));
             figures
         }
-    });
+    };
+    if let Baseline::Adjacent = baseline {
+        let nothing = &controls[0];
+        return interleave(&contenders, rounds, Summary::Median, |who| {
+            if who.column == Column::Nothing {
+                return under(who);
+            }
+            let [before, during, after] = [nothing, who, nothing].map(&mut under);
+            let added = |row: usize| during[row] - before[row].midpoint(after[row]);
+            (0..during.len()).map(added).collect()
+        });
+    }
+    let mut rows = interleave(&contenders, rounds, Summary::Best, under);
     for cells in &mut rows {
         let base = cells[&Column::Nothing].clone();
         let base = base.unwrap_or_else(|reason| panic!("{reason}"));
