@@ -260,9 +260,13 @@ impl Snapshot {
     ///
     /// It has this snapshot's rows; a row that is new counts from zero.
     pub fn since(&self, earlier: &Self) -> Self {
+        self.clone().minus(earlier)
+    }
+
+    /// [`Snapshot::since`] without a copy.
+    pub(crate) fn minus(mut self, earlier: &Self) -> Self {
         let earlier_rows: FxHashMap<_, _> = earlier.rows.iter().map(|row| (row.id, row)).collect();
-        let mut rows = self.rows.clone();
-        for row in &mut rows {
+        for row in &mut self.rows {
             let Some(before) = earlier_rows.get(&row.id) else {
                 continue;
             };
@@ -277,11 +281,8 @@ impl Snapshot {
                 }
             }
         }
-        Self {
-            elapsed: self.elapsed.saturating_sub(earlier.elapsed),
-            events: Arc::clone(&self.events),
-            rows,
-            losses: self.losses.since(earlier.losses),
-        }
+        self.elapsed = self.elapsed.saturating_sub(earlier.elapsed);
+        self.losses = self.losses.since(earlier.losses);
+        self
     }
 }

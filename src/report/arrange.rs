@@ -56,9 +56,7 @@ impl Arranger {
     pub fn arrange(&mut self, snapshot: &Snapshot) -> &Table {
         self.table.elapsed = snapshot.elapsed;
         self.table.events = Arc::clone(&snapshot.events);
-        self.table.places.clear();
-        self.table.counts.clear();
-        self.table.cpus.clear();
+        self.table.clear_for(snapshot.rows.len());
         let mut by_unit: Vec<(Option<Unit>, &Row)> = Vec::new();
         // A cgroup that was named twice has its rows twice.
         for rows in snapshot

@@ -36,6 +36,17 @@ pub(crate) struct Table {
 }
 
 impl Table {
+    /// Empties it, with room for so many places. Growing in steps would leave holes in the heap.
+    pub(super) fn clear_for(&mut self, places: usize) {
+        fn clear<T>(list: &mut Vec<T>, room: usize) {
+            list.clear();
+            list.reserve(room);
+        }
+        clear(&mut self.places, places);
+        clear(&mut self.counts, places * self.events.len());
+        clear(&mut self.cpus, places * self.events.len());
+    }
+
     /// Adds a row of empty cells, and gives their indices.
     pub(super) fn push(&mut self, place: Place) -> Range<usize> {
         self.places.push(place);

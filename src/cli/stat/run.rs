@@ -20,7 +20,7 @@ use crate::cli::exit::is_closed_pipe;
 use crate::cli::signals::Signals;
 use crate::cli::workload::{Child, Exit, Workload};
 use crate::name::Name;
-use crate::snapshot::{EventInfo, Snapshot};
+use crate::snapshot::{Count, EventInfo, Row, Snapshot};
 
 /// What lasts over all runs.
 pub(super) struct Runner {
@@ -58,7 +58,11 @@ impl Runner {
     }
 
     fn count(&mut self, mut child: Option<&mut Child>) -> Result<Outcome> {
-        let baseline = self.counters.snapshot()?;
+        let mut baseline = self.counters.snapshot()?;
+        // A missing row counts from zero, so a first run keeps none.
+        let has_counted = |row: &Row| row.counts.iter().flatten().any(|c| *c != Count::default());
+        baseline.rows.retain(has_counted);
+        baseline.rows.shrink_to_fit();
         let at_once = self.schedule.start == Start::AtOnce;
         if !at_once {
             self.reporter.messages.status("Events disabled");
@@ -81,8 +85,8 @@ impl Runner {
             intervals: 0,
         };
         let (totals, exit) = run.until_the_end()?;
-        let counted = totals.since(&run.baseline);
-        self.losses.note(totals.losses, self.reporter.messages);
+        let (losses, counted) = (totals.losses, totals.minus(&run.baseline));
+        self.losses.note(losses, self.reporter.messages);
         Ok(Outcome { counted, exit })
     }
 
