@@ -14,13 +14,12 @@ use crate::rig::{FOUR_EVENTS, usage};
 use crate::support::machine;
 
 pub fn run(bench: &Bench) {
-    let rows = [row("true", "`stat true`", TimesLess(3.0))];
+    let rows = [row("true", "`stat true`, default events", TimesLess(3.0))];
     bench.measure(rows, || {
-        let (tree, options) = (Tree::new(), format!("-e {FOUR_EVENTS} true"));
-        let rounds = bench.scaled(100);
+        let (tree, rounds) = (Tree::new(), bench.scaled(100));
         interleave(&bench.both("stat"), rounds, Summary::Median, |who| {
-            let (time, counts) = time_stat(who, &options, &tree, LeadIn::SameCommand);
-            counts.assert_counted("", "faults");
+            let (time, counts) = time_stat(who, "true", &tree, LeadIn::SameCommand);
+            counts.assert_counted("", "page-faults");
             vec![time]
         })
     });
