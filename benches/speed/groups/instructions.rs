@@ -7,10 +7,9 @@ use crate::bench::Bench;
 use crate::report::Target::{AboveEmpty, TimesLess};
 use crate::report::{Row, Target, Unit};
 use crate::rig::FOUR_EVENTS;
-use crate::rig::guest::{self, Programs};
+use crate::rig::guest::{self, COUNTING_MACHINE, Programs};
 use crate::rig::switches::{Baseline, Game, Mode, Pace, Setting};
 
-const MACHINE: &str = "--icount --cpus 1 --memory 2048";
 /// The kernel's work after booting; an idle guest's clock jumps, so this takes no real time.
 const SETTLING: Duration = Duration::from_secs(8);
 /// With more cgroups perf needs minutes to start under emulation.
@@ -43,13 +42,17 @@ pub fn run(bench: &Bench) {
         let measure = || guest::measure(bench, &rows, &machine, &programs);
         bench.measure(rows.clone(), measure);
     };
-    let machine = format!("{} {MACHINE}", bench.options.kernel);
+    let machine = format!("{} {COUNTING_MACHINE}", bench.options.kernel);
     in_guest(rows_of(native), machine, Programs::native(bench));
 
     let rows = rows_of(arm64);
     if rows.iter().any(|row| bench.options.selects(&row.name)) {
         match Programs::arm64(bench) {
-            Ok(programs) => in_guest(rows, format!("6.1 --arch arm64 {MACHINE}"), programs),
+            Ok(programs) => in_guest(
+                rows,
+                format!("6.1 --arch arm64 {COUNTING_MACHINE}"),
+                programs,
+            ),
             Err(reason) => bench.skip(rows, reason.lines().last().unwrap_or_default()),
         }
     }

@@ -49,7 +49,8 @@ pub struct Counts {
 impl Counts {
     pub fn parse(text: &str, command: &[String]) -> Self {
         let mut counts = Self::default();
-        for row in csv::rows(text, command) {
+        let rows = csv::rows(text, command).into_iter();
+        for row in rows.filter(|row| row.value != "<not supported>") {
             let number = row.number();
             let events = counts.totals.entry(row.cgroup).or_default();
             *events.entry(row.event).or_default() += number;

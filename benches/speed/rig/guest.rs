@@ -15,6 +15,9 @@ use crate::support::process::words;
 /// Starts a line on which the guest gives the cells of its rows, by name.
 const MARK: &str = "results: ";
 
+/// A guest whose nanosecond is one instruction.
+pub const COUNTING_MACHINE: &str = "--icount --cpus 1 --memory 2048";
+
 /// The programs for one architecture.
 pub struct Programs {
     pub bench: String,

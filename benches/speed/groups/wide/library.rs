@@ -18,12 +18,11 @@ pub fn run(bench: &Bench) {
             ("snapshot-into", "`Session::snapshot_into`, # cgroups"),
         ];
         let rows = rows.map(|(name, what)| size.row(name, what, Unit::Nanoseconds));
-        let cells = |time| Cells::from([(Column::Ktally, Ok(time))]);
-        bench.measure(rows, || snapshots(size.amount).map(cells).into());
+        bench.measure(rows, || snapshots(size.amount).into());
     }
 }
 
-fn snapshots(cgroups: usize) -> [f64; 2] {
+pub fn snapshots(cgroups: usize) -> [Cells; 2] {
     let tree = Tree::with(cgroups);
     let builder = Session::builder().events(FOUR_EVENTS).backend(Backend::Bpf);
     let session = builder
@@ -32,9 +31,8 @@ fn snapshots(cgroups: usize) -> [f64; 2] {
     let mut session = session.unwrap_or_else(|error| panic!("{error}"));
     session.enable().unwrap();
     tree.visit(0..cgroups, "touch 10");
-    // All are kept, so that each is new memory at either size. Whether the allocator has dropped
-    // ones at hand would depend on the size.
-    let mut kept = vec![Snapshot::default(); 21];
+    // As many rows are kept at either size, so that most snapshots take new memory at both.
+    let mut kept = vec![Snapshot::default(); 200_000 / cgroups];
     let mut time = |snapshot: &mut Snapshot| {
         let start = Instant::now();
         session.snapshot_into(snapshot).unwrap();
@@ -46,8 +44,6 @@ fn snapshots(cgroups: usize) -> [f64; 2] {
     };
     // Filling an empty one is what `snapshot` does.
     let fresh = Summary::Median.of(kept.iter_mut().map(&mut time));
-    [
-        fresh,
-        Summary::Median.of((0..21).map(|_| time(&mut kept[0]))),
-    ]
+    let reused = Summary::Median.of((0..21).map(|_| time(&mut kept[0])));
+    [fresh, reused].map(|time| Cells::from([(Column::Ktally, Ok(time))]))
 }

@@ -65,7 +65,7 @@ fn compare(bench: &Bench, runs: usize) -> Vec<Cells> {
 }
 
 /// The cumulative view has a line for each cgroup that ever ran.
-fn top(bench: &Bench, cgroups: usize) -> Vec<Cells> {
+pub fn top(bench: &Bench, cgroups: usize) -> Vec<Cells> {
     let tree = Tree::with(cgroups);
     let output = tree.file("tables");
     let arguments = "top --batch --cumulative --by cgroup -I 200";
