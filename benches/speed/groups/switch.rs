@@ -11,10 +11,10 @@ const TSC: &str = "msr/tsc/";
 
 pub fn run(bench: &Bench) {
     let pace = Pace {
-        rounds: bench.scaled(12),
-        batches: 40,
-        trips: 100,
-        baseline: Baseline::Best,
+        rounds: bench.scaled(100),
+        batches: 4,
+        trips: 50,
+        baseline: Baseline::Adjacent,
     };
     let measure = |rows: Vec<Row>, setting: Setting| {
         let tools = bench.modes_for(setting.crowd);
@@ -29,16 +29,8 @@ pub fn run(bench: &Bench) {
         row("inside", "inside one cgroup", None),
     ];
     measure(rows, Setting::new(FOUR_EVENTS, games.map(|game| game())));
-    // Most of a sleep's cost is its timer, which in a VM is the host's work.
-    let many_rounds = Pace {
-        rounds: bench.scaled(100),
-        batches: 4,
-        trips: 50,
-        baseline: Baseline::Adjacent,
-    };
-    bench.measure([row("idle", "to and from idle", TimesLess(4.0))], || {
-        four(Game::idle()).measure(&bench.all_modes(), many_rounds)
-    });
+    let rows = vec![row("idle", "to and from idle", TimesLess(4.0))];
+    measure(rows, four(Game::idle()));
     let rows = vec![row("disabled", "across, while disabled", None)];
     measure(rows, four(Game::across()).mode(Mode::Disabled));
 
