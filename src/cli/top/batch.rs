@@ -60,8 +60,10 @@ pub(super) fn render(table: &Table, columns: &Columns, view: &View) -> String {
     let (elapsed, summary) = (table.elapsed.as_secs_f64(), text::summary(table, view));
     let mut output = format!("# at {elapsed:.1} s, {summary}\n");
     for (cells, name) in &lines {
-        let cells = cells.iter().zip(&widths);
-        output.extend(cells.map(|(cell, width)| format!("{cell:>width$} ")));
+        for (cell, width) in cells.iter().zip(&widths) {
+            output.extend(std::iter::repeat_n(' ', width - cell.chars().count()));
+            output.extend([cell, " "]);
+        }
         output.extend([" ", name, "\n"]);
     }
     output + "\n"
@@ -69,5 +71,5 @@ pub(super) fn render(table: &Table, columns: &Columns, view: &View) -> String {
 
 fn name(row: &Row) -> String {
     let mark = if row.finished { text::FINISHED } else { "" };
-    format!("{}{}{mark}", "  ".repeat(row.depth()), row.label())
+    "  ".repeat(row.depth()) + &row.label() + mark
 }

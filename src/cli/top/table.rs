@@ -38,6 +38,8 @@ pub(super) struct Row {
     pub cells: Vec<Cell>,
     /// The CPUs used in the last intervals, oldest first.
     pub history: Vec<f32>,
+    /// Their sum.
+    lately: f32,
     /// The cgroup that used most of the row's time, and its image.
     pub busiest: (Name, Name),
 }
@@ -140,8 +142,7 @@ impl Builder<'_> {
             Sort::Column(at) => {
                 let number = |row: &Row| row.cells[at].number.unwrap_or(f64::MIN);
                 // Among equals, what was busy a moment ago comes first.
-                let lately = |row: &Row| row.history.iter().sum::<f32>();
-                (number(b).total_cmp(&number(a))).then_with(|| lately(b).total_cmp(&lately(a)))
+                (number(b).total_cmp(&number(a))).then(b.lately.total_cmp(&a.lately))
             }
         };
         let order = if self.view.reversed {
@@ -171,6 +172,7 @@ impl Builder<'_> {
             open: has_inner.then(|| self.view.is_open(&path)),
             finished: !is_rest && records.iter().all(|record| record.ended.is_some()),
             cells: self.columns.cells(&records, cumulative, self.span),
+            lately: history.iter().sum(),
             history,
             busiest: busiest.unwrap_or_default(),
             path,
