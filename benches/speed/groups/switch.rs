@@ -13,7 +13,7 @@ pub fn run(bench: &Bench) {
     let pace = Pace {
         rounds: bench.scaled(100),
         batches: 4,
-        trips: 50,
+        trips: 100,
         baseline: Baseline::Adjacent,
     };
     let measure = |rows: Vec<Row>, setting: Setting| {
@@ -46,7 +46,8 @@ pub fn run(bench: &Bench) {
         false => bench.skip(rows, "this machine has no PMU"),
     }
 
-    for (row, setting) in growth(bench, row) {
+    // A tenth of these figures is less than the clock's noise, so instructions decide the targets.
+    for (row, setting) in growth(bench, |name, what, _| row(name, what, None)) {
         measure(vec![row], setting);
     }
     redis::run(bench);
