@@ -68,20 +68,24 @@ fn compare(bench: &Bench, runs: usize) -> Vec<Cells> {
 pub fn top(bench: &Bench, cgroups: usize) -> Vec<Cells> {
     let tree = Tree::with(cgroups);
     let output = tree.file("tables");
-    let arguments = "top --batch --cumulative --by cgroup -I 200";
+    let arguments = "top --batch --cumulative --by cgroup -I 500";
     once(&[bench.ktally(arguments)], |who| {
         let redirect = process::words(&format!("sh -c 'exec \"$@\" >{output}' sh"));
         let top = Process::start(&[redirect, who.command("")].concat());
         let text = || std::fs::read_to_string(&output).unwrap_or_default();
         // Gives the tables and the CPU time so far, once `more` further tables have been printed.
         let after = |more| {
-            let tables = || text().matches("# at ").count();
-            let enough = tables() + more;
-            while tables() < enough {
+            let tables = |text: &str| text.matches("# at ").count();
+            let enough = tables(&text()) + more;
+            while tables(&text()) < enough {
                 assert!(usage::is_alive(top.pid()), "ended: {}", top.stderr());
                 std::thread::sleep(Duration::from_millis(50));
             }
-            (tables() as f64, usage::cpu_time(top.pid()))
+            // Both at one moment between two tables.
+            top.wait_until_asleep();
+            let time = usage::cpu_time(top.pid());
+            let written = std::fs::metadata(&output).unwrap().len() as usize;
+            (tables(&text()[..written]) as f64, time)
         };
         after(1);
         tree.visit(0..cgroups, "touch 10");
