@@ -2,6 +2,7 @@
 
 use std::ffi::CString;
 use std::io;
+use std::os::fd::AsFd;
 
 use super::refusal;
 use super::sheet::Sheet;
@@ -191,6 +192,7 @@ fn open_one(
         }
         other => other,
     }?;
+    privileges::keep_spare_descriptors(counter.as_fd());
     if let Some(filter) = &perf.filter {
         let set = || counter.set_filter(&CString::new(filter.as_str())?);
         set().map_err(|_| {

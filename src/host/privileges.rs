@@ -1,8 +1,13 @@
 //! What this process is allowed to do, and its limits.
 
+use std::os::fd::{AsRawFd, BorrowedFd};
+
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
+
+/// What a run needs besides its counters.
+const SPARE_DESCRIPTORS: u64 = 64;
 
 pub(crate) fn has(wanted: CapabilitySet) -> bool {
     rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.contains(wanted))
@@ -41,17 +46,24 @@ pub(crate) fn raise_descriptor_limit() -> bool {
     raise_limit(Resource::Nofile, ceiling.and_then(|text| text.parse().ok()))
 }
 
-/// Makes room for `count` more descriptors, and for the few that any run needs. Call it before
-/// starting threads: once they share the table of descriptors, each growth of it waits tens of
-/// milliseconds for RCU.
-pub(crate) fn reserve_descriptors(count: u64) {
-    const SPARE: u64 = 64;
-    let open = std::fs::read_dir("/proc/self/fd").map_or(u64::MAX, |all| all.count() as u64);
-    let wanted = open.saturating_add(count + SPARE);
+/// Raises the limit if a descriptor that was just opened leaves too little room for the rest of a run.
+pub(crate) fn keep_spare_descriptors(newest: BorrowedFd<'_>) {
+    allow_descriptors(newest.as_raw_fd() as u64 + SPARE_DESCRIPTORS);
+}
+
+fn allow_descriptors(wanted: u64) {
     let limit = getrlimit(Resource::Nofile).current;
     if limit.is_some_and(|limit| limit < wanted) {
         raise_descriptor_limit();
     }
+}
+
+/// Makes room for `count` more descriptors and the spare ones. Call it before starting threads: once
+/// they share the table of descriptors, each growth of it waits tens of milliseconds for RCU.
+pub(crate) fn reserve_descriptors(count: u64) {
+    let open = std::fs::read_dir("/proc/self/fd").map_or(u64::MAX, |all| all.count() as u64);
+    let wanted = open.saturating_add(count + SPARE_DESCRIPTORS);
+    allow_descriptors(wanted);
     if let (Ok(any), Ok(last)) = (eventfd(0, EventfdFlags::CLOEXEC), (wanted - 1).try_into()) {
         let _ = rustix::io::fcntl_dupfd_cloexec(any, last);
     }

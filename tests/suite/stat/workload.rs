@@ -123,14 +123,24 @@ fn counting_needs_no_room_in_files(backend: Backend) {
 }
 
 fn counters_leave_the_command_room_to_start() {
-    let process = Process::worker("repeat 100 { thread { sleep 3600000 } }");
-    let output = script(&format!(
-        "for limit in $(seq 104 116); do
-            (ulimit -S -n $limit; $K stat -e faults -p {} true) || exit
-        done",
-        process.pid()
-    ));
-    assert_eq!(output.status, 0, "{output:?}");
+    let [few, many] = [20, 100].map(|threads| {
+        Process::worker(&format!(
+            "repeat {threads} {{ thread {{ sleep 3600000 }} }}"
+        ))
+    });
+    for (target, descriptors) in [
+        (format!("-p {}", few.pid()), 20),
+        (format!("-p {}", many.pid()), 100),
+        ("-C 0".into(), 7),
+    ] {
+        let (lowest, highest) = (descriptors + 4, descriptors + 16);
+        let output = script(&format!(
+            "for limit in $(seq {lowest} {highest}); do
+                (ulimit -S -n $limit; $K stat -e faults {target} true) || exit
+            done"
+        ));
+        assert_eq!(output.status, 0, "{target}: {output:?}");
+    }
 }
 
 fn ktally_starts_without_libm_and_libgcc() {
