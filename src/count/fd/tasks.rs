@@ -55,47 +55,58 @@ impl TaskCounters {
     }
 
     fn attach(&mut self, threads: &BTreeSet<u32>, start: Start, sheet: &mut Sheet) -> Result<()> {
-        let Tasks {
-            inherit,
-            per_thread,
-            ..
-        } = self.tasks;
-        let site = |tid| Site::Task { tid, inherit };
         // Helper threads would look like newcomers in our own process.
         let alone = threads.len() <= BATCH || threads.contains(&std::process::id());
         let mut threads = threads.iter().copied();
         while (alone || !self.bank.is_settled())
             && let Some(tid) = threads.next()
         {
-            let line = sheet.task_line(tid, per_thread);
-            let opened = self.bank.open_at(site(tid), start, line, sheet, |_| true);
+            let line = sheet.task_line(tid, self.tasks.per_thread);
+            let opened = self
+                .bank
+                .open_at(self.site(tid), start, line, sheet, |_| true);
             unless_exiting(tid, opened)?;
         }
+        self.attach_in_parallel(threads, start, sheet)
+    }
 
-        // Each open interrupts the thread's CPU and waits for it, so the rest go in parallel.
-        let rest: Vec<_> = threads
-            .map(|tid| (tid, sheet.task_line(tid, per_thread)))
+    /// Each open interrupts the thread's CPU and waits for it. The bank must be settled.
+    fn attach_in_parallel(
+        &mut self,
+        threads: impl Iterator<Item = u32>,
+        start: Start,
+        sheet: &mut Sheet,
+    ) -> Result<()> {
+        let threads: Vec<_> = threads
+            .map(|tid| (tid, sheet.task_line(tid, self.tasks.per_thread)))
             .collect();
-        if rest.is_empty() {
+        if threads.is_empty() {
             return Ok(());
         }
-        privileges::reserve_descriptors((rest.len() * self.bank.width()) as u64);
+        privileges::reserve_descriptors((threads.len() * self.bank.width()) as u64);
         let open = |&(tid, line): &(u32, LineId)| {
             unless_exiting(
                 tid,
-                self.bank.open_settled(site(tid), start, line, |_| true),
+                self.bank
+                    .open_settled(self.site(tid), start, line, |_| true),
             )
         };
-        let batches: Vec<_> = rest.chunks(BATCH).collect();
+        let batches: Vec<_> = threads.chunks(BATCH).collect();
         let opened = parallel::map(&batches, |batch| {
             batch.iter().map(open).collect::<Result<Vec<_>>>()
         });
         for (batch, opened) in batches.into_iter().zip(opened) {
             for (&(tid, line), opened) in batch.iter().zip(opened?) {
-                self.bank.keep(opened, site(tid), line, sheet, |_| true)?;
+                self.bank
+                    .keep(opened, self.site(tid), line, sheet, |_| true)?;
             }
         }
         Ok(())
+    }
+
+    fn site(&self, tid: u32) -> Site<'static> {
+        let inherit = self.tasks.inherit;
+        Site::Task { tid, inherit }
     }
 }
 
