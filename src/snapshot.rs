@@ -59,6 +59,13 @@ pub struct Row {
 }
 
 impl Row {
+    /// False if all of its counts and times are zero.
+    #[cfg(feature = "cli")]
+    pub(crate) fn has_counts(&self) -> bool {
+        let mut counts = self.counts.iter().flatten();
+        counts.any(|count| *count != Count::default())
+    }
+
     /// A copy of `other` that allocates nothing if this was the same row before.
     pub(crate) fn overwrite(&mut self, other: &Self) {
         let mut counts = std::mem::take(&mut self.counts);

@@ -33,13 +33,7 @@ impl Feed {
         mut labels_of: impl FnMut(&Row) -> Option<Labels>,
     ) -> impl Iterator<Item = Charge> {
         let rows = rows.into_iter().chain(mem::take(&mut self.held));
-        let ran = |row: &Row| {
-            row.counts
-                .iter()
-                .flatten()
-                .any(|count| *count != Count::default())
-        };
-        rows.filter(move |row| row.ended || ran(row))
+        rows.filter(move |row| row.ended || row.has_counts())
             .filter_map(move |row| match labels_of(&row) {
                 Some(labels) => Some(self.charge(&row, labels)),
                 None => {

@@ -20,7 +20,7 @@ use crate::cli::exit::is_closed_pipe;
 use crate::cli::signals::Signals;
 use crate::cli::workload::{Child, Exit, Workload};
 use crate::name::Name;
-use crate::snapshot::{Count, EventInfo, Row, Snapshot};
+use crate::snapshot::{EventInfo, Row, Snapshot};
 
 /// What lasts over all runs.
 pub(super) struct Runner {
@@ -60,8 +60,7 @@ impl Runner {
     fn count(&mut self, mut child: Option<&mut Child>) -> Result<Outcome> {
         let mut baseline = self.counters.snapshot()?;
         // A missing row counts from zero, so a first run keeps none.
-        let has_counted = |row: &Row| row.counts.iter().flatten().any(|c| *c != Count::default());
-        baseline.rows.retain(has_counted);
+        baseline.rows.retain(Row::has_counts);
         baseline.rows.shrink_to_fit();
         let at_once = self.schedule.start == Start::AtOnce;
         if !at_once {
