@@ -5,6 +5,7 @@
 //! | `KTALLY` | the program under test, instead of the one built with the suite |
 //! | `KTALLY_PERF` | a `perf` to compare with |
 //! | `KTALLY_TEST_GUEST=1` | the machine is disposable: CPUs, mounts and sysctls may be changed |
+//! | `KTALLY_TEST_PMU` | the profile of the model PMU that the guest has loaded |
 //! | `KTALLY_ALLOW_SKIP` | the needs, separated by commas, for which a test may be skipped; if it is set, any other skip fails |
 
 mod support;
@@ -17,6 +18,7 @@ mod exact;
 mod library;
 mod list;
 mod metrics;
+mod model;
 mod oracles;
 mod serve;
 mod stat;
@@ -32,6 +34,7 @@ fn main() -> ExitCode {
         list::register(&mut suite);
         library::register(&mut suite);
         metrics::register(&mut suite);
+        model::register(&mut suite);
         oracles::register(&mut suite);
         serve::register(&mut suite);
         stat::register(&mut suite);

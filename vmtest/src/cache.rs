@@ -1,7 +1,8 @@
-//! Downloads, kept in the user's cache directory and safe to share between processes.
+//! Downloads and builds, kept in the user's cache directory and safe to share between processes.
 
 use std::env;
 use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -18,6 +19,13 @@ pub fn path(name: &str) -> Result<PathBuf> {
     Ok(root.join(name))
 }
 
+/// A name that starts with `stem` and changes with `contents`.
+pub fn name(stem: &str, contents: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    contents.hash(&mut hasher);
+    format!("{stem}-{:08x}", hasher.finish() as u32)
+}
+
 /// Waits until no one else works on `name`. The lock lasts as long as the file.
 pub fn lock(name: &str) -> Result<File> {
     let file = File::create(path(&format!(".{name}.lock"))?)?;
@@ -30,9 +38,9 @@ pub fn directory(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<P
     let directory = path(name)?;
     let _lock = lock(name)?;
     if !directory.exists() {
-        eprintln!("vmtest: fetching {name}");
+        eprintln!("vmtest: preparing {name}");
         let partial = tempfile::tempdir_in(path("")?)?;
-        fill(partial.path()).with_context(|| format!("cannot fetch {name}"))?;
+        fill(partial.path()).with_context(|| format!("cannot prepare {name}"))?;
         fs::rename(partial.path(), &directory)?;
     }
     Ok(directory)

@@ -2,7 +2,6 @@
 
 use std::env;
 use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -20,14 +19,8 @@ const INDEX_LIFETIME: Duration = Duration::from_secs(3600);
 /// A cached directory with the files of `packages`.
 pub fn unpacked(suite: &str, arch: Arch, packages: &[impl AsRef<str>]) -> Result<PathBuf> {
     let packages: Vec<&str> = packages.iter().map(AsRef::as_ref).collect();
-    let mut hasher = DefaultHasher::new();
-    packages.join(" ").hash(&mut hasher);
-    let name = format!(
-        "{}-{suite}-{}-{:08x}",
-        packages[0],
-        arch.debian(),
-        hasher.finish() as u32
-    );
+    let stem = format!("{}-{suite}-{}", packages[0], arch.debian());
+    let name = cache::name(&stem, packages.join(" "));
     cache::directory(&name, |into| {
         Archive::open(suite, arch)?.unpack(&packages, into)
     })

@@ -7,6 +7,7 @@ use clap::ValueEnum;
 use shlex::{try_join, try_quote};
 
 use crate::console::MARK;
+use crate::model_pmu;
 use crate::options::Guest;
 
 pub const SCRIPT: &str = include_str!("init.sh");
@@ -25,6 +26,14 @@ pub fn settings(guest: &Guest, program: &str, directory: &Path) -> Result<String
             .iter()
             .map(|needs| format!("KTALLY_ALLOW_SKIP={needs}")),
     );
+    let mut setup = guest.setup.clone();
+    if let Some(profile) = guest.pmu {
+        let name = profile.to_possible_value().unwrap_or_default();
+        environment.push(format!("KTALLY_TEST_PMU={}", name.get_name()));
+        let changes = try_join(guest.pmu_setting.iter().map(String::as_str))?;
+        let (module, settings) = (model_pmu::GUEST_PATH, profile.settings());
+        setup.insert(0, format!("insmod {module} {settings} {changes}"));
+    }
     environment.extend(guest.env.iter().cloned());
     let mut command = drop_privileges(guest);
     command.push(program.to_owned());
@@ -47,7 +56,7 @@ pub fn settings(guest: &Guest, program: &str, directory: &Path) -> Result<String
             .unwrap_or_default(),
         directory = try_quote(&directory.to_string_lossy())?,
         environment = try_join(environment.iter().map(String::as_str))?,
-        setup = guest.setup.join("\n"),
+        setup = setup.join("\n"),
         command = try_join(command.iter().map(String::as_str))?,
     ))
 }

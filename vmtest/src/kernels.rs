@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::arch::Arch;
 use crate::cache;
-use crate::debian::Archive;
+use crate::debian::{self, Archive};
 
 /// Name, Debian suite and start of the package's name. Point releases leave the archive, so the
 /// newest one that matches is taken.
@@ -20,7 +20,7 @@ pub const SERIES: [(&str, &str, &str); 4] = [
 
 /// The image of a kernel given by name or by path.
 pub fn image(kernel: &str, arch: Arch) -> Result<PathBuf> {
-    let Some((name, suite, prefix)) = SERIES.iter().find(|(name, ..)| *name == kernel) else {
+    let Some((name, suite, prefix)) = series(kernel) else {
         let names = SERIES.map(|(name, ..)| name).join(", ");
         ensure!(
             Path::new(kernel).is_file(),
@@ -47,9 +47,34 @@ pub fn image(kernel: &str, arch: Arch) -> Result<PathBuf> {
     Ok(directory.join("vmlinuz"))
 }
 
+/// The two trees of headers that match the image of a kernel given by name.
+pub fn headers(kernel: &str, arch: Arch) -> Result<[PathBuf; 2]> {
+    let (_, suite, _) = series(kernel).context("only a kernel given by name has headers")?;
+    let image = image(kernel, arch)?;
+    let modules = fs::read_dir(image.with_file_name("usr/lib/modules"))?.next();
+    let release = modules.context("the kernel has no modules")??.file_name();
+    let flavoured = format!("linux-headers-{}", release.display());
+    let packages = [flavoured.replace(&flavour(arch), "-common"), flavoured];
+    let root = debian::unpacked(suite, arch, &packages).with_context(|| {
+        format!(
+            "no headers match {}; if Debian has replaced that kernel, remove its directory",
+            image.display()
+        )
+    })?;
+    Ok(packages.map(|package| root.join("usr/src").join(package)))
+}
+
+fn series(kernel: &str) -> Option<(&str, &str, &str)> {
+    SERIES.into_iter().find(|(name, ..)| *name == kernel)
+}
+
 /// The cloud flavour is the smallest, and boots without modules.
+fn flavour(arch: Arch) -> String {
+    format!("-cloud-{}", arch.debian())
+}
+
 fn newest(packages: &str, arch: Arch) -> Option<&str> {
-    let flavour = format!("-cloud-{}", arch.debian());
+    let flavour = flavour(arch);
     packages
         .lines()
         .filter(|name| name.ends_with(&flavour))

@@ -11,6 +11,7 @@ mod initramfs;
 mod kernels;
 mod libraries;
 mod matrix;
+mod model_pmu;
 mod options;
 mod qemu;
 mod verdict;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::arch::Arch;
+use crate::model_pmu::Profile;
 
 /// A machine, its files, and the command that it runs.
 #[derive(Debug, clap::Args)]
@@ -36,6 +37,12 @@ pub struct Guest {
     /// Make each instruction take one nanosecond; arm64's PMU then counts instructions
     #[arg(long)]
     pub icount: bool,
+    /// Load a model of this processor's performance counters; needs the kernel 6.12
+    #[arg(long, value_enum, value_name = "PROFILE")]
+    pub pmu: Option<Profile>,
+    /// Set a parameter of that model, such as read_ns=485
+    #[arg(long, value_name = "NAME=VALUE", requires = "pmu", value_parser = assignment)]
+    pub pmu_setting: Vec<String>,
     /// Use KVM, unless the guest is foreign or has --icount
     #[arg(long, env = "VMTEST_KVM", value_parser = clap::builder::FalseyValueParser::new())]
     pub kvm: bool,
@@ -54,7 +61,7 @@ pub struct Guest {
     /// Boot from a disk made of this directory, with the command as init. It sets the machine up
     /// itself, and ends by printing `@@vmtest-status STATUS` on the console
     #[arg(long, value_name = "DIRECTORY", conflicts_with_all = [
-        "cgroups", "user", "caps", "paranoid", "programs", "files", "env", "setup", "allow_skip",
+        "cgroups", "user", "caps", "paranoid", "programs", "files", "env", "setup", "allow_skip", "pmu",
     ])]
     pub root: Option<PathBuf>,
     /// Fail unless the output ends a run of at least one test

@@ -5,6 +5,7 @@ pub mod csv;
 #[allow(unsafe_code)]
 mod filter;
 pub mod machine;
+pub mod model;
 mod need;
 pub mod process;
 pub mod retry;

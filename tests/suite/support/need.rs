@@ -9,6 +9,7 @@ use rustix::fs::Access;
 use rustix::thread::{CapabilitySet, capabilities};
 
 use super::cgroup::{self, Scratch};
+use super::model::{self, Profile};
 use super::{machine, sys};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +30,16 @@ pub enum Need {
     FreshCgroup2,
     /// Hardware counters.
     Pmu,
+    /// The model PMU, with any profile.
+    Model,
+    /// The model, with one kind of core.
+    UniformModel,
+    /// The model, with two kinds of core.
+    #[allow(dead_code)]
+    HybridModel,
+    /// The model, with top-down events on its only kind of core.
+    #[allow(dead_code)]
+    TopDownModel,
     TwoCpus,
     /// A disposable and otherwise idle machine.
     Guest,
@@ -51,6 +62,10 @@ impl Need {
             Self::CgroupEvents => ("cgroup-events", met(Self::Cgroups) && *CGROUP_EVENTS_OPEN),
             Self::FreshCgroup2 => ("fresh-cgroup2", met(Self::Cgroup2) && !*CGROUP_EVENTS_OPEN),
             Self::Pmu => ("pmu", *HAS_PMU),
+            Self::Model => ("model", model::profile().is_some()),
+            Self::UniformModel => profile_is(|profile| profile != Profile::Hybrid),
+            Self::HybridModel => profile_is(|profile| profile == Profile::Hybrid),
+            Self::TopDownModel => profile_is(|profile| profile == Profile::Intel),
             Self::TwoCpus => ("two-cpus", machine::cpus().len() >= 2),
             Self::Guest => ("guest", machine::is_guest()),
             Self::Perf => ("perf", std::env::var_os("KTALLY_PERF").is_some()),
@@ -78,6 +93,14 @@ static CGROUP_EVENTS_OPEN: LazyLock<bool> = LazyLock::new(|| {
     let clock = perf::PERF_COUNT_SW_CPU_CLOCK.into();
     sys::open_event(perf::PERF_TYPE_SOFTWARE, clock, Some(&dir)).is_ok()
 });
+
+/// A guest with the model may skip the tests for other profiles, but not those for the model.
+fn profile_is(wanted: fn(Profile) -> bool) -> (&'static str, bool) {
+    match model::profile() {
+        Some(profile) => ("other-profile", wanted(profile)),
+        None => Need::Model.probe(),
+    }
+}
 
 fn is_root() -> bool {
     rustix::process::geteuid().is_root()
