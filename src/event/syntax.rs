@@ -43,26 +43,36 @@ fn parse_all<'a, T>(text: &'a str, parser: impl Parser<&'a str, T, Expected>) ->
         .map_err(|error| {
             let rest = &text[error.offset()..];
             let expected = error.inner().context().next().unwrap_or(&"an event");
-            let length = rest.chars().next().map_or(0, char::len_utf8);
-            Fault::new(&rest[..length], format!("expected {expected}"))
+            let found = rest.chars().next();
+            let message = match found {
+                // Pasted text brings characters that are invisible, or that look like ours.
+                Some(c) if !c.is_ascii_graphic() && !c.is_ascii_whitespace() => format!(
+                    "an event list cannot hold the character U+{:04X}; delete it, or type that part again",
+                    u32::from(c)
+                ),
+                _ => format!("expected {expected}"),
+            };
+            Fault::new(&rest[..found.map_or(0, char::len_utf8)], message)
         })
 }
 
-/// One or more elements, separated by commas or line ends, with any blanks around them.
+/// One or more elements, separated by commas or line ends, with any blanks around them. A comma may
+/// also follow the last.
 fn sequence<'a, T>(
     input: &mut &'a str,
     mut element: impl Parser<&'a str, T, Expected>,
 ) -> Parsed<Vec<T>> {
-    let line_end = (space0, one_of(['\r', '\n']), multispace0);
-    let mut separator = opt(alt((
-        (multispace0, ',').void(),
-        (line_end, not(alt((eof, "}", "/")))).void(),
-    )));
+    let line_end = (space0, one_of(['\r', '\n'])).void();
+    let mut separator = opt((
+        alt(((multispace0, ',').void(), line_end)),
+        multispace0,
+        not(alt((eof, "}", "/"))),
+    ));
     let mut elements = Vec::new();
     loop {
         elements.push(preceded(multispace0, element.by_ref()).parse_next(input)?);
         if separator.parse_next(input)?.is_none() {
-            multispace0.parse_next(input)?;
+            (multispace0, opt(','), multispace0).parse_next(input)?;
             return Ok(elements);
         }
     }

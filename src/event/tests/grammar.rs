@@ -61,6 +61,7 @@ fn lists_are_read_as_people_type_them() {
     for typed in [
         " cs :u , { cycles , cpu/ event = 1 , inv / } ,\tsched: sched_switch ",
         "\r\ncs:u\r\n\r\n{\r\ncycles\r\ncpu/event=1,\r\ninv/\r\n}\r\nsched:sched_switch\r\n",
+        "cs:u,\n{cycles,cpu/event=1,inv/,},\nsched:sched_switch,\n",
         "CS:u,{Cycles,CPU/Event=1,INV/},SCHED:Sched_Switch",
     ] {
         assert_eq!(layout(&catalog.parse(typed).unwrap()).to_lowercase(), clean);
@@ -166,7 +167,13 @@ fn carets_stand_under_the_fault() {
 fn faults_are_named() {
     let cases = [
         ("", "expected an event"),
-        ("cs,", "expected an event\n  cs,\n     ^"),
+        ("cs,,faults", "expected an event\n  cs,,faults\n     ^"),
+        ("\u{feff}cs", "U+FEFF"),
+        ("cs,\u{a0}faults", "U+00A0"),
+        ("cs\u{200b},faults", "U+200B"),
+        ("{cs,faults}:\u{200b}u", "U+200B"),
+        ("sched:\u{200b}sched_switch", "U+200B"),
+        ("page\u{2013}faults", "U+2013"),
         ("cs faults", "expected a comma"),
         ("{cs,faults", "expected a comma or '}'"),
         ("{cs,{faults}}", "expected an event"),
