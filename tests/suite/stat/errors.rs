@@ -4,6 +4,7 @@ use super::stat;
 use crate::support::Suite;
 
 pub fn register(suite: &mut Suite) {
+    suite.test(&[], a_fifo_without_a_writer_is_no_event_table);
     suite.test(
         &[],
         each_refusal_has_perfs_status_names_the_cause_and_runs_nothing,
@@ -73,4 +74,12 @@ fn each_refusal_has_perfs_status_names_the_cause_and_runs_nothing() {
             "{options}: {output:?}"
         );
     }
+}
+
+fn a_fifo_without_a_writer_is_no_event_table() {
+    let output = super::script("$W mkfifo t.json; $K stat --events-dir t.json -e from.table true");
+    let is_named = output
+        .stderr
+        .contains("t.json is a FIFO that nothing writes to");
+    assert!(output.status == 129 && is_named, "{output:?}");
 }
