@@ -237,6 +237,9 @@ static __always_inline void claim_slice(struct cpu_state *cpu, u32 slot)
 /* A slice always begins when init comes in, for the sake of `claim_slice`. */
 static __always_inline void switch_to(struct cpu_state *cpu, u32 slot, struct task_struct *next)
 {
+	/* Since Linux 7.0, with the JIT compiler off, nothing keeps a cut from being preempted. */
+	if (!has_kernel_functions() && cpu->busy)
+		lose(LOSS_SKIPPED);
 	if (slot != cpu->slot || next->tgid == INIT_TGID)
 		cut(cpu, slot, true);
 }

@@ -59,8 +59,8 @@ spec:
             seccompProfile: {type: RuntimeDefault}
             capabilities:
               drop: [ALL]
-              # Add SYS_ADMIN where kernel.perf_event_paranoid is above 2 (Debian, Ubuntu),
-              # and SYS_RESOURCE on Linux 5.10.
+              # Where kernel.perf_event_paranoid is above 2 (Debian, Ubuntu), these count only CPU
+              # time and switches: set it to 2, or add SYS_ADMIN. Add SYS_RESOURCE on Linux 5.10.
               add: [BPF, PERFMON]
           volumeMounts:
             - {name: cgroups, mountPath: /host/sys/fs/cgroup, readOnly: true}

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::count::Session;
+use crate::count::{Session, Silence};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Catalog, Options};
 use crate::host::cpus::{CpuSet, MAX_CPUS};
@@ -154,10 +154,8 @@ impl Builder {
     /// [`supported`](crate::EventInfo::supported).
     pub fn open(self) -> Result<Session> {
         let plan = self.plan()?;
-        let log = libbpf_rs::set_print(None);
-        let session = Session::open(plan);
-        libbpf_rs::set_print(log);
-        session
+        let _silence = Silence::begin();
+        Session::open(plan)
     }
 
     fn count(mut self, whom: Whom) -> Self {

@@ -33,6 +33,8 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    /// The cause lies with BPF, so that perf descriptors might work.
+    pub(crate) concerns_bpf: bool,
 }
 
 impl Error {
@@ -44,7 +46,19 @@ impl Error {
             let end = message.ceil_char_boundary(message.len() - KEPT_BYTES);
             message.replace_range(start..end, "...");
         }
-        Self { kind, message }
+        Self {
+            kind,
+            message,
+            concerns_bpf: false,
+        }
+    }
+
+    /// A failure that counting without BPF would avoid.
+    pub(crate) fn of_bpf(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self {
+            concerns_bpf: true,
+            ..Self::new(kind, message)
+        }
     }
 
     /// Wraps a failed system call; `action` completes "cannot ...".
@@ -56,12 +70,22 @@ impl Error {
             (_, Some(libc::EMFILE | libc::ENFILE)) => ErrorKind::LimitExceeded,
             _ => ErrorKind::Os,
         };
-        Self::new(kind, format!("cannot {action}: {cause}"))
+        let remedy = general_remedy(&cause).unwrap_or_default();
+        Self::new(kind, format!("cannot {action}: {cause}{remedy}"))
     }
 
     /// The class of the failure.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+}
+
+/// The end of a message, for a failure whose remedy is the same whatever was tried.
+pub(crate) fn general_remedy(cause: &io::Error) -> Option<&'static str> {
+    match cause.raw_os_error()? {
+        libc::EMFILE => Some("; raise `ulimit -n`"),
+        libc::ENFILE => Some("; raise the sysctl fs.file-max"),
+        _ => None,
     }
 }
 

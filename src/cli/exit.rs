@@ -1,9 +1,13 @@
 //! Exit statuses, and the messages that go with them.
 
 use std::fmt;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+
+use super::write::{Abandoned, write_all};
+use crate::error::general_remedy;
+use crate::sys::signal::die_by;
 
 /// perf's status for an unknown option, event or cgroup.
 pub(super) const USAGE: u8 = 129;
@@ -47,18 +51,27 @@ impl<T, E: Into<anyhow::Error>> OrExit<T> for Result<T, E> {
 
 /// True if the reader of our output has gone, as `head` does.
 pub(super) fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    let mut causes = error
-        .chain()
-        .filter_map(|cause| cause.downcast_ref::<io::Error>());
-    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+    io_causes(error).any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }
 
-/// Prints the error and gives its status, by default 1. A closed pipe is a quiet success.
+fn io_causes(error: &anyhow::Error) -> impl Iterator<Item = &io::Error> {
+    error.chain().filter_map(|cause| cause.downcast_ref())
+}
+
+/// Prints the error and gives its status, by default 1. A closed pipe is a quiet success, and the
+/// signal that made us give up a write ends the process.
 pub(super) fn report(error: &anyhow::Error) -> u8 {
     if is_closed_pipe(error) {
         return 0;
     }
-    say(format_args!("ktally: {error:#}"));
+    let remedy = io_causes(error)
+        .find_map(general_remedy)
+        .unwrap_or_default();
+    say(format_args!("ktally: {error:#}{remedy}"));
+    let abandoned = io_causes(error).find_map(|cause| cause.get_ref()?.downcast_ref());
+    if let Some(&Abandoned(signal)) = abandoned {
+        die_by(signal);
+    }
     error
         .downcast_ref::<Failure>()
         .map_or(1, |failure| failure.status)
@@ -66,7 +79,7 @@ pub(super) fn report(error: &anyhow::Error) -> u8 {
 
 /// Writes a line to standard error in one piece. Unlike `eprintln!`, it cannot panic.
 pub(super) fn say(line: impl fmt::Display) {
-    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+    let _ = write_all(io::stderr(), &format!("{line}\n"));
 }
 
 /// A child's status as a shell gives it: 128 + n after signal n.

@@ -13,6 +13,7 @@ pub(crate) mod stat;
 mod top;
 mod usage;
 mod workload;
+mod write;
 
 use clap::Parser;
 

@@ -1,11 +1,21 @@
 //! The signals that ask us to stop, and SIGCHLD, delivered through a descriptor.
 
+use std::ffi::c_int;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 pub(super) use crate::sys::signal::Received;
-use crate::sys::signal::{SignalFd, is_ignored};
+use crate::sys::signal::{SignalFd, is_ignored, is_pending};
+
+/// For how long a blocked output may delay the end that a signal has asked for.
+pub(super) const GRACE: Duration = Duration::from_secs(1);
+const STOPS: [c_int; 4] = [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGALRM];
+
+static WAS_TERMINATED: AtomicBool = AtomicBool::new(false);
 
 /// Readable when a child has ended or when we are asked to stop.
 #[derive(Debug)]
@@ -15,10 +25,9 @@ impl Signals {
     /// Call it before any thread is started. SIGINT is caught even if it was inherited as ignored,
     /// as it is in a script's background job; an ignored SIGHUP is `nohup`, and stays ignored.
     pub fn catch() -> Result<Self> {
-        let mut signals = vec![libc::SIGCHLD, libc::SIGINT, libc::SIGTERM, libc::SIGALRM];
-        if !is_ignored(libc::SIGHUP) {
-            signals.push(libc::SIGHUP);
-        }
+        let mut signals = Vec::from(STOPS);
+        signals.retain(|&signal| signal != libc::SIGHUP || !is_ignored(signal));
+        signals.push(libc::SIGCHLD);
         SignalFd::new(&signals)
             .map(Self)
             .context("cannot catch signals")
@@ -26,8 +35,17 @@ impl Signals {
 
     /// The next pending request to stop. Discards SIGCHLD: ask the child after this returns `None`.
     pub fn take_stop(&self) -> Option<Received> {
-        std::iter::from_fn(|| self.0.take()).find(|signal| signal.number != libc::SIGCHLD)
+        let stop = std::iter::from_fn(|| self.0.take()).find(|s| s.number != libc::SIGCHLD)?;
+        WAS_TERMINATED.fetch_or(stop.number == libc::SIGTERM, Relaxed);
+        Some(stop)
     }
+}
+
+/// The signal for whose sake we should wait for nothing any more. Of those that have been taken only
+/// SIGTERM counts, since a command may use the others for its own ends and run on.
+pub(super) fn urgent_stop() -> Option<c_int> {
+    let pending = STOPS.into_iter().find(|&signal| is_pending(signal));
+    pending.or(WAS_TERMINATED.load(Relaxed).then_some(libc::SIGTERM))
 }
 
 impl AsFd for Signals {

@@ -3,6 +3,7 @@
 //! `route` deals a plan's events out to parts: `bpf`, `fd` and `tool`. Each part adds what it has
 //! counted to the one `sheet` of totals, of which a snapshot is a copy.
 
+mod access;
 mod bpf;
 mod engine;
 mod fd;
@@ -18,6 +19,9 @@ mod session;
 mod sheet;
 mod tool;
 
+#[cfg(feature = "cli")]
+pub(crate) use access::Access;
+pub(crate) use bpf::log::Silence;
 #[cfg(feature = "cli")]
 pub(crate) use bpf::verify::verify_all as verify_bpf;
 pub use session::Session;

@@ -8,7 +8,7 @@ use super::refusal;
 use super::sheet::Sheet;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, PerfEvent, Scope};
-use crate::host::privileges;
+use crate::host::{privileges, process};
 use crate::sys::perf::{Counter, Site, Start};
 
 /// An event with its position in the plan.
@@ -105,6 +105,7 @@ impl Unit {
         sheet: &mut Sheet,
     ) -> Result<Option<Settled>> {
         let mut settled = Settled::default();
+        let as_given = self.clone();
         let Refused { member, cause } = loop {
             match self.try_open(site, start) {
                 Ok(counters) => {
@@ -123,9 +124,12 @@ impl Unit {
         };
         let failed = &self.members[member].event;
         if failed.skippable {
-            // With no privilege at all, a table of `<not supported>` would hide the cause.
-            if refusal::is_denial(&cause) && failed.perf().is_some_and(is_kernels_own) {
-                return Err(refusal::explain(failed, site, cause));
+            if refusal::is_denial(&cause) {
+                for Member { index, event } in &as_given.members {
+                    sheet.event_mut(*index).name.clone_from(&event.name);
+                }
+                let explain = || refusal::explain(failed, site, cause);
+                sheet.denials.add(self.indices(), explain);
             }
             self.mark_unsupported(sheet);
         } else if self.members.len() > 1 && failed.group.is_some_and(|group| group.weak) {
@@ -219,6 +223,8 @@ fn is_gone(cause: &io::Error, site: Site<'_>) -> bool {
     let offline = |cpu| crate::host::cpus::CpuSet::online().is_ok_and(|cpus| !cpus.contains(cpu));
     match (cause.raw_os_error(), site) {
         (Some(libc::ESRCH), Site::Task { .. }) => true,
+        // An exiting thread changes owner, and is refused before it is seen to be gone.
+        (Some(libc::EACCES), Site::Task { tid, .. }) => !process::exists(tid),
         (Some(libc::ENODEV), Site::Cpu(cpu) | Site::Cgroup { cpu, .. }) => offline(cpu),
         (Some(libc::ENOENT), Site::Cgroup { directory, .. }) => {
             rustix::fs::statat(directory, "cgroup.procs", rustix::fs::AtFlags::empty()).is_err()

@@ -1,11 +1,18 @@
 //! Why the kernel refused to open an event, and what to do about it.
 
+use std::collections::BTreeSet;
 use std::io;
 
-use crate::error::{Error, ErrorKind};
+use rustix::process::{Resource, getrlimit};
+
+use super::access::Access;
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
-use crate::host::privileges;
+use crate::snapshot::EventInfo;
 use crate::sys::perf::Site;
+
+/// Enough for the maps and programs of the BPF back end.
+const DESCRIPTORS_FOR_BPF: u64 = 128;
 
 /// The machine lacks the event.
 pub(super) fn is_lack(cause: &io::Error) -> bool {
@@ -28,12 +35,19 @@ pub(super) fn explain(event: &Event, site: Site<'_>, cause: io::Error) -> Error 
     let name = &event.name;
     let (kind, message) = match cause.raw_os_error() {
         _ if is_denial(&cause) => (ErrorKind::PermissionDenied, denial(event, site)),
-        Some(libc::EMFILE | libc::ENFILE) => (
-            ErrorKind::LimitExceeded,
-            format!(
-                "out of descriptors while opening {name}; raise `ulimit -n`, or use --bpf-counters, which needs few"
-            ),
-        ),
+        Some(libc::EMFILE) => {
+            let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+            let bpf_needs_fewer = limit >= DESCRIPTORS_FOR_BPF
+                && !matches!(site, Site::Cpu(_))
+                && !event.is_topdown();
+            let alternative = match bpf_needs_fewer {
+                true => ", or count with BPF (--bpf-counters), which needs few",
+                false => "",
+            };
+            let message =
+                format!("out of descriptors while opening {name}; raise `ulimit -n`{alternative}");
+            (ErrorKind::LimitExceeded, message)
+        }
         Some(libc::ENOSPC | libc::EBUSY) => (
             ErrorKind::LimitExceeded,
             format!(
@@ -51,34 +65,52 @@ pub(super) fn explain(event: &Event, site: Site<'_>, cause: io::Error) -> Error 
     Error::new(kind, message)
 }
 
+/// The optional events that the kernel denied. They are left out, with one notice for all.
+#[derive(Default)]
+pub(super) struct Denials {
+    pub events: BTreeSet<usize>,
+    /// Why the first was denied, until it has been reported.
+    cause: Option<Error>,
+}
+
+impl Denials {
+    pub fn add(&mut self, events: impl Iterator<Item = usize>, cause: impl FnOnce() -> Error) {
+        self.events.extend(events);
+        self.cause.get_or_insert_with(cause);
+    }
+
+    /// The notice, once. If no event is left, the denial is an error.
+    pub fn report(&mut self, events: &[EventInfo]) -> Result<Option<String>> {
+        let Some(cause) = self.cause.take() else {
+            return Ok(None);
+        };
+        if !events.iter().any(|event| event.supported) {
+            return Err(cause);
+        }
+        let names: Vec<_> = self.events.iter().map(|&at| &*events[at].name).collect();
+        Ok(Some(format!("left out {}: {cause}", names.join(", "))))
+    }
+}
+
 fn denial(event: &Event, site: Site<'_>) -> String {
     let user_only = event
         .perf()
         .is_some_and(|perf| perf.encoding.exclude.kernel);
+    let name = &event.name;
     let (what, needed) = match site {
-        Site::Cpu(_) | Site::Cgroup { .. } => ("whole CPUs or cgroups".to_owned(), 0),
-        Site::Task { .. } if user_only => (event.name.clone(), 2),
-        Site::Task { .. } => (format!("{} in the kernel", event.name), 1),
-    };
-    match (privileges::paranoid_level(), site) {
-        (Some(level), _)
-            if level > needed && !privileges::has(rustix::thread::CapabilitySet::SYS_ADMIN) =>
-        {
-            // Above 2 is a distribution's patch, which Debian lifts only for CAP_SYS_ADMIN.
-            let capability = if level > 2 {
-                "CAP_SYS_ADMIN"
-            } else {
-                "CAP_PERFMON"
-            };
-            format!(
-                "no permission to count {what} while kernel.perf_event_paranoid is {level}; run as root or with {capability}, or run `sysctl kernel.perf_event_paranoid={needed}`"
-            )
+        Site::Cpu(_) | Site::Cgroup { .. } => {
+            ("whole CPUs or cgroups".to_owned(), Access::WholeCpus)
         }
-        (_, Site::Task { tid, .. }) => format!(
-            "no permission to count {what} for task {tid}; run as its owner, as root or with CAP_PERFMON"
+        Site::Task { .. } if user_only => (name.clone(), Access::OwnTasksInUserMode),
+        Site::Task { .. } => (format!("{name} in the kernel"), Access::OwnTasks),
+    };
+    match (needed.obstacle(), site) {
+        (Some(obstacle), _) => format!("no permission to count {what} {obstacle}"),
+        (None, Site::Task { tid, .. }) => format!(
+            "no permission to count {name} for task {tid}; run as its owner, as root or with CAP_PERFMON"
         ),
-        _ => format!(
-            "no permission to count {what}; run as root or with CAP_PERFMON, outside a user namespace or a sandbox that forbids perf_event_open"
+        (None, _) => format!(
+            "no permission to count {name}, although other events open; run as root, or leave it out"
         ),
     }
 }

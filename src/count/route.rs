@@ -31,6 +31,10 @@ pub(super) fn open_parts(plan: &Plan, sheet: &mut Sheet) -> Result<Vec<Box<dyn P
                 sheet.notices.push(notice);
                 by_descriptors.extend(by_bpf);
             }
+            Err(error) if error.concerns_bpf && !needs_bpf(plan) => {
+                let message = format!("{error}, or use --no-bpf-counters");
+                return Err(Error::new(error.kind(), message));
+            }
             Err(error) => return Err(error),
         }
     }
@@ -56,8 +60,7 @@ fn check(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
         );
         return Err(Error::new(ErrorKind::LimitExceeded, message));
     }
-    let wants_bpf = only_bpf_can_count(&plan.target) || plan.events.iter().any(|e| e.needs_bpf);
-    if wants_bpf && plan.backend == Backend::Descriptors {
+    if needs_bpf(plan) && plan.backend == Backend::Descriptors {
         let message = "this run needs BPF; leave out --no-bpf-counters";
         return Err(Error::new(ErrorKind::InvalidInput, message));
     }
@@ -116,10 +119,13 @@ fn only_bpf_can_count(target: &Target) -> bool {
     }
 }
 
+fn needs_bpf(plan: &Plan) -> bool {
+    only_bpf_can_count(&plan.target) || plan.events.iter().any(|event| event.needs_bpf)
+}
+
 fn may_fall_back(plan: &Plan, error: &Error) -> bool {
     use ErrorKind::{LimitExceeded, PermissionDenied, Unsupported};
     plan.backend == Backend::Auto
-        && !only_bpf_can_count(&plan.target)
-        && !plan.events.iter().any(|event| event.needs_bpf)
+        && !needs_bpf(plan)
         && matches!(error.kind(), PermissionDenied | Unsupported | LimitExceeded)
 }

@@ -27,7 +27,7 @@ impl Session {
     pub(crate) fn open(plan: Plan) -> Result<Self> {
         let mut sheet = Sheet::new(&plan)?;
         let parts = route::open_parts(&plan, &mut sheet)?;
-        let notices = std::mem::take(&mut sheet.notices);
+        let notices = sheet.take_notices()?;
         let engine = Shared::new(Engine {
             parts,
             sheet,
@@ -79,6 +79,12 @@ impl Session {
         &self.notices
     }
 
+    /// The positions of the events that a notice says were left out for want of a privilege.
+    #[cfg(feature = "cli")]
+    pub(crate) fn denied_events(&self) -> Vec<usize> {
+        Vec::from_iter(self.engine.lock().sheet.denials.events.iter().copied())
+    }
+
     /// The cgroup names and patterns that have matched nothing so far.
     pub fn unmatched(&self) -> Vec<Name> {
         self.engine.lock().sheet.selector.unmatched()
@@ -89,6 +95,7 @@ impl Session {
     /// other at once. Without, call `enable` only after the `exec`.
     pub(crate) fn watch_command(&mut self, pid: u32, enable: bool) -> Result<()> {
         (self.engine.lock()).each(|part, sheet| part.watch_command(pid, enable, sheet))?;
+        (self.notices).extend(self.engine.lock().sheet.take_notices()?);
         if enable { self.enable() } else { Ok(()) }
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use super::refusal::Denials;
 use super::selector::{Choice, Selector};
 use crate::error::Result;
 use crate::name::Name;
@@ -32,6 +33,7 @@ pub(super) struct Sheet {
     pub elapsed: Duration,
     pub losses: Losses,
     pub notices: Vec<String>,
+    pub denials: Denials,
     pub selector: Selector,
     lines: BTreeMap<LineId, Line>,
     ids: FxHashMap<(Subject, usize), LineId>,
@@ -57,6 +59,7 @@ impl Sheet {
             elapsed: Duration::ZERO,
             losses: Losses::default(),
             notices: Vec::new(),
+            denials: Denials::default(),
             selector: Selector::default(),
             lines: BTreeMap::new(),
             ids: FxHashMap::default(),
@@ -74,6 +77,12 @@ impl Sheet {
             sheet.on_birth = cgroups.on_birth.clone();
         }
         Ok(sheet)
+    }
+
+    /// What the user has not been told yet about how the counters were opened.
+    pub fn take_notices(&mut self) -> Result<Vec<String>> {
+        self.notices.extend(self.denials.report(&self.events)?);
+        Ok(std::mem::take(&mut self.notices))
     }
 
     pub fn event_mut(&mut self, event: usize) -> &mut EventInfo {

@@ -65,7 +65,8 @@ impl Catalog {
         Ok(events)
     }
 
-    fn skippable(&self, list: &str) -> Result<Vec<Event>> {
+    /// The events of a list that the user did not write.
+    pub fn skippable(&self, list: &str) -> Result<Vec<Event>> {
         let mut events = self.expand(list)?.events;
         events.iter_mut().for_each(|event| event.skippable = true);
         Ok(events)

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RawDir, StatxFlags};
 
 use crate::error::{Error, ErrorKind, Result};
 
@@ -172,16 +172,40 @@ fn is_in_perf_event_mount(path: &Path) -> Result<bool> {
         .any(|mount| device(mount) == device(path)))
 }
 
-/// The mount points of the v1 `perf_event` hierarchy, or of the v2 hierarchy.
+/// The visible mount points of the v1 `perf_event` hierarchy, or of the v2 hierarchy.
 fn mounts(v1: bool) -> Result<Vec<PathBuf>> {
     let table =
-        std::fs::read("/proc/self/mounts").map_err(|e| Error::os("read the mount table", e))?;
-    let wanted = |line: &[u8]| match line.split(|&b| b == b' ').collect::<Vec<_>>()[..] {
-        [_, path, b"cgroup", options, ..] if v1 && has_perf_event(options) => Some(unescape(path)),
-        [_, path, b"cgroup2", ..] if !v1 => Some(unescape(path)),
-        _ => None,
+        std::fs::read("/proc/self/mountinfo").map_err(|e| Error::os("read the mount table", e))?;
+    let wanted = |line: &[u8]| {
+        let fields: Vec<_> = line.split(|&b| b == b' ').collect();
+        let [id, _, _, _, path, .., kind, _, options] = fields[..] else {
+            return None;
+        };
+        let is_wanted = match v1 {
+            true => kind == b"cgroup" && has_perf_event(options),
+            false => kind == b"cgroup2",
+        };
+        (is_wanted.then(|| unescape(path))).filter(|path| !is_hidden(path, id))
     };
     Ok(table.split(|&b| b == b'\n').filter_map(wanted).collect())
+}
+
+/// The table also lists mounts that later ones cover. Their path leads nowhere, or to another mount.
+fn is_hidden(path: &Path, mount_id: &[u8]) -> bool {
+    match rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID) {
+        Ok(status) => {
+            status.stx_mask & StatxFlags::MNT_ID.bits() != 0
+                && status.stx_mnt_id.to_string().as_bytes() != mount_id
+        }
+        Err(cause) => matches!(cause, rustix::io::Errno::NOENT | rustix::io::Errno::NOTDIR),
+    }
+}
+
+/// True if the `perf_event` controller belongs to a v1 hierarchy, visible or not.
+pub(crate) fn perf_event_is_v1() -> bool {
+    let table = std::fs::read("/proc/self/cgroup").unwrap_or_default();
+    let mut lines = table.split(|&b| b == b'\n');
+    lines.any(|line| (line.split(|&b| b == b':').nth(1)).is_some_and(has_perf_event))
 }
 
 /// The mount table writes white space and backslashes as `\ooo`.

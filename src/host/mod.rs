@@ -40,3 +40,11 @@ pub(crate) fn file_names(directory: impl AsRef<Path>) -> Vec<String> {
 pub(crate) fn nmi_watchdog_is_on() -> bool {
     read_value("/proc/sys/kernel/nmi_watchdog").is_ok_and(|on| on == "1")
 }
+
+/// The first two numbers of the kernel's release.
+pub(crate) fn kernel_version() -> Option<[u32; 2]> {
+    let uname = rustix::system::uname();
+    let release = uname.release().to_str().ok()?;
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit());
+    Some([numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?])
+}

@@ -46,6 +46,16 @@ pub(crate) fn raise_descriptor_limit() -> bool {
     raise_limit(Resource::Nofile, ceiling.and_then(|text| text.parse().ok()))
 }
 
+/// True if the limit leaves fewer descriptors than a run needs besides its counters.
+pub(crate) fn is_short_of_descriptors() -> bool {
+    let limit = getrlimit(Resource::Nofile).current;
+    limit.is_some_and(|limit| limit < open_descriptors().saturating_add(SPARE_DESCRIPTORS))
+}
+
+fn open_descriptors() -> u64 {
+    std::fs::read_dir("/proc/self/fd").map_or(u64::MAX, |all| all.count() as u64)
+}
+
 /// Raises the limit if a descriptor that was just opened leaves too little room for the rest of a run.
 pub(crate) fn keep_spare_descriptors(newest: BorrowedFd<'_>) {
     allow_descriptors(newest.as_raw_fd() as u64 + SPARE_DESCRIPTORS);
@@ -61,8 +71,7 @@ fn allow_descriptors(wanted: u64) {
 /// Makes room for `count` more descriptors and the spare ones. Call it before starting threads: once
 /// they share the table of descriptors, each growth of it waits tens of milliseconds for RCU.
 pub(crate) fn reserve_descriptors(count: u64) {
-    let open = std::fs::read_dir("/proc/self/fd").map_or(u64::MAX, |all| all.count() as u64);
-    let wanted = open.saturating_add(count + SPARE_DESCRIPTORS);
+    let wanted = open_descriptors().saturating_add(count + SPARE_DESCRIPTORS);
     allow_descriptors(wanted);
     if let (Ok(any), Ok(last)) = (eventfd(0, EventfdFlags::CLOEXEC), (wanted - 1).try_into()) {
         let _ = rustix::io::fcntl_dupfd_cloexec(any, last);

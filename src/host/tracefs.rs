@@ -40,6 +40,9 @@ impl Tracefs {
             match Self::at(&root) {
                 Ok(tracefs) => return Ok(tracefs),
                 Err(Errno::ACCESS) => denied = denied.or(Some(root)),
+                Err(cause @ (Errno::MFILE | Errno::NFILE)) => {
+                    return Err(Error::os("open tracefs", cause));
+                }
                 Err(_) => {}
             }
         }
@@ -111,16 +114,26 @@ fn mounted_elsewhere() -> Vec<String> {
     table.lines().filter_map(mount_point).collect()
 }
 
+fn is_tracefs(path: &str) -> bool {
+    rustix::fs::statfs(path).is_ok_and(|status| status.f_type == libc::TRACEFS_MAGIC)
+}
+
 const GRANT: &str =
     "run as root, or let your group read tracefs: sudo mount -o remount,gid=$(id -g),mode=750";
+const LOCKED_DOWN: &str =
+    "if the kernel has lockdown=confidentiality, boot with lockdown=integrity";
 
 fn unreadable(path: &str, cause: impl Into<io::Error>) -> Error {
+    let cause = cause.into();
+    let remedy = match cause.raw_os_error() {
+        Some(libc::EACCES) => Some(format!("{GRANT} {}", MOUNT_POINTS[0])),
+        Some(libc::EPERM) => Some(LOCKED_DOWN.to_owned()),
+        _ => None,
+    };
     let error = Error::os(format_args!("read events/{path} in tracefs"), cause);
-    match error.kind() {
-        kind @ ErrorKind::PermissionDenied => {
-            Error::new(kind, format!("{error}; {GRANT} {}", MOUNT_POINTS[0]))
-        }
-        _ => error,
+    match remedy {
+        Some(remedy) => Error::new(error.kind(), format!("{error}; {remedy}")),
+        None => error,
     }
 }
 
@@ -133,6 +146,11 @@ fn unavailable(denied: Option<String>, cause: Errno) -> Error {
         (Some(root), _) => (
             ErrorKind::PermissionDenied,
             format!("no permission to read {root}; {GRANT} {root}"),
+        ),
+        (None, Errno::MFILE | Errno::NFILE) => return Error::os("mount tracefs", cause),
+        (None, _) if cause == Errno::NOENT || MOUNT_POINTS.into_iter().any(is_tracefs) => (
+            ErrorKind::Unsupported,
+            format!("tracefs lists no events; {LOCKED_DOWN}"),
         ),
         (None, _) => (
             ErrorKind::PermissionDenied,

@@ -9,6 +9,8 @@ pub(crate) mod entry;
 pub(crate) mod exec;
 #[cfg(feature = "cli")]
 pub(crate) mod heap;
+#[cfg(feature = "cli")]
+pub(crate) mod interrupt;
 pub(crate) mod libpfm;
 #[cfg(feature = "cli")]
 pub(crate) mod locale;

@@ -69,6 +69,19 @@ fn set_mask(how: c_int, set: &libc::sigset_t) {
     unsafe { libc::pthread_sigmask(how, set, std::ptr::null_mut()) };
 }
 
+pub(super) fn unblock(signal: c_int) {
+    set_mask(libc::SIG_UNBLOCK, &set_of(&[signal]));
+}
+
+/// True if the signal is blocked, has arrived, and has not been taken yet.
+pub(crate) fn is_pending(signal: c_int) -> bool {
+    let mut pending = set_of(&[]);
+    // SAFETY: the pointer is valid for writing a set.
+    unsafe { libc::sigpending(&mut pending) };
+    // SAFETY: the set is initialised.
+    unsafe { libc::sigismember(&pending, signal) == 1 }
+}
+
 /// Async-signal-safe.
 pub(crate) fn unblock_all() {
     set_mask(libc::SIG_SETMASK, &set_of(&[]));
@@ -99,7 +112,7 @@ pub(crate) fn is_ignored(signal: c_int) -> bool {
 /// Ends this process by `signal`, if that is what the signal does by default.
 pub(crate) fn die_by(signal: c_int) {
     restore_default(signal);
-    set_mask(libc::SIG_UNBLOCK, &set_of(&[signal]));
+    unblock(signal);
     // SAFETY: no handler is installed.
     unsafe { libc::raise(signal) };
 }

@@ -15,6 +15,10 @@ pub fn register(suite: &mut Suite) {
         every_cgroup_has_its_own_count_and_ends_once,
     );
     suite.on_both(&[Need::Cgroups], any_snapshot_can_be_overwritten);
+    suite.test(
+        &[Need::Alone],
+        threads_that_open_together_keep_libbpfs_logger,
+    );
     suite.test(&[], errors_have_a_kind_to_match);
     suite.on_both(
         &[Need::Cgroups, Need::Alone],
@@ -47,6 +51,19 @@ fn values(snapshot: &Snapshot) -> Vec<u64> {
         .iter()
         .map(|row| row.counts[0].unwrap().value)
         .collect()
+}
+
+fn threads_that_open_together_keep_libbpfs_logger() {
+    let before = libbpf_rs::set_print(Some((libbpf_rs::PrintLevel::Debug, |_, _| {})));
+    let open_often = || {
+        for _ in 0..50 {
+            // Whether this user may count does not matter.
+            drop(Session::builder().events("cs:u").this_thread().open());
+        }
+    };
+    std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(open_often)));
+    let level = libbpf_rs::set_print(before).map(|(level, _)| level);
+    assert_eq!(level, Some(libbpf_rs::PrintLevel::Debug));
 }
 
 fn only_the_enabled_region_of_this_thread_counts(backend: Backend) {

@@ -36,19 +36,20 @@ struct Comparison {
 }
 
 pub(super) fn check(hierarchy: &Hierarchy, cgroups: &CgroupArgs) -> Vec<(&'static str, Finding)> {
-    match open(cgroups) {
-        Ok(session) => vec![
-            (
-                "BPF",
-                Verdict::Works.because("counts every cgroup, as top and serve need"),
-            ),
-            (
-                "accuracy",
-                judge(session, hierarchy).unwrap_or_else(|e| Verdict::Fails.because(e)),
-            ),
-        ],
-        Err(error) => vec![("BPF", Verdict::Fails.because(error))],
+    let mut session = match open(cgroups) {
+        Ok(session) => session,
+        Err(error) => return vec![("BPF", Verdict::Fails.because(error))],
+    };
+    let works = Verdict::Works.because("counts every cgroup, as top and serve need");
+    let accuracy = judge(&mut session, hierarchy).unwrap_or_else(|e| Verdict::Fails.because(e));
+    let mut findings = vec![("BPF", works), ("accuracy", accuracy)];
+    // A loss may concern any cgroup of the machine, so only the comparison decides on accuracy.
+    let losses = session.snapshot().unwrap_or_default().losses;
+    for (_, count, meaning) in losses.each().filter(|(_, count, _)| *count > 0) {
+        let finding = Verdict::Missing.because(format_args!("{count} {meaning}"));
+        findings.push(("losses", finding));
     }
+    findings
 }
 
 fn open(cgroups: &CgroupArgs) -> crate::Result<Session> {
@@ -59,17 +60,17 @@ fn open(cgroups: &CgroupArgs) -> crate::Result<Session> {
     })
 }
 
-fn judge(mut session: Session, hierarchy: &Hierarchy) -> Result<Finding> {
+fn judge(session: &mut Session, hierarchy: &Hierarchy) -> Result<Finding> {
     if hierarchy.is_v1() {
         return Ok(Verdict::Missing.because("not compared: version 1 has no CPU time in cpu.stat"));
     }
     let Some(own) = own_cgroup(hierarchy)? else {
         return Ok(Verdict::Missing.because("not compared: this process is outside that tree"));
     };
-    let mut comparison = compare(&mut session, hierarchy.mount(), &own)?;
+    let mut comparison = compare(session, hierarchy.mount(), &own)?;
     for _ in 1..ATTEMPTS {
         if !comparison.agrees() {
-            comparison = compare(&mut session, hierarchy.mount(), &own)?;
+            comparison = compare(session, hierarchy.mount(), &own)?;
         }
     }
     let Comparison {
@@ -81,17 +82,12 @@ fn judge(mut session: Session, hierarchy: &Hierarchy) -> Result<Finding> {
     let text = format!(
         "counted {counted:.1} ms of CPU time in cgroup {own}; its cpu.stat says {inside:.1} to {outside:.1} ms"
     );
-    let lost = session
-        .snapshot()?
-        .losses
-        .each()
-        .find(|(_, count, _)| *count > 0);
-    Ok(match lost {
-        Some((_, count, meaning)) => {
-            Verdict::Fails.because(format_args!("{text}; {count} {meaning}"))
-        }
-        None if comparison.agrees() => Verdict::Works.because(text),
-        None => Verdict::Fails.because(format_args!("{text}; please report this output")),
+    Ok(if comparison.agrees() {
+        Verdict::Works.because(text)
+    } else if session.snapshot()?.losses.is_empty() {
+        Verdict::Fails.because(format_args!("{text}; please report this output"))
+    } else {
+        Verdict::Fails.because(format_args!("{text}; the losses below may be the cause"))
     })
 }
 

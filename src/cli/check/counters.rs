@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Finding, Verdict, spin};
 use crate::count::Session;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::event::{Catalog, Options};
 use crate::plan::{Plan, Target, TaskSet, Tasks};
 use crate::snapshot::Count;
@@ -21,7 +21,11 @@ pub(super) fn check() -> [(&'static str, Finding); 2] {
             (judge_software(clock), judge_hardware(hardware, &pmus))
         }
         Err(error) => (
-            Verdict::Fails.because(error),
+            // BPF can still count CPU time, and has a line of its own.
+            match error.kind() {
+                ErrorKind::PermissionDenied => Verdict::Missing.because(error),
+                _ => Verdict::Fails.because(error),
+            },
             Verdict::Missing.because("not tried, since no event opens"),
         ),
     };

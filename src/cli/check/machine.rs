@@ -1,8 +1,7 @@
 //! What the kernel says about itself and about us.
 
-use rustix::thread::CapabilitySet;
-
 use super::{Finding, Verdict};
+use crate::count::Access;
 use crate::host::cgroup::Hierarchy;
 use crate::host::privileges;
 use crate::host::tracefs::Tracefs;
@@ -16,22 +15,30 @@ pub(super) fn kernel() -> Finding {
 }
 
 pub(super) fn privileges() -> Finding {
-    let Some(level) = privileges::paranoid_level() else {
+    if privileges::paranoid_level().is_none() {
         return Verdict::Fails.because("this kernel has no perf events (CONFIG_PERF_EVENTS)");
-    };
-    if privileges::may_load_bpf() {
-        return Verdict::Works.because("may count everything and load BPF programs");
     }
-    let may_count = match level {
-        _ if privileges::has(CapabilitySet::PERFMON) => "everything",
-        ..=0 => "every CPU",
-        1 => "your own processes",
-        2 => "your own processes in user mode",
-        _ => "at most your own processes in user mode",
-    };
-    Verdict::Missing.because(format_args!(
-        "may count {may_count} (kernel.perf_event_paranoid is {level}), without BPF; that needs root, or CAP_BPF and CAP_PERFMON"
-    ))
+    let allowed = |access: Access| access.obstacle().is_none();
+    match (Access::WholeCpus.obstacle(), privileges::may_load_bpf()) {
+        (None, true) => {
+            Verdict::Works.because("may open events on every CPU, and has the capabilities for BPF")
+        }
+        (None, false) => Verdict::Missing
+            .because("may open events on every CPU; BPF needs root, or CAP_BPF and CAP_PERFMON"),
+        (Some(obstacle), true) => Verdict::Missing.because(format_args!(
+            "may count only cpu-clock and context-switches, which BPF measures itself, {obstacle}"
+        )),
+        (Some(obstacle), false) => {
+            let what = match [Access::OwnTasks, Access::OwnTasksInUserMode].map(allowed) {
+                [true, _] => "only your own processes",
+                [_, true] => "only your own processes in user mode",
+                _ => "nothing",
+            };
+            Verdict::Missing.because(format_args!(
+                "may count {what} {obstacle}; BPF also needs CAP_BPF"
+            ))
+        }
+    }
 }
 
 pub(super) fn btf() -> Finding {

@@ -11,7 +11,7 @@ mod statistics;
 mod table;
 
 use std::fs::File;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 
 use anyhow::{Context, Result, ensure};
 
@@ -22,6 +22,7 @@ use self::commands::Commands;
 use self::quantity::Selection;
 use self::runner::Runner;
 use super::exit::{OrExit, say};
+use super::write::write_all;
 
 const REGRESSED: u8 = 1;
 /// Every error has this status, so that a broken job never looks like a regression.
@@ -38,10 +39,12 @@ fn compare(args: &Args) -> Result<u8> {
     );
     let commands = Commands::new(args)?;
     let selection = Selection::new(args)?;
-    for (_, path) in args.exports() {
+    let mut exports = Vec::new();
+    for (format, path) in args.exports() {
         // Fail before the runs, and keep an older result until there is a new one.
         let opened = File::options().append(true).create(true).open(path);
-        opened.with_context(|| format!("cannot write {}", path.display()))?;
+        let file = opened.with_context(|| format!("cannot write {}", path.display()))?;
+        exports.push((format, path, file));
     }
 
     let mut runner = Runner::new(&commands, selection, args.ignore_failure)?;
@@ -53,9 +56,9 @@ fn compare(args: &Args) -> Result<u8> {
     }
     let comparison = Comparison::new(&commands, runner.conditions()?, &samples);
 
-    let printed = std::io::stdout().write_all(render(&comparison, args.format)?.as_bytes());
-    for (format, path) in args.exports() {
-        std::fs::write(path, render(&comparison, format)?)
+    let printed = write_all(std::io::stdout(), &render(&comparison, args.format)?);
+    for (format, path, file) in exports {
+        replace(&file, &render(&comparison, format)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     // A reader that has gone must not turn a regression into a success.
@@ -71,6 +74,13 @@ fn compare(args: &Args) -> Result<u8> {
         .for_each(|line| say(format_args!("ktally: {line}")));
     let verdict = if regressions.is_empty() { 0 } else { REGRESSED };
     Ok(stopped_by.unwrap_or(verdict))
+}
+
+fn replace(file: &File, text: &str) -> std::io::Result<()> {
+    if file.metadata()?.is_file() {
+        file.set_len(0)?;
+    }
+    write_all(file, text)
 }
 
 fn render(comparison: &Comparison, format: Format) -> Result<String> {

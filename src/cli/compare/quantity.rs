@@ -78,8 +78,7 @@ impl Selection {
             }
         }
         if args.event.is_empty() {
-            for mut event in catalog.parse(DEFAULT_EVENTS)? {
-                event.skippable = true;
+            for event in catalog.skippable(DEFAULT_EVENTS)? {
                 selection.add(event);
             }
         }

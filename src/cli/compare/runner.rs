@@ -7,7 +7,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use super::commands::{Command, Commands};
 use super::quantity::{FIRST_EVENT, Quantity, Selection};
-use crate::cli::exit::{say, status_of};
+use crate::cli::exit::status_of;
 use crate::cli::signals::Signals;
 use crate::cli::workload::{Exit, Workload, cannot_run};
 use crate::count::Session;
@@ -193,9 +193,9 @@ impl<'a> Runner<'a> {
     }
 
     pub fn conditions(&mut self) -> Result<Conditions> {
-        self.session.notices().iter().for_each(say);
         let losses = self.totals.losses.each().filter(|loss| loss.1 > 0);
         let mut warnings = std::mem::take(&mut self.warnings);
+        warnings.extend_from_slice(self.session.notices());
         warnings.extend(losses.map(|(_, n, what)| format!("{n} {what}")));
         warnings.extend(self.left_strays.map(|command| {
             format!(

@@ -3,13 +3,14 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::Selector;
 use super::group::{Order, SortKey};
 use super::query::{By, Field, Filter, Query};
 use crate::containers::Resolver;
 use crate::event::{Event, Source, Tool};
+use crate::host::cpus::CpuSet;
 use crate::plan::{self, DEFAULT_MAX_CGROUPS, Selection};
 
 const HEADING: &str = "Containers";
@@ -35,6 +36,42 @@ impl CgroupArgs {
             ..plan::Cgroups::new(selection)
         }
     }
+
+    /// For a run without an end: every cgroup is counted, and forgotten once it has ended.
+    pub fn without_end(&self, cpus: &CpuArgs) -> plan::Cgroups {
+        plan::Cgroups {
+            cpus: cpus.cpu.clone(),
+            forget_ended: true,
+            ..self.plan(Selection::Partition)
+        }
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct CpuArgs {
+    /// Count on these CPUs alone, such as 0,2-5
+    #[arg(short = 'C', long, value_name = "LIST", value_parser = some_online_cpus)]
+    cpu: Option<CpuSet>,
+}
+
+/// The argument of `-C`.
+pub(crate) fn cpu_list(list: &str) -> Result<CpuSet> {
+    let cpus: CpuSet = list.parse()?;
+    ensure!(
+        cpus.iter().len() > 0,
+        "-C needs at least one CPU, such as 0,2-5"
+    );
+    Ok(cpus)
+}
+
+fn some_online_cpus(list: &str) -> Result<CpuSet> {
+    let (cpus, online) = (cpu_list(list)?, CpuSet::online()?);
+    ensure!(
+        cpus.iter().any(|cpu| online.contains(cpu)),
+        "none of these CPUs is online; `lscpu` lists those that are"
+    );
+    Ok(cpus)
 }
 
 #[derive(Clone, Debug, clap::Args)]

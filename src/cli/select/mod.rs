@@ -11,12 +11,12 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-pub(crate) use self::args::{Args, CgroupArgs, NameArgs, TableArgs};
+pub(crate) use self::args::{Args, CgroupArgs, CpuArgs, NameArgs, TableArgs, cpu_list};
 pub(crate) use self::group::{Order, add, cpu_time, gather, keep_top};
 pub(crate) use self::query::{By, Key, Query};
 use crate::containers::Resolver;
 use crate::event::{Event, Scope, Source};
-use crate::plan::{self, Selection};
+use crate::plan;
 use crate::snapshot::{Snapshot, Subject};
 
 /// A query together with the names that it is asked about.
@@ -41,14 +41,6 @@ impl Selector {
     pub fn follow(&mut self, cgroups: &mut plan::Cgroups) {
         cgroups.on_birth = Some(self.names.listener());
         self.ends_show_once = cgroups.forget_ended;
-    }
-
-    /// For a run without an end: every cgroup is followed, and forgotten once it has ended.
-    pub fn target(&mut self, cgroups: &CgroupArgs) -> plan::Target {
-        let mut cgroups = cgroups.plan(Selection::Partition);
-        cgroups.forget_ended = true;
-        self.follow(&mut cgroups);
-        plan::Target::Cgroups(cgroups)
     }
 
     /// One row for each group. A cgroup changes group when its name is found, so take

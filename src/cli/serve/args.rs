@@ -22,8 +22,9 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9742", value_parser = address)]
     pub(super) listen: SocketAddr,
 
-    /// Events to count, as for `ktally stat`
-    #[arg(short, long, value_name = "EVENTS", default_value = DEFAULT_EVENTS)]
+    /// Events to count, as for `ktally stat` [default: CPU time, switches, migrations, faults, and
+    /// the hardware events that fit]
+    #[arg(short, long, value_name = "EVENTS")]
     event: Vec<String>,
 
     /// Where the CPU vendor's event tables are
@@ -45,6 +46,9 @@ pub(in crate::cli) struct Args {
 
     #[command(flatten)]
     pub(super) cgroups: select::CgroupArgs,
+
+    #[command(flatten)]
+    pub(super) cpus: select::CpuArgs,
 }
 
 impl Args {
@@ -63,6 +67,9 @@ impl Args {
         let mut events = Vec::new();
         for list in &self.event {
             events.extend(catalog.parse(list)?);
+        }
+        if self.event.is_empty() {
+            events = catalog.skippable(DEFAULT_EVENTS)?;
         }
         for warning in catalog.take_warnings() {
             say(format_args!("ktally: {warning}"));

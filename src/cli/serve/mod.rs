@@ -24,13 +24,14 @@ use super::exit::{self, OrExit, say};
 use super::signals::Signals;
 use crate::count::Session;
 use crate::event::Event;
-use crate::plan::{Backend, Plan};
+use crate::plan::{Backend, Plan, Target};
 use crate::snapshot::{Snapshot, Subject};
 
 pub(super) fn run(args: Args) -> Result<u8> {
-    let signals = Signals::catch()?;
     // Reading tracefs and binding a low port may need capabilities that counting does not.
     let events = args.events().or_exit(exit::USAGE)?;
+    // After the event tables, which a pipe can hold up, and before any thread.
+    let signals = Signals::catch()?;
     let listener = TcpListener::bind(args.listen)
         .with_context(|| format!("cannot listen on {} (set with --listen)", args.listen))?;
     let address = listener.local_addr()?;
@@ -72,9 +73,11 @@ fn spawn<T: Send + 'static>(
 
 fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
     let mut selector = args.select.start()?;
+    let mut cgroups = args.cgroups.without_end(&args.cpus);
+    selector.follow(&mut cgroups);
     let mut session = Session::open(Plan {
         events,
-        target: selector.target(&args.cgroups),
+        target: Target::Cgroups(cgroups),
         backend: Backend::Bpf,
         per_cpu: false,
     })?;
@@ -83,8 +86,11 @@ fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
     }
 
     let Snapshot { events, rows, .. } = session.snapshot()?;
-    let unsupported = events.iter().filter(|event| !event.supported);
-    let unsupported: Vec<_> = unsupported.map(|event| &*event.name).collect();
+    let denied = session.denied_events();
+    let unsupported: Vec<_> = (events.iter().enumerate())
+        .filter(|(at, event)| !event.supported && !denied.contains(at))
+        .map(|(_, event)| &*event.name)
+        .collect();
     let complaint = format!(
         "this machine cannot count {}; `ktally check` says why",
         unsupported.join(", ")

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use super::messages::Messages;
 use crate::count::Session;
 use crate::error::Result;
 use crate::event::Group;
@@ -19,6 +20,7 @@ pub(super) struct Counters {
     is_on: Vec<bool>,
     /// `None` until a single event is switched.
     mask: Option<Mask>,
+    notices_told: usize,
 }
 
 /// The last snapshot, as it was read and as it was shown.
@@ -34,12 +36,21 @@ impl Counters {
             groups: plan.events.iter().map(|event| event.group).collect(),
             is_on: vec![false; plan.events.len()],
             mask: None,
+            notices_told: 0,
             session: Session::open(plan)?,
         })
     }
 
     pub fn session(&self) -> &Session {
         &self.session
+    }
+
+    /// Tells those that are new. A command's counters open only as its run begins.
+    pub fn tell_notices(&mut self, messages: Messages) {
+        for notice in &self.session.notices()[self.notices_told..] {
+            messages.warn(notice);
+            self.notices_told += 1;
+        }
     }
 
     /// Begins a run, with the held command if there is one.

@@ -33,6 +33,7 @@ use self::settings::Settings;
 use super::exit::{self, OrExit};
 use super::signals::Signals;
 use crate::error::ErrorKind;
+use crate::host::cgroup::Hierarchy;
 use crate::plan::{Plan, Selection, Target};
 use crate::sys::signal;
 
@@ -45,7 +46,7 @@ pub(super) fn run(args: Args) -> Result<u8> {
 
     // The runs before a failure are still printed.
     let counted = series.run(&mut runner);
-    let matched = check_matches(&runner);
+    let matched = check_matches(&runner, &args);
     let printed = if matched.is_ok() {
         series.print_totals(&mut runner)
     } else {
@@ -119,14 +120,11 @@ fn prepare(args: &Args, settings: Settings) -> Result<Runner> {
     }
     let counts_command = target::is_command(&plan.target);
     let attached = Attached::of(&plan.target).filter(|_| args.command.is_empty());
-    let counters = open_counters(plan)?;
-    counters
-        .session()
-        .notices()
-        .iter()
-        .for_each(|notice| messages.warn(notice));
+    let mut counters = open_counters(plan, args)?;
+    counters.tell_notices(messages);
     for name in counters.session().unmatched() {
-        messages.warn(format_args!("no cgroup matches '{name}' yet"));
+        let tree = tree(args);
+        messages.warn(format_args!("no cgroup matches '{name}' yet in {tree}"));
     }
     reporter.begin(&args.output)?;
     Ok(Runner {
@@ -142,7 +140,15 @@ fn prepare(args: &Args, settings: Settings) -> Result<Runner> {
     })
 }
 
-fn open_counters(plan: Plan) -> Result<Counters> {
+/// Where cgroups are looked for.
+fn tree(args: &Args) -> String {
+    let hierarchy = Hierarchy::open(args.target.cgroups.cgroup_root.as_deref());
+    hierarchy.map_or("the cgroup tree".into(), |tree| {
+        tree.mount().display().to_string()
+    })
+}
+
+fn open_counters(plan: Plan, args: &Args) -> Result<Counters> {
     let binds_cgroups = plan.events.iter().any(|event| event.cgroup.is_some());
     let counters = Counters::open(plan).or_else(|error| {
         let status = match error.kind() {
@@ -154,7 +160,8 @@ fn open_counters(plan: Plan) -> Result<Counters> {
     })?;
     match counters.session().unmatched().first() {
         Some(name) if binds_cgroups => Err(anyhow!(
-            "there is no cgroup '{name}'; give -G a path below the cgroup root, or wait for it with --for-each-cgroup"
+            "there is no cgroup '{name}' in {}; give -G a path below that, or wait for it with --for-each-cgroup",
+            tree(args)
         ))
         .or_exit(exit::USAGE),
         _ => Ok(counters),
@@ -162,7 +169,7 @@ fn open_counters(plan: Plan) -> Result<Counters> {
 }
 
 /// Warns of each name and pattern that never matched, and fails if none did.
-fn check_matches(runner: &Runner) -> Result<()> {
+fn check_matches(runner: &Runner, args: &Args) -> Result<()> {
     let unmatched: Vec<_> = runner
         .counters
         .session()
@@ -172,15 +179,16 @@ fn check_matches(runner: &Runner) -> Result<()> {
         .collect();
     if !unmatched.is_empty() && !runner.reporter.saw_cgroup {
         return Err(anyhow!(
-            "no cgroup matched {}; give paths below the cgroup root, or POSIX basic regular expressions",
-            unmatched.join(", ")
+            "no cgroup matched {} in {}; give paths below that, or POSIX basic regular expressions",
+            unmatched.join(", "),
+            tree(args)
         ));
     }
     for name in unmatched {
         runner
             .reporter
             .messages
-            .warn(format_args!("no cgroup matched {name}"));
+            .warn(format_args!("no cgroup matched {name} in {}", tree(args)));
     }
     Ok(())
 }

@@ -1,15 +1,15 @@
 //! Where the counts go, and in which style.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result, anyhow};
-use rustix::event::{PollFd, PollFlags, poll};
 
 use super::args::OutputArgs;
 use crate::cli::exit::{self, OrExit};
+use crate::cli::write::write_all;
 use crate::name::Name;
 use crate::report::{Style, TextStyle};
 use crate::sys::child::inherited;
@@ -71,21 +71,8 @@ impl Output {
     }
 
     pub fn write(&mut self, text: &str) -> Result<()> {
-        let mut rest = text.as_bytes();
-        while !rest.is_empty() {
-            match self.file.write(rest) {
-                Ok(written) => rest = &rest[written..],
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                // Whoever shares the descriptor may have made it non-blocking.
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    let _ = poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], None);
-                }
-                Err(error) => {
-                    return Err(error).context(format!("cannot write the counts to {}", self.name));
-                }
-            }
-        }
-        Ok(())
+        write_all(&self.file, text)
+            .with_context(|| format!("cannot write the counts to {}", self.name))
     }
 
     pub fn style(&self, flags: &OutputArgs, title: String) -> Style {

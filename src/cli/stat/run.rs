@@ -68,6 +68,7 @@ impl Runner {
         }
         self.counters
             .start(child.as_ref().map(|child| child.pid()), at_once)?;
+        self.counters.tell_notices(self.reporter.messages);
         let clock = Clock::start(self.schedule, Instant::now());
         if let Some(child) = &mut child {
             child.release();

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::args::{Args, SplitArgs, TargetArgs};
 use super::lists::{cgroup_selection, ids};
+use crate::cli::select::cpu_list;
 use crate::event::{Event, Scope, Source, Tool};
-use crate::host::cpus::CpuSet;
 use crate::host::topology::Level;
 use crate::name::Name;
 use crate::plan::{Backend, Selection, Target, TaskSet, Tasks};
@@ -142,15 +142,6 @@ fn selection(args: &Args) -> Result<Option<Selection>> {
             ),
         },
     )
-}
-
-fn cpu_list(list: &str) -> Result<CpuSet> {
-    let cpus: CpuSet = list.parse()?;
-    ensure!(
-        cpus.iter().len() > 0,
-        "-C needs at least one CPU, such as 0,2-5"
-    );
-    Ok(cpus)
 }
 
 fn overridden(flags: &TargetArgs, winner: &str) -> impl Iterator<Item = String> {

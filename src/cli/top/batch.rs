@@ -13,14 +13,14 @@ use super::view::View;
 use crate::cli::exit::say;
 
 pub(super) fn run(mut sampler: Sampler, columns: &Columns, view: &View) -> Result<()> {
-    let mut warnings = sampler.notices();
+    let mut warnings = Vec::new();
     let mut losses = Default::default();
     while !sampler.is_done() {
         std::thread::sleep(sampler.due.saturating_duration_since(Instant::now()));
         sampler.sample()?;
         let table = Table::new(&sampler.model, columns, view, sampler.selector().query());
         if sampler.model.ticks == 1 {
-            warnings.extend(columns.absence(&table.shown));
+            warnings.extend(sampler.notices(columns));
             warnings.extend(sampler.selector().notices());
         }
         if std::mem::replace(&mut losses, table.losses) != table.losses {

@@ -1,5 +1,6 @@
 //! The loop behind the screen: sample, draw, and answer keys and signals.
 
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -25,8 +26,11 @@ pub(super) fn run(
     signals: Signals,
 ) -> Result<()> {
     sampler.due = sampler.due.min(Instant::now() + FIRST_INTERVAL);
+    // Taking the terminal can block already, and keys can be read only once it is raw.
+    let (sender, inputs) = mpsc::sync_channel(64);
+    signals.send_to(sender.clone());
     let mut terminal = Terminal::take()?;
-    let inputs = signals.with_keys();
+    terminal.send_keys_to(sender);
     let mut controls = Controls::new(view);
     // Counting goes on during a pause; this is the model as it was.
     let mut paused = None;
@@ -86,8 +90,7 @@ pub(super) fn run(
 
 /// What depends on the first sample.
 fn greet(sampler: &Sampler, columns: &Columns, controls: &mut Controls) {
-    controls.notices = sampler.notices();
-    (controls.notices).extend(columns.absence(&columns.shown(&sampler.model)));
+    controls.notices = sampler.notices(columns);
     // Without containers there would be little to see.
     if (sampler.model.records()).all(|record| record.identity.is_host()) {
         controls.view.set_open(&[Key::Host], true);

@@ -32,7 +32,7 @@ use self::view::View;
 use super::{exit, select};
 use crate::event::{self, Catalog};
 use crate::metric;
-use crate::plan::Plan;
+use crate::plan::{Plan, Target};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -72,17 +72,14 @@ pub(super) struct Args {
     #[command(flatten)]
     cgroups: select::CgroupArgs,
     #[command(flatten)]
+    cpus: select::CpuArgs,
+    #[command(flatten)]
     metrics: metric::Args,
 }
 
 pub(super) fn run(args: Args) -> Result<u8> {
-    let can_draw = io::stdout().is_terminal() && std::env::var("TERM").as_deref() != Ok("dumb");
-    let signals = (can_draw && !args.batch).then(terminal::Signals::catch);
-    let signals = signals.transpose()?;
-
-    let mut selector = args.select.start()?;
     let mut plan = Plan {
-        target: selector.target(&args.cgroups),
+        target: Target::Cgroups(args.cgroups.without_end(&args.cpus)),
         ..Plan::default()
     };
     let catalog = Catalog::new(event::Options {
@@ -92,6 +89,15 @@ pub(super) fn run(args: Args) -> Result<u8> {
     let columns = Columns::plan(&mut plan, &catalog, &args.events, &args.metrics)?;
     for warning in catalog.take_warnings() {
         exit::say(format_args!("ktally: {warning}"));
+    }
+
+    // After the event tables, which a pipe can hold up, and before any thread.
+    let can_draw = io::stdout().is_terminal() && std::env::var("TERM").as_deref() != Ok("dumb");
+    let signals = (can_draw && !args.batch).then(terminal::Signals::catch);
+    let signals = signals.transpose()?;
+    let mut selector = args.select.start()?;
+    if let Target::Cgroups(cgroups) = &mut plan.target {
+        selector.follow(cgroups);
     }
 
     let view = View {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::columns::Columns;
 use super::gauges::{Files, Gauges};
 use super::model::{Host, Model};
 use crate::cli::select::Selector;
@@ -78,8 +79,14 @@ impl Sampler {
         &self.machine.selector
     }
 
-    pub fn notices(&self) -> Vec<String> {
-        (self.session.notices().iter().map(ToString::to_string)).collect()
+    /// What to say once the first sample has shown which columns can be filled.
+    pub fn notices(&self, columns: &Columns) -> Vec<String> {
+        let mut notices = self.session.notices().to_vec();
+        // A denial has its own notice, which names the remedy.
+        if self.session.denied_events().is_empty() {
+            notices.extend(columns.absence(&columns.shown(&self.model)));
+        }
+        notices
     }
 }
 

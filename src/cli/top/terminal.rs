@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Stdout};
 use std::mem::ManuallyDrop;
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::SyncSender;
 
 use anyhow::{Context, Result};
 use ratatui::backend::CrosstermBackend;
@@ -14,7 +14,8 @@ use ratatui::crossterm::{cursor, execute};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Signal, getpid, kill_process};
 
-use crate::sys::signal::{SignalFd, is_ignored};
+use crate::cli::signals::GRACE;
+use crate::sys::signal::{SignalFd, die_by, is_ignored};
 
 /// What wakes the screen between samples.
 #[derive(Debug)]
@@ -41,11 +42,8 @@ impl Signals {
         Ok(Self(signals))
     }
 
-    /// Starts the threads that wait for keys and for signals.
-    pub fn with_keys(self) -> Receiver<Input> {
-        let (signals, inputs) = mpsc::sync_channel(64);
-        let keys = signals.clone();
-        std::thread::spawn(move || while keys.send(Input::Terminal(event::read())).is_ok() {});
+    /// Starts the thread that waits for them.
+    pub fn send_to(self, signals: SyncSender<Input>) {
         std::thread::spawn(move || {
             let screen = io::stdout();
             loop {
@@ -56,18 +54,24 @@ impl Signals {
                 // Only an interruption can make it fail.
                 let _ = poll(&mut watched, None);
                 // SIGHUP may be ignored, and reading keys from a closed terminal spins.
-                if !watched[1].revents().is_empty() {
-                    drop(signals.send(Input::Signal(libc::SIGHUP)));
-                    break;
-                }
-                let signal = self.0.take().map(|signal| Input::Signal(signal.number));
-                if signal.is_some_and(|signal| signals.send(signal).is_err()) {
-                    break;
+                let hung_up = (!watched[1].revents().is_empty()).then_some(libc::SIGHUP);
+                let Some(signal) = hung_up.or_else(|| Some(self.0.take()?.number)) else {
+                    continue;
+                };
+                drop(signals.try_send(Input::Signal(signal)));
+                if signal != libc::SIGTSTP {
+                    end_if_stuck(signal);
                 }
             }
         });
-        inputs
     }
+}
+
+/// The main thread ends the process at once, unless the terminal takes no output and blocks it.
+fn end_if_stuck(signal: i32) {
+    std::thread::sleep(GRACE);
+    let _ = disable_raw_mode();
+    die_by(signal);
 }
 
 /// The terminal in raw mode on its alternate screen, until this is dropped.
@@ -92,6 +96,11 @@ impl Terminal {
             enter().map(|()| terminal)
         };
         take().context("cannot draw on this terminal; --batch prints plain text")
+    }
+
+    /// Starts the thread that waits for keys.
+    pub fn send_keys_to(&self, keys: SyncSender<Input>) {
+        std::thread::spawn(move || while keys.send(Input::Terminal(event::read())).is_ok() {});
     }
 
     pub fn draw(&mut self, paint: impl FnOnce(&mut ratatui::Frame)) -> Result<()> {

@@ -105,10 +105,9 @@ impl Layout {
                 });
             }
             if reads.len() > MAX_COUNTERS {
-                let message = format!(
-                    "BPF counts at most {MAX_COUNTERS} distinct events; count fewer, or use --no-bpf-counters"
-                );
-                return Err(Error::new(ErrorKind::LimitExceeded, message));
+                let message =
+                    format!("BPF counts at most {MAX_COUNTERS} distinct events; count fewer");
+                return Err(Error::of_bpf(ErrorKind::LimitExceeded, message));
             }
         }
         reads.sort_unstable();

@@ -9,10 +9,12 @@ mod cgroups;
 mod cpus;
 mod kernel_types;
 mod layout;
+pub(super) mod log;
 mod machine;
 mod object;
 mod pools;
 mod program;
+mod refusal;
 mod share;
 mod table;
 mod tasks;
@@ -47,7 +49,7 @@ enum Owners {
 }
 
 pub(super) fn open(plan: &Plan, units: &[Unit], sheet: &mut Sheet) -> Result<Vec<Box<dyn Part>>> {
-    object::check_requirements()?;
+    refusal::check_requirements()?;
     // One for each event while it is tried and opened. Maps, programs and links take the spare ones.
     privileges::reserve_descriptors(2 * plan.events.len() as u64);
     let fixed = |recipe: Recipe, hooks: &[&str], sheet: &mut Sheet| {

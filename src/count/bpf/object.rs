@@ -1,8 +1,7 @@
-//! The loaded programs and maps, by name, with the kernel's refusals put into words.
+//! The loaded programs and maps, by name.
 
 use std::cmp::Reverse;
 use std::ffi::CString;
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use libbpf_rs::{
@@ -11,9 +10,11 @@ use libbpf_rs::{
 };
 use rustix::process::Resource;
 
-use super::kernel_types::{KERNEL_BTF, KernelTypes};
+use super::kernel_types::KernelTypes;
+use super::refusal::Cause;
+pub(super) use super::refusal::refusal;
 use crate::count::parallel;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::host::privileges;
 use crate::sys::bpf::types::settings;
 use crate::sys::bpf::{self, MappedWords, Prepared, Target, Wire};
@@ -39,22 +40,6 @@ pub(super) struct Shape<'a> {
     pub watched: Option<&'a (OwnedFd, u32)>,
 }
 
-/// Catches the usual reasons for failure before libbpf spends time on them.
-pub(super) fn check_requirements() -> Result<()> {
-    if !privileges::may_load_bpf() {
-        let message =
-            "no permission to load BPF programs; run as root, or with CAP_BPF and CAP_PERFMON";
-        return Err(Error::new(ErrorKind::PermissionDenied, message));
-    }
-    if !std::fs::metadata(KERNEL_BTF).is_ok_and(|file| file.is_file()) {
-        let message = format!(
-            "this kernel has no BTF at {KERNEL_BTF}; use one built with CONFIG_DEBUG_INFO_BTF, or --no-bpf-counters"
-        );
-        return Err(Error::new(ErrorKind::Unsupported, message));
-    }
-    Ok(())
-}
-
 /// Before Linux 5.11, BPF objects count as locked memory. This lifts the limit for a while.
 pub(super) struct LockedMemoryAllowance(rustix::process::Rlimit);
 
@@ -75,23 +60,35 @@ impl Drop for LockedMemoryAllowance {
 
 impl Object {
     pub fn load(shape: &Shape<'_>) -> Result<Self> {
-        let refuse = |cause| refusal("load its BPF programs", cause);
-        let types = KernelTypes::read()?;
+        let mut types = KernelTypes::read()?;
         // Stands in for the shared arrays that this run lacks.
         let unused = counter_array(1)?;
-        let object = shape.prepare(&types, unused.as_fd()).map_err(refuse)?;
+        let mut loaded = Self::load_with(shape, &types, unused.as_fd());
+        // The setting is invisible in a container, so only the kernel's answer shows it.
+        if loaded.as_ref().is_err_and(Cause::needs_jit) {
+            types.forget_functions();
+            loaded = Self::load_with(shape, &types, unused.as_fd());
+        }
+        loaded.map_err(|cause| refusal("load its BPF programs", cause))
+    }
 
+    fn load_with(
+        shape: &Shape<'_>,
+        types: &KernelTypes,
+        unused: BorrowedFd<'_>,
+    ) -> Result<Self, Cause> {
+        let object = shape.prepare(types, unused)?;
         let mut names = shape.programs.clone();
         names.sort_by_key(|name| Reverse(code(&object, name).insn_cnt()));
         let loaded = parallel::map(&names, |&name| {
             let code = code(&object, name);
-            let target = shape.target(&code, &types);
+            let target = shape.target(&code, types);
             let loaded = bpf::load(&code, target).inspect_err(|_| log_refusal(&code, target));
-            Ok((name, loaded.map_err(|cause| refuse(cause.into()))?))
+            Ok((name, loaded.map_err(Cause::of_verifier)?))
         });
         Ok(Self {
             links: Vec::new(),
-            programs: loaded.into_iter().collect::<Result<_>>()?,
+            programs: loaded.into_iter().collect::<Result<_, Cause>>()?,
             object,
         })
     }
@@ -231,34 +228,4 @@ pub(super) fn store_counter(array: &impl MapCore, slot: u32, counter: impl AsFd)
     let fd = counter.as_fd().as_raw_fd();
     let stored = array.update(&slot.to_ne_bytes(), &fd.to_ne_bytes(), MapFlags::ANY);
     stored.map_err(|cause| refusal("hand a counter to BPF", cause))
-}
-
-/// `action` completes "the kernel does not let ktally ...".
-pub(super) fn refusal(action: &str, cause: impl Into<libbpf_rs::Error>) -> Error {
-    use libbpf_rs::ErrorKind::{OutOfMemory, PermissionDenied};
-    let cause = cause.into();
-    let (kind, remedy) = match cause.kind() {
-        PermissionDenied => (
-            ErrorKind::PermissionDenied,
-            "run as root outside any user namespace or sandbox that forbids bpf(), and before Linux 5.11 raise `ulimit -l`",
-        ),
-        _ if is_errno(&cause, libc::EMFILE) => (ErrorKind::LimitExceeded, "raise `ulimit -n`"),
-        OutOfMemory => (
-            ErrorKind::LimitExceeded,
-            "lower --max-cgroups, or count fewer events",
-        ),
-        _ => (
-            ErrorKind::Unsupported,
-            "it needs Linux 5.10 or later; -v shows libbpf's log, and --no-bpf-counters avoids BPF",
-        ),
-    };
-    Error::new(
-        kind,
-        format!("the kernel does not let ktally {action}: {cause}; {remedy}"),
-    )
-}
-
-/// The number behind an error of libbpf-rs, which keeps no such field.
-fn is_errno(cause: &libbpf_rs::Error, errno: i32) -> bool {
-    cause.to_string() == io::Error::from_raw_os_error(errno).to_string()
 }

@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use libbpf_rs::Program;
 
 use super::machine::Recipe;
+use super::refusal::refusal;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::bpf::ProgramFacts;
 use crate::sys::bpf::types::owner_kind;
@@ -24,10 +25,11 @@ impl Watched {
                 ErrorKind::PermissionDenied,
                 "no permission to look at BPF programs; run as root or with CAP_SYS_ADMIN",
             ),
-            _ => Error::new(
+            libbpf_rs::ErrorKind::NotFound => Error::new(
                 ErrorKind::NotFound,
                 format!("no BPF program has the id {id}; `bpftool prog` lists them"),
             ),
+            _ => refusal("look at BPF programs", cause),
         })?;
         let function = ProgramFacts::of(program.as_fd()).map_or(0, |facts| facts.function);
         let function = Some(function).filter(|&id| id != 0).ok_or_else(|| {

@@ -21,7 +21,7 @@ const MIXES: [[u32; 3]; 4] = [
 
 /// Loads each combination without attaching it, and tells `passed` of it.
 pub(crate) fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
-    object::check_requirements()?;
+    super::refusal::check_requirements()?;
     let _allowance = LockedMemoryAllowance::take();
     let mut check = |name: &str, recipe: Recipe, atomic: u32, mix: [u32; 3]| {
         let name = format!("{name}, atomic {atomic}, counters {mix:?} of {ALL}");

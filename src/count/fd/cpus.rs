@@ -11,7 +11,7 @@ use crate::count::open::Unit;
 use crate::count::part::{Needs, Part};
 use crate::count::sheet::{LineId, Sheet};
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::cgroup::Hierarchy;
+use crate::host::cgroup::{Hierarchy, perf_event_is_v1};
 use crate::host::cpus::{CpuSet, package_of};
 use crate::host::hotplug::CpuChange;
 use crate::host::privileges;
@@ -170,8 +170,12 @@ fn check_controller(site: Site<'_>, path: &[u8], hierarchy: &Hierarchy) -> Resul
     match Canary::open(site) {
         Err(e) if e.raw_os_error() == Some(libc::ENOENT) && hierarchy.open_cgroup(path).is_ok() => {
             let (name, mount) = (Name::from(path), hierarchy.mount().display());
+            let remedy = match perf_event_is_v1() {
+                true => "name the version 1 tree that has it with --cgroup-root".to_owned(),
+                false => format!("enable any controller in {mount}/cgroup.subtree_control"),
+            };
             let message = format!(
-                "the kernel's cgroup events cannot count {name}, which lacks the perf_event controller; use --bpf-counters, or enable any controller in {mount}/cgroup.subtree_control"
+                "the kernel's cgroup events cannot count {name}, which lacks the perf_event controller; use --bpf-counters, or {remedy}"
             );
             Err(Error::new(ErrorKind::Unsupported, message))
         }

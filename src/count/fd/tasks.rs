@@ -6,7 +6,7 @@ use super::bank::Bank;
 use crate::count::parallel;
 use crate::count::part::{Needs, Part};
 use crate::count::sheet::{LineId, Sheet};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::host::{privileges, process};
 use crate::plan::{TaskSet, Tasks};
 use crate::sys::perf::{Site, Start};
@@ -62,10 +62,7 @@ impl TaskCounters {
             && let Some(tid) = threads.next()
         {
             let line = sheet.task_line(tid, self.tasks.per_thread);
-            let opened = self
-                .bank
-                .open_at(self.site(tid), start, line, sheet, |_| true);
-            unless_exiting(tid, opened)?;
+            (self.bank).open_at(self.site(tid), start, line, sheet, |_| true)?;
         }
         self.attach_in_parallel(threads, start, sheet)
     }
@@ -85,11 +82,7 @@ impl TaskCounters {
         }
         privileges::reserve_descriptors((threads.len() * self.bank.width()) as u64);
         let open = |&(tid, line): &(u32, LineId)| {
-            unless_exiting(
-                tid,
-                self.bank
-                    .open_settled(self.site(tid), start, line, |_| true),
-            )
+            (self.bank).open_settled(self.site(tid), start, line, |_| true)
         };
         let batches: Vec<_> = threads.chunks(BATCH).collect();
         let opened = parallel::map(&batches, |batch| {
@@ -107,16 +100,6 @@ impl TaskCounters {
     fn site(&self, tid: u32) -> Site<'static> {
         let inherit = self.tasks.inherit;
         Site::Task { tid, inherit }
-    }
-}
-
-/// An exiting thread changes owner, and is refused before it is seen to be gone.
-fn unless_exiting<T: Default>(tid: u32, opened: Result<T>) -> Result<T> {
-    match opened {
-        Err(e) if e.kind() == ErrorKind::PermissionDenied && !process::exists(tid) => {
-            Ok(T::default())
-        }
-        other => other,
     }
 }
 

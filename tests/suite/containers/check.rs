@@ -1,12 +1,20 @@
 //! `ktally check`.
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
 use super::Node;
+use crate::exact::privileges::CAPABLE;
 use crate::support::process::{Output, ktally, workload};
-use crate::support::{Need, Process, Suite};
+use crate::support::{Need, Process, Scratch, Suite};
 
 pub fn register(suite: &mut Suite) {
     suite.test(&[Need::Bpf, Need::Cgroup2], root_is_told_what_works);
     suite.test(&[Need::Bpf, Need::Cgroups], a_user_is_told_what_is_missing);
+    suite.test(
+        &[Need::Bpf, Need::Cgroup2, Need::Guest, Need::Alone],
+        a_loss_in_another_cgroup_is_no_inaccuracy,
+    );
     suite.test(&[Need::Pmu, Need::Root], a_working_pmu_is_seen_to_count);
 }
 
@@ -47,6 +55,17 @@ fn a_user_is_told_what_is_missing() {
     assert_finding(&output, "no", "privileges", "CAP_BPF");
     assert_finding(&output, "FAIL", "BPF", "CAP_BPF");
     assert_eq!(output.status, 1);
+}
+
+fn a_loss_in_another_cgroup_is_no_inaccuracy() {
+    let top = Scratch::new();
+    let (own, locked) = (top.child("own"), top.child("locked"));
+    locked.child("inner");
+    fs::set_permissions(locked.path(), PermissionsExt::from_mode(0o700)).unwrap();
+    let output = check(&format!("join {own} {CAPABLE}"), "");
+    assert_finding(&output, "ok", "accuracy", &own.name);
+    assert_finding(&output, "no", "losses", "1 cgroups cannot be listed");
+    assert_eq!(output.status, 0, "{}", output.stdout);
 }
 
 fn a_working_pmu_is_seen_to_count() {

@@ -12,6 +12,8 @@ use crate::support::{GETPPID, Need, Process, Suite, machine};
 pub fn register(suite: &mut Suite) {
     suite.test(&NEEDS, batch_totals_are_exact);
     suite.test(&NEEDS, bad_flags_are_refused);
+    suite.test(&NEEDS, only_the_chosen_cpus_count);
+    suite.test(&NEEDS, sigterm_ends_it_while_the_terminal_takes_nothing);
     let needs = [Need::Bpf, Need::Cgroups, Need::Tmux];
     suite.test(&needs, keys_and_resizing_work);
     suite.test(&needs, the_terminal_is_always_given_back);
@@ -78,6 +80,39 @@ fn bad_flags_are_refused() {
             "{output:?}"
         );
     }
+}
+
+fn only_the_chosen_cpus_count() {
+    let cpu = machine::cpus().pop().unwrap();
+    let mut top = Process::start(&ktally(&format!("top -I 500 -C {cpu}")));
+    let table = next_table(&mut top);
+    assert!(table[0].contains(" 1 CPU, "), "{table:#?}");
+    let output = Process::start(&ktally("top -C 8191")).finish();
+    assert!(
+        output.stderr.contains("none of these CPUs is online"),
+        "{output:?}"
+    );
+}
+
+fn sigterm_ends_it_while_the_terminal_takes_nothing() {
+    use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, ptsname, unlockpt};
+    use rustix::termios::{Action, LocalModes, tcflow, tcgetattr};
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let master = openpt(flags).unwrap();
+    unlockpt(&master).unwrap();
+    let terminal = ioctl_tiocgptpeer(&master, flags).unwrap();
+    let is_raw = || !(tcgetattr(&terminal).unwrap().local_modes).contains(LocalModes::ICANON);
+    tcflow(&terminal, Action::OOff).unwrap();
+    let name = ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
+    let script = format!(
+        "TERM=xterm exec {} top -I 50 <{name} >{name}",
+        ktally("")[0]
+    );
+    let top = Process::start(&["sh".into(), "-c".into(), script]);
+    assert!(eventually(is_raw), "{}", top.stderr());
+    top.signal(Signal::TERM);
+    assert_eq!(top.finish().status, 143);
+    assert!(!is_raw());
 }
 
 fn start_top(tmux: &Tmux, options: &str) {

@@ -1,5 +1,6 @@
 //! The counts are right: ktally as a black box, against known work and the kernel's own books.
 
+mod advice;
 mod books;
 mod capacity;
 mod churn;
@@ -10,7 +11,7 @@ mod events;
 mod hotplug;
 mod names;
 mod pmu;
-mod privileges;
+pub mod privileges;
 mod programs;
 mod random;
 mod refusals;
@@ -22,6 +23,7 @@ mod tree;
 use crate::support::{Report, Suite};
 
 pub fn register(suite: &mut Suite) {
+    advice::register(suite);
     books::register(suite);
     capacity::register(suite);
     churn::register(suite);

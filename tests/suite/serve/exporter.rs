@@ -8,7 +8,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use crate::support::cgroup::Cgroup;
-use crate::support::process::{eventually, ktally};
+use crate::support::process::{eventually, ktally, workload};
 use crate::support::{GETPPID, Process, machine, retry};
 
 #[derive(Debug)]
@@ -21,11 +21,17 @@ pub struct Exporter {
 impl Exporter {
     /// Counts `getppid` calls, and takes names from an empty directory of its own.
     pub fn start(flags: &str) -> Self {
+        Self::launch("", &format!("-e {GETPPID} {flags}"))
+    }
+
+    /// Takes these steps in ktally's own process first, and counts what the flags say.
+    pub fn launch(steps: &str, flags: &str) -> Self {
         let host_root = tempfile::tempdir().unwrap();
         std::fs::create_dir_all(host_root.path().join("var/log/containers")).unwrap();
         let root = host_root.path().display();
-        let line = format!("serve --listen 0 -e {GETPPID} --host-root {root} {flags}");
-        let process = Process::start(&ktally(&line));
+        let line = format!("serve --listen 0 --host-root {root} {flags}");
+        let line = [workload(&format!("{steps} command")), ktally(&line)];
+        let process = Process::start(&line.concat());
         let announced = || {
             let stderr = process.stderr();
             stderr

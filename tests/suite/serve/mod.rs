@@ -11,7 +11,8 @@ use std::os::unix::ffi::OsStrExt;
 use rustix::process::Signal;
 use rustix::thread::CapabilitySet;
 
-use self::exporter::{Exporter, container};
+pub use self::exporter::Exporter;
+use self::exporter::container;
 use crate::support::process::ktally;
 use crate::support::{Need, Process, Scratch, Suite, machine};
 
@@ -27,6 +28,10 @@ pub fn register(suite: &mut Suite) {
     suite.test(COUNTING, both_formats_and_readiness_are_served);
     suite.test(COUNTING, bad_clients_stall_nobody);
     suite.test(COUNTING, capabilities_are_given_up);
+    suite.test(
+        &[Need::Bpf, Need::Cgroups, Need::TwoCpus],
+        only_the_chosen_cpus_count,
+    );
     suite.test(&[], bad_flags_are_refused);
     soak::register(suite);
 }
@@ -44,6 +49,15 @@ fn each_series_is_a_cgroups_own_count() {
     worker.run("calls 4");
     assert_eq!(calls(&new.name), [57]);
     assert_eq!(exporter.scrape().losses(), []);
+}
+
+fn only_the_chosen_cpus_count() {
+    let (top, cpus) = (Scratch::new(), machine::cpus());
+    let (other, chosen) = (cpus[0], cpus[1]);
+    let exporter = Exporter::start(&format!("-C {chosen}"));
+    let steps = format!("pin {other} join {} calls 50 pin {chosen} calls 701", *top);
+    let _worker = Process::worker(&steps);
+    assert_eq!(exporter.scrape().calls(&top.name), [701]);
 }
 
 fn a_container_has_one_series_even_if_named_late() {

@@ -1,8 +1,14 @@
 //! Signals, time limits and the exit status.
 
+use std::fs::File;
+use std::io::{Read, Write};
+use std::time::Duration;
+
+use rustix::fs::{CWD, Mode, OFlags};
 use rustix::process::Signal;
 
 use super::{column, hex_field, script, start_script, stat};
+use crate::support::process::eventually;
 use crate::support::{Backend, GETPPID, Need, Process, Stat, Suite};
 
 pub fn register(suite: &mut Suite) {
@@ -16,6 +22,8 @@ pub fn register(suite: &mut Suite) {
     );
     suite.on_both(&[Need::Root], an_attached_run_ends_with_its_tasks);
     suite.test(&[], sigint_works_though_inherited_as_ignored);
+    suite.test(&[], sigterm_ends_a_run_whose_output_is_blocked);
+    suite.test(&[], a_slow_reader_loses_nothing);
     suite.test(&[], nohup_is_respected);
     suite.test(&[], a_command_that_handles_the_signal_decides_the_status);
     suite.test(&[], the_status_is_the_commands_in_every_mode);
@@ -93,6 +101,48 @@ fn sigint_works_though_inherited_as_ignored() {
         output.status == 130 && output.stderr.contains("0,,cs:u,"),
         "{output:?}"
     );
+}
+
+/// Starts ktally with its counts and messages going to a full FIFO, and gives the reading end.
+fn with_full_output(arguments: &str) -> (Process, File, tempfile::TempDir) {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("fifo");
+    rustix::fs::mkfifoat(CWD, &path, Mode::RWXU).unwrap();
+    let fifo = rustix::fs::open(
+        &path,
+        OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC,
+        Mode::empty(),
+    );
+    let mut fifo = File::from(fifo.unwrap());
+    while fifo.write(&[b'\n'; 4096]).is_ok() {}
+    let script = format!("exec $K stat -x, -e cs:u {arguments} 2>{}", path.display());
+    (start_script(&script).0, fifo, dir)
+}
+
+fn sigterm_ends_a_run_whose_output_is_blocked() {
+    // It blocks before the signal comes, or only on the totals that the signal brings about.
+    let runs = ["-I 1", ""]
+        .map(|options| with_full_output(&format!("{options} $W sleep 20 say ready hear")));
+    let runs = runs.map(|(mut ktally, fifo, dir)| {
+        ktally.expect("ready");
+        ktally.signal(Signal::TERM);
+        (ktally, fifo, dir)
+    });
+    for (ktally, _fifo, _dir) in runs {
+        assert_eq!(ktally.finish().status, 143);
+    }
+}
+
+fn a_slow_reader_loses_nothing() {
+    let (mut ktally, mut fifo, _dir) = with_full_output("$W say ready");
+    ktally.expect("ready");
+    std::thread::sleep(Duration::from_millis(1500));
+    let mut text = Vec::new();
+    assert!(eventually(|| {
+        let _ = fifo.read_to_end(&mut text);
+        String::from_utf8_lossy(&text).contains(",cs:u,")
+    }));
+    assert_eq!(ktally.finish().status, 0);
 }
 
 fn nohup_is_respected() {

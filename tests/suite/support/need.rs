@@ -43,6 +43,8 @@ pub enum Need {
     TwoCpus,
     /// A disposable and otherwise idle machine.
     Guest,
+    /// The kernel was booted with `lockdown=confidentiality`.
+    Lockdown,
     /// `KTALLY_PERF` names a perf to compare with.
     Perf,
     /// tmux 3.2 or later, as a real terminal.
@@ -68,6 +70,10 @@ impl Need {
             Self::TopDownModel => profile_is(|profile| profile == Profile::Intel),
             Self::TwoCpus => ("two-cpus", machine::cpus().len() >= 2),
             Self::Guest => ("guest", machine::is_guest()),
+            Self::Lockdown => (
+                "lockdown",
+                machine::read("/proc/cmdline").contains("lockdown=confidentiality"),
+            ),
             Self::Perf => ("perf", std::env::var_os("KTALLY_PERF").is_some()),
             Self::Tmux => (
                 "tmux",

@@ -5,6 +5,7 @@ use libbpf_rs::btf::types::Enum;
 
 use super::channel::MESSAGES;
 use crate::count::bpf::machine::Recipe;
+use crate::count::bpf::refusal::refusal;
 use crate::count::sheet::Sheet;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::cgroup::Hierarchy;
@@ -76,8 +77,8 @@ pub(in crate::count::bpf) fn recipe(
 
 /// It depends on the kernel's configuration. Looked up here, it costs runs on v2 nothing.
 fn controller_index() -> Result<u32> {
+    let types = Btf::from_vmlinux().map_err(|cause| refusal("read its BTF", cause))?;
     let find = || {
-        let types = Btf::from_vmlinux().ok()?;
         let controllers: Enum<'_> = types.type_by_name("cgroup_subsys_id")?;
         let is_ours = |name| name == "perf_event_cgrp_id";
         let ours = controllers
@@ -86,7 +87,7 @@ fn controller_index() -> Result<u32> {
         ours.value.try_into().ok()
     };
     find().ok_or_else(|| {
-        let message = "this kernel's BTF lacks the perf_event controller; use --no-bpf-counters";
-        Error::new(ErrorKind::Unsupported, message)
+        let message = "this kernel's BTF lacks the perf_event controller; use one built with CONFIG_CGROUP_PERF";
+        Error::of_bpf(ErrorKind::Unsupported, message)
     })
 }

@@ -17,7 +17,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Resource, getrlimit};
 
 use self::btf::{Btf, Found};
-use super::object::refusal;
+use super::refusal::refusal;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::bpf::types::kernel_function;
 use crate::sys::bpf::with_kernel_btf;
@@ -63,9 +63,9 @@ impl KernelTypes {
         let selected = selected.map_err(|cause| refusal(&format!("read {KERNEL_BTF}"), cause))?;
         let (found, excerpt) = selected.ok_or_else(|| {
             let message = format!(
-                "{KERNEL_BTF} is in a format that this ktally does not know; upgrade ktally, or use --no-bpf-counters"
+                "{KERNEL_BTF} is in a format that this ktally does not know; upgrade ktally"
             );
-            Error::new(ErrorKind::Unsupported, message)
+            Error::of_bpf(ErrorKind::Unsupported, message)
         })?;
         let excerpt = in_memory(&excerpt).ok();
         Ok(Self { found, excerpt })
@@ -84,6 +84,12 @@ impl KernelTypes {
     pub fn perf_event(&self) -> Option<u32> {
         let has_functions = FUNCTIONS.iter().all(|(_, name)| self.id(name).is_some());
         self.id(PERF_EVENT).filter(|_| has_functions)
+    }
+
+    /// Makes the programs do without the functions, as on an older kernel.
+    pub fn forget_functions(&mut self) {
+        let is_function = |found: &Found| FUNCTIONS.iter().any(|(_, name)| *name == found.name);
+        self.found.retain(|found| !is_function(found));
     }
 
     /// The id of the function that a helper's number stands for, if it stands for one.
