@@ -60,7 +60,7 @@ need_compilers() {
 
 need_guests() {
     need apt=apt-get debian-archive-keyring=/usr/share/keyrings/debian-archive-keyring.gpg util-linux=setpriv \
-        qemu-system-x86=qemu-system-x86_64 qemu-system-arm=qemu-system-aarch64
+        gcc=gcc qemu-system-x86=qemu-system-x86_64 qemu-system-arm=qemu-system-aarch64
     find_debian_mirror
 }
 

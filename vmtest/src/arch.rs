@@ -24,6 +24,14 @@ impl Arch {
         }
     }
 
+    /// The file name of the C library's dynamic loader.
+    pub fn loader(self) -> &'static str {
+        match self {
+            Self::X86_64 => "ld-linux-x86-64.so.2",
+            Self::Arm64 => "ld-linux-aarch64.so.1",
+        }
+    }
+
     /// The name in QEMU's and in compilers' target names.
     pub fn gnu(self) -> &'static str {
         match self {

@@ -1,6 +1,7 @@
 //! Fetches Debian packages of any suite and architecture, leaving the host's apt state alone.
 
 use std::env;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -83,7 +84,16 @@ impl Archive {
         host::output(self.apt("apt-cache").args(["pkgnames", prefix]))
     }
 
-    pub fn unpack(&self, packages: &[&str], into: &Path) -> Result<()> {
+    /// A package and all that it depends on.
+    pub fn with_dependencies(&self, package: &str) -> Result<Vec<String>> {
+        let install = ["install", "--simulate", "--no-install-recommends", package];
+        let plan = host::output(self.apt("apt-get").args(install))?;
+        let installed = plan.lines().filter_map(|line| line.strip_prefix("Inst "));
+        let names = installed.filter_map(|line| line.split(' ').next());
+        Ok(names.map(str::to_owned).collect())
+    }
+
+    pub fn unpack(&self, packages: &[impl AsRef<OsStr>], into: &Path) -> Result<()> {
         let downloads = tempfile::tempdir_in(&self.state)?;
         host::output(
             self.apt("apt-get")

@@ -15,7 +15,7 @@ use crate::console::Console;
 use crate::initramfs::Initramfs;
 use crate::options::Guest;
 use crate::verdict::{self, Rules, Verdict};
-use crate::{debian, host, init, kernels, libraries, model_pmu, qemu};
+use crate::{debian, host, init, kernels, libraries, model_pmu, perf, qemu};
 
 /// Runs the guest's command, copying its output to `output` line by line.
 pub fn run(guest: &Guest, output: &mut impl Write) -> Result<Verdict> {
@@ -60,6 +60,9 @@ fn files(guest: &Guest) -> Result<Initramfs> {
         )?;
     }
 
+    if guest.perf {
+        root.copy(init::PERF_DIRECTORY.as_ref(), &perf::directory(guest.arch)?)?;
+    }
     if guest.pmu.is_some() {
         let module = model_pmu::module(&guest.kernel, guest.arch)?;
         root.copy(model_pmu::GUEST_PATH.as_ref(), &module)?;

@@ -7,13 +7,14 @@ use clap::ValueEnum;
 use shlex::{try_join, try_quote};
 
 use crate::console::MARK;
-use crate::model_pmu;
 use crate::options::Guest;
+use crate::{model_pmu, perf};
 
 pub const SCRIPT: &str = include_str!("init.sh");
 pub const SETTINGS_PATH: &str = "/vmtest/settings";
 /// util-linux's: the one in busybox cannot change the user.
 pub const SETPRIV_PATH: &str = "/vmtest/setpriv";
+pub const PERF_DIRECTORY: &str = "/vmtest/perf";
 const USER: u32 = 1000;
 
 /// Shell code that describes `guest`, to run `program` in `directory`.
@@ -26,6 +27,9 @@ pub fn settings(guest: &Guest, program: &str, directory: &Path) -> Result<String
             .iter()
             .map(|needs| format!("KTALLY_ALLOW_SKIP={needs}")),
     );
+    if guest.perf {
+        environment.push(format!("KTALLY_PERF={PERF_DIRECTORY}/{}", perf::PROGRAM));
+    }
     let mut setup = guest.setup.clone();
     if let Some(profile) = guest.pmu {
         let name = profile.to_possible_value().unwrap_or_default();

@@ -76,7 +76,8 @@ fn needed(file: &Path) -> Result<Vec<String>> {
     Ok(names.map(str::to_owned).collect())
 }
 
-fn parse_ldd(listing: &str) -> Result<Libraries> {
+/// The libraries in the listing of `ldd`, or of a loader's `--list`.
+pub fn parse_ldd(listing: &str) -> Result<Libraries> {
     let mut libraries = Libraries::new();
     for line in listing.lines().map(str::trim) {
         if let Some(name) = line.strip_suffix(" => not found") {

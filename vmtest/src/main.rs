@@ -13,6 +13,7 @@ mod libraries;
 mod matrix;
 mod model_pmu;
 mod options;
+mod perf;
 mod qemu;
 mod verdict;
 
@@ -41,6 +42,8 @@ enum Command {
         #[arg(long, value_enum, default_value_t = Arch::HOST)]
         arch: Arch,
     },
+    /// Print the path of Debian's perf 6.12, fetching it if needed
+    Perf,
     /// Print the directory of libraries for cross builds, fetching them if needed
     Sysroot {
         /// The target's architecture
@@ -85,6 +88,7 @@ fn run(command: Command) -> Result<ExitCode> {
         }),
         Command::Matrix(args) => Ok(ExitCode::from(u8::from(!matrix::run(&args)?))),
         Command::Kernel { name, arch } => print(kernels::image(&name, arch)?),
+        Command::Perf => print(perf::directory(Arch::HOST)?.join(perf::PROGRAM)),
         Command::Source { suite, package } => print(debian::source(&suite, &package)?),
         Command::Sysroot { arch } => print(libraries::sysroot(arch)?),
         Command::Unpack {

@@ -15,9 +15,8 @@ use crate::guest;
 use crate::options::Guest;
 
 const GUESTS: &str = include_str!("../guests.txt");
-/// The suite takes one filter at a time.
-const EACH_FILTER: &str =
-    r#"for filter; do "$0" "$filter" || status=$?; done; exit "${status:-0}""#;
+/// Starts a word of a line that names tests to leave out.
+const SKIP: &str = "--skip=";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -108,15 +107,29 @@ fn carry(guest: &mut Guest, suite: &Path) -> Result<()> {
     let ktally = suite.parent().unwrap_or(&suite).with_file_name("ktally");
     guest.env.push(format!("KTALLY={}", ktally.display()));
     guest.programs.push(ktally);
-    guest.command[0] = suite.display().to_string();
-    if guest.command.len() > 1 {
-        guest
-            .command
-            .splice(..0, ["sh", "-c", EACH_FILTER].map(String::from));
-    }
+    let script = script(&guest.command[1..])?;
+    guest.command = vec![
+        "sh".into(),
+        "-c".into(),
+        script,
+        suite.display().to_string(),
+    ];
     guest.programs.push(suite);
     guest.tests = true;
     Ok(())
+}
+
+/// Shell code that runs the suite, `$0`, once for each filter, because it takes one at a time.
+fn script(words: &[String]) -> Result<String> {
+    let words = words.iter().map(String::as_str);
+    let (skips, mut filters): (Vec<_>, Vec<_>) = words.partition(|word| word.starts_with(SKIP));
+    if filters.is_empty() {
+        filters.push("");
+    }
+    let (skips, filters) = (shlex::try_join(skips)?, shlex::try_join(filters)?);
+    Ok(format!(
+        r#"for filter in {filters}; do "$0" {skips} "$filter" || status=$?; done; exit "${{status:-0}}""#
+    ))
 }
 
 fn parse(table: &str) -> Result<Vec<Row>> {
@@ -154,13 +167,28 @@ mod tests {
     use crate::kernels::SERIES;
 
     #[test]
-    fn every_kernel_runs_the_whole_suite() {
+    fn every_kernel_runs_all_tests_that_it_does_not_name() {
         let rows = parse(GUESTS).unwrap();
         for (kernel, ..) in SERIES {
-            let whole =
-                |Row { guest, .. }: &Row| guest.kernel == kernel && guest.command == ["suite"];
-            assert!(rows.iter().any(whole), "{kernel}");
+            let is_unfiltered = |Row { guest, .. }: &Row| {
+                let mut words = guest.command[1..].iter();
+                guest.kernel == kernel && words.all(|word| word.starts_with(SKIP))
+            };
+            assert!(rows.iter().any(is_unfiltered), "{kernel}");
         }
+    }
+
+    #[test]
+    fn skips_apply_to_each_filter_and_any_failure_counts() {
+        let run = |suite: &str, words: &[&str]| {
+            let words: Vec<_> = words.iter().map(|&word| word.to_owned()).collect();
+            let mut shell = std::process::Command::new("sh");
+            crate::host::output(shell.args(["-c", &script(&words).unwrap(), suite]))
+        };
+        let runs = run("echo", &["a", "--skip=x y", "b"]).unwrap();
+        assert_eq!(runs, "--skip=x y a\n--skip=x y b\n");
+        assert_eq!(run("echo", &[]).unwrap(), "\n");
+        assert!(run("test", &["", "true"]).is_err());
     }
 
     #[test]

@@ -49,6 +49,9 @@ pub struct Guest {
     /// Copy a program and its libraries to the same path, and link it into the guest's PATH
     #[arg(short, long = "program", value_name = "PROGRAM")]
     pub programs: Vec<PathBuf>,
+    /// Copy Debian's perf 6.12, and name it in KTALLY_PERF
+    #[arg(long)]
+    pub perf: bool,
     /// Copy a file or a directory
     #[arg(short, long = "file", value_name = "HOST[:GUEST]")]
     pub files: Vec<String>,
@@ -61,7 +64,7 @@ pub struct Guest {
     /// Boot from a disk made of this directory, with the command as init. It sets the machine up
     /// itself, and ends by printing `@@vmtest-status STATUS` on the console
     #[arg(long, value_name = "DIRECTORY", conflicts_with_all = [
-        "cgroups", "user", "caps", "paranoid", "programs", "files", "env", "setup", "allow_skip", "pmu",
+        "cgroups", "user", "caps", "paranoid", "programs", "files", "env", "setup", "allow_skip", "pmu", "perf",
     ])]
     pub root: Option<PathBuf>,
     /// Fail unless the output ends a run of at least one test

@@ -6,16 +6,32 @@ use crate::support::process::{Output, ktally, words, workload};
 use crate::support::{GETPPID, Need, Process, Scratch, Suite};
 
 pub fn register(suite: &mut Suite) {
-    let lines = include_str!("differential.txt").lines();
-    for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
-        let needs = [Need::Perf, Need::Root, Need::CgroupEvents];
-        suite.named(&format!("stat::differential::{line}"), &needs, move || {
-            compare(line)
-        });
+    for (name, lines, needs) in LISTS {
+        let needs = [needs, &[Need::Perf, Need::Root, Need::CgroupEvents]].concat();
+        let lines = lines.lines();
+        for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
+            suite.named(&format!("{name}::{line}"), &needs, move || compare(line));
+        }
     }
     suite.test(&[], every_difference_is_documented);
 }
 
+/// The start of the tests' names, their command lines, and what else they need.
+const LISTS: [(&str, &str, &[Need]); 3] = [
+    ("stat::differential", include_str!("differential.txt"), &[]),
+    (
+        "stat::differential_model",
+        include_str!("differential-model.txt"),
+        &[Need::UniformModel, Need::Alone],
+    ),
+    (
+        "stat::differential_hybrid",
+        include_str!("differential-hybrid.txt"),
+        &[Need::HybridModel, Need::Alone],
+    ),
+];
+
+const LOOP: &str = "instructions 20000000";
 /// The one count that is known in advance, and so is not masked.
 const CALLS: &str = "7001";
 
@@ -95,13 +111,17 @@ fn compare(line: &str) {
             &steps(&format!("join {b} spin 1 join {a} {work}")),
         )
         .replace("WORK", &steps(&work))
+        .replace("LOOP_IN_A", &steps(&format!("join {a} {LOOP}")))
+        .replace("LOOP", &steps(LOOP))
         .replace("CALLS", GETPPID)
         .replace("SLEEPER", &sleeper.pid().to_string())
         .replace("TOP", &top.name);
+    // Which rows have counts would otherwise depend on where the command happens to run.
+    let pin = if line.contains("LOOP") { "pin 0" } else { "" };
     let run = |program: &str| {
-        let with_tracefs = workload(
-            "unshare mount mount tmpfs /sys/kernel/tracing mount tracefs /sys/kernel/tracing command",
-        );
+        let with_tracefs = workload(&format!(
+            "{pin} unshare mount mount tmpfs /sys/kernel/tracing mount tracefs /sys/kernel/tracing command",
+        ));
         let mut command = Command::new(&with_tracefs[0]);
         command
             .args(&with_tracefs[1..])
@@ -133,6 +153,23 @@ fn compare(line: &str) {
             ours.stderr
         );
     }
+    if mark == "counts" {
+        assert_counts_agree(&perf.stderr, &ours.stderr);
+    }
+}
+
+fn assert_counts_agree(perf: &str, ours: &str) {
+    let counts = |text: &str| -> Vec<f64> {
+        let events = text.lines().filter(|line| !line.contains(" seconds "));
+        let first_words = events.filter_map(|line| line.trim().split([' ', ',']).next());
+        first_words.flat_map(str::parse).collect()
+    };
+    let (expected, found) = (counts(perf), counts(ours));
+    let agrees = |(expected, found): (&f64, &f64)| (found / expected - 1.0).abs() < 0.05;
+    assert!(
+        !expected.is_empty() && expected.iter().zip(&found).all(agrees),
+        "perf:\n{perf}\nktally:\n{ours}"
+    );
 }
 
 /// The text with every measurement masked, and with all else, blanks included, as it is.
