@@ -96,7 +96,6 @@ fn soak(rounds: u64) {
         let cpu = scraper.last.0["ktally_cpu_seconds_total"];
         println!("{jobs} jobs made {calls} calls, and {counted} were counted");
         println!("the exporter used {cpu:.1} s of CPU; peak MB in each quarter: {peaks:.2?}");
-        assert!(peaks[3] - peaks[1] < MAX_GROWTH_MB, "memory grows");
     }
     // A long run cannot be repeated until a sandbox hides no switch (see `support::retry`). Each
     // switch that the exporter admits to have missed excuses one job.
@@ -123,6 +122,10 @@ fn soak(rounds: u64) {
         "cgroup, calls made, calls counted: {wrong:?}"
     );
     assert_eq!(scraper.increase, scraper.by_id.values().sum::<u64>());
+    // This comes last, so that growth cannot hide a wrong count.
+    if is_long {
+        assert!(peaks[3] - peaks[1] < MAX_GROWTH_MB, "memory grows");
+    }
 }
 
 /// Containers that come and go, and one process that works in each in turn.
