@@ -4,7 +4,9 @@ use std::fs;
 use std::process::Command;
 
 use crate::support::process::{Output, ktally, workload};
-use crate::support::{Backend, GETPPID, Need, Process, Report, Scratch, Stat, Suite, csv, machine};
+use crate::support::{
+    Backend, GETPPID, Need, Process, Report, Scratch, Stat, Suite, csv, machine, model,
+};
 
 pub fn register(suite: &mut Suite) {
     suite.test(&[Need::Root], a_formula_prints_in_every_format);
@@ -38,7 +40,7 @@ fn lines(report: &Report, unit: &str) -> Vec<(Vec<String>, Option<f64>)> {
     lines.map(with_value).collect()
 }
 
-fn values(report: &Report, unit: &str) -> Vec<Option<f64>> {
+pub fn values(report: &Report, unit: &str) -> Vec<Option<f64>> {
     lines(report, unit).into_iter().map(|line| line.1).collect()
 }
 
@@ -136,7 +138,8 @@ fn ipc_per_cgroup_matches_known_loops(backend: Backend) {
             .filter(|(value, expected)| (value / expected - 1.0).abs() < 0.02);
         near.count() == 2
     };
-    assert!(is_near("millions", [100.0, 300.0]), "{report}");
+    let millions = [100.0, 300.0].map(|length| length * model::counted_per_instruction());
+    assert!(is_near("millions", millions), "{report}");
     assert!(is_near("ipc", [ipc, ipc]), "{ipc} alone\n{report}");
 }
 

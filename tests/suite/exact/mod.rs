@@ -16,11 +16,12 @@ mod programs;
 mod random;
 mod refusals;
 mod running;
+mod shards;
 mod sharing;
 mod tasks;
 mod tree;
 
-use crate::support::{Report, Suite};
+use crate::support::{Report, Suite, model};
 
 pub fn register(suite: &mut Suite) {
     advice::register(suite);
@@ -39,6 +40,7 @@ pub fn register(suite: &mut Suite) {
     random::register(suite);
     refusals::register(suite);
     running::register(suite);
+    shards::register(suite);
     sharing::register(suite);
     tasks::register(suite);
     tree::register(suite);
@@ -52,4 +54,13 @@ pub fn assert_near(value: f64, truth: f64, share: f64, report: &Report) {
         is_near,
         "{value} is not within {share} of {truth}: {report}"
     );
+}
+
+/// Demands that a count of instructions is that of loops of this length, give or take this share.
+#[track_caller]
+fn assert_counted_loops(count: f64, length: f64, share: f64, report: &Report) {
+    // The model counts by time, which also passes during interrupts and while other CPUs work.
+    let other_work = model::profile().map_or(0.0, |_| 0.01);
+    let truth = length * model::counted_per_instruction();
+    assert_near(count, truth, share + other_work, report);
 }

@@ -1,6 +1,6 @@
 //! Hardware counters, against loops of known length.
 
-use super::assert_near;
+use super::assert_counted_loops;
 use crate::support::{Backend, Need, Process, Scope, Scratch, Stat, Suite, Target};
 
 pub fn register(suite: &mut Suite) {
@@ -37,7 +37,7 @@ fn loops_that_share_a_cpu_are_told_apart(backend: Backend) {
     workers.iter_mut().for_each(|worker| worker.expect("ok"));
     let report = stat.stop();
     for (cgroup, length) in &loops {
-        assert_near(
+        assert_counted_loops(
             report.sum("instructions:u", &cgroup.name),
             f64::from(*length),
             0.001,
@@ -68,7 +68,7 @@ fn multiplexed_counts_are_scaled_and_a_group_stays_together(target: &Target) {
     let report = stat.run("pin 0 instructions 600000000");
     assert_eq!(report.rows.len(), 12, "{report}");
     for row in &report.rows {
-        assert_near(row.number(), 600e6, 0.1, &report);
+        assert_counted_loops(row.number(), 600e6, 0.1, &report);
     }
     let shares: Vec<_> = report.rows.iter().map(|row| row.running_percent).collect();
     assert!(

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use super::assert_near;
+use super::assert_counted_loops;
 use super::endings::assert_nothing_is_left;
 use super::privileges::{CAPABLE, NOBODY, paranoid};
 use crate::support::{Need, Process, Running, Scratch, Stat, Suite};
@@ -36,7 +36,7 @@ fn assert_saw_loops(run: Running, loops: u32) {
         "{report}"
     );
     assert!(report.rows[0].number() > 0.0, "{report}");
-    assert_near(
+    assert_counted_loops(
         report.rows[1].number(),
         f64::from(loops) * 50e6,
         0.005,

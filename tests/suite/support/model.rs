@@ -6,6 +6,7 @@
 use std::fmt;
 
 use super::machine::{self, Setting};
+use super::process::eventually;
 
 const PARAMETERS: &str = "/sys/module/model_pmu/parameters";
 
@@ -26,6 +27,18 @@ pub fn profile() -> Option<Profile> {
         "hybrid" => Profile::Hybrid,
         other => panic!("the model PMU has no profile {other}"),
     })
+}
+
+/// What the PMU counts for one instruction of a loop. Under `--icount` that takes a nanosecond,
+/// and the model counts by time.
+pub fn counted_per_instruction() -> f64 {
+    profile().map_or(1.0, |_| Pace::USUAL.per_ns("instructions"))
+}
+
+/// Waits for the counters of earlier runs, which the kernel closes a moment after their end.
+pub fn wait_until_unused() {
+    let is_unused = || profile().is_none() || statistic("live") == 0;
+    assert!(eventually(is_unused), "an earlier test left counters open");
 }
 
 /// How fast a task works. It displays as the name that gives a task this pace: `name {pace}`.

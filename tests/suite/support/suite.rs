@@ -6,7 +6,7 @@ use std::sync::{PoisonError, RwLock};
 
 use libtest_mimic::{Arguments, Completion, Trial};
 
-use super::{Need, Scope, Target, undisturbed};
+use super::{Need, Scope, Target, model, undisturbed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
@@ -84,6 +84,9 @@ impl Suite {
                 .map(|(name, _)| name)
                 .collect();
             if unmet.is_empty() {
+                if alone {
+                    model::wait_until_unused();
+                }
                 undisturbed(&label, test);
                 return Ok(Completion::Completed);
             }
