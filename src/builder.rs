@@ -7,7 +7,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Catalog, Options};
 use crate::host::cpus::{CpuSet, MAX_CPUS};
 use crate::name::Name;
-use crate::plan::{Backend, Cgroups, DEFAULT_MAX_CGROUPS, Plan, Selection, Target, TaskSet, Tasks};
+use crate::plan::{
+    Backend, Cgroups, CpuRows, DEFAULT_MAX_CGROUPS, Plan, Selection, Target, TaskSet, Tasks,
+};
 
 /// Describes a [`Session`]. Unless told otherwise it counts perf's default events on all CPUs.
 ///
@@ -210,7 +212,11 @@ impl Builder {
             events,
             target,
             backend: self.backend,
-            per_cpu: self.per_cpu,
+            cpu_rows: if self.per_cpu {
+                CpuRows::Each
+            } else {
+                CpuRows::Together
+            },
         })
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::event::Event;
 use crate::host::cpus::CpuSet;
+use crate::host::topology::Level;
 use crate::name::Name;
 
 /// The most events in one session, after wildcards have been expanded.
@@ -32,8 +33,20 @@ pub(crate) struct Plan {
     pub events: Vec<Event>,
     pub target: Target,
     pub backend: Backend,
-    /// Keep a row for each CPU. Only for the CPU and cgroup targets.
-    pub per_cpu: bool,
+    pub cpu_rows: CpuRows,
+}
+
+/// Which CPUs are kept apart. Only for the CPU and cgroup targets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum CpuRows {
+    #[default]
+    Together,
+    /// Every subject has a row for every CPU.
+    Each,
+    /// The CPUs of one core, socket or other unit share a row, which names the first of them. A CPU
+    /// that comes online later has a row of its own. Beyond its first row, a cgroup has rows only
+    /// where it has run.
+    Units(Level),
 }
 
 #[derive(Clone)]

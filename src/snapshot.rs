@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use crate::host::cpus::CpuSet;
 use crate::name::Name;
 
 /// The totals of a session at one moment, or the difference between two such moments.
@@ -20,6 +21,8 @@ pub struct Snapshot {
     pub rows: Vec<Row>,
     /// What could not be counted or attributed.
     pub losses: Losses,
+    /// For each event, the CPUs that count it. Filled in only if CPUs are kept apart.
+    pub(crate) event_cpus: Arc<[CpuSet]>,
 }
 
 /// An event as it was opened.

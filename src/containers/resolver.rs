@@ -111,6 +111,18 @@ impl Resolver {
         drop((self.0.changed).wait_timeout_while(state, patience, behind));
     }
 
+    /// Brings the next look-up forward, for each name of `cgroup` that is no longer waited for.
+    pub fn retry_now(&self, cgroup: &Name) {
+        let mut state = self.0.lock();
+        for marker in path::markers(cgroup) {
+            let entry = state.entries.get(&marker);
+            if entry.is_some_and(|entry| entry.names.is_none() && entry.is_settled()) {
+                state.schedule(&marker, Some(Instant::now()));
+            }
+        }
+        self.0.changed.notify_all();
+    }
+
     /// Undoes one birth of `cgroup`. A name goes with the last cgroup that needs it.
     pub fn forget(&self, cgroup: &Name) {
         let mut state = self.0.lock();

@@ -5,6 +5,7 @@
 
 mod access;
 mod bpf;
+mod cpu_rows;
 mod engine;
 mod fd;
 mod meter;

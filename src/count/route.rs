@@ -5,7 +5,7 @@ use super::part::Part;
 use super::sheet::Sheet;
 use super::{bpf, fd, tool};
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::{Scope, Source};
+use crate::event::Source;
 use crate::host::cpus::CpuSet;
 use crate::host::process;
 use crate::plan::{Backend, MAX_EVENTS, Plan, Selection, Target, TaskSet};
@@ -93,10 +93,7 @@ fn check(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
 fn has_no_owner(unit: &Unit, target: &Target) -> bool {
     let unbound = matches!(target, Target::Cgroups(c) if matches!(c.selection, Selection::PerEvent))
         && unit.members[0].event.cgroup.is_none();
-    unbound
-        || unit
-            .perf_events()
-            .any(|perf| matches!(perf.scope, Scope::Uncore(_)) || perf.is_level || perf.per_package)
+    unbound || !(unit.members.iter()).all(|member| member.event.belongs_to_tasks())
 }
 
 fn prefers_bpf(unit: &Unit, plan: &Plan) -> bool {

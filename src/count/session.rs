@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use rustc_hash::FxHashSet;
+
 use super::engine::{Engine, Stopwatch};
 use super::route;
 use super::service::{Service, Shared};
@@ -88,6 +90,17 @@ impl Session {
     /// The cgroup names and patterns that have matched nothing so far.
     pub fn unmatched(&self) -> Vec<Name> {
         self.engine.lock().sheet.selector.unmatched()
+    }
+
+    /// The removed cgroups whose rows are still kept.
+    pub(crate) fn ended_cgroups(&self) -> Vec<Name> {
+        self.engine.lock().sheet.ended_cgroups()
+    }
+
+    /// Makes the next snapshot the last one with those of `cgroups` that it shows as ended. It
+    /// forgets no others.
+    pub(crate) fn forget_after_next_snapshot(&self, cgroups: FxHashSet<Name>) {
+        self.engine.lock().sheet.forget_next = Some(cgroups);
     }
 
     /// Names the command of the next run, started but held before `exec`; call it while disabled,

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::cpu_rows::CpuToRow;
 use super::refusal::Denials;
 use super::selector::{Choice, Selector};
 use crate::error::Result;
+use crate::host::cpus::CpuSet;
 use crate::name::Name;
-use crate::plan::{BirthListener, Plan, Selection, Target};
+use crate::plan::{BirthListener, CpuRows, Plan, Selection, Target};
 use crate::snapshot::{Count, EventInfo, Losses, Row, RowId, Snapshot, Subject};
 
 /// Identifies a line, and gives its place in the output.
@@ -35,10 +37,15 @@ pub(super) struct Sheet {
     pub notices: Vec<String>,
     pub denials: Denials,
     pub selector: Selector,
+    pub cpu_to_row: CpuToRow,
+    /// If set, the next snapshot forgets those of these cgroups that have ended, and no others.
+    pub forget_next: Option<FxHashSet<Name>>,
+    event_cpus: Arc<[CpuSet]>,
     lines: BTreeMap<LineId, Line>,
     ids: FxHashMap<(Subject, usize), LineId>,
     serial: u64,
-    per_cpu: bool,
+    /// Whether a cgroup's rows after the first are made only when they have counts.
+    omit_idle_rows: bool,
     /// Under `-G`, the cgroup that each event is bound to.
     bindings: Option<Vec<Option<Name>>>,
     forget_ended: bool,
@@ -64,7 +71,10 @@ impl Sheet {
             lines: BTreeMap::new(),
             ids: FxHashMap::default(),
             serial: 0,
-            per_cpu: plan.per_cpu,
+            cpu_to_row: CpuToRow::new(plan)?,
+            forget_next: None,
+            event_cpus: vec![CpuSet::default(); plan.events.len()].into(),
+            omit_idle_rows: false,
             bindings: None,
             forget_ended: false,
             on_birth: None,
@@ -73,6 +83,8 @@ impl Sheet {
             sheet.selector = Selector::new(&cgroups.selection, &plan.events)?;
             sheet.bindings = matches!(cgroups.selection, Selection::PerEvent)
                 .then(|| plan.events.iter().map(|e| e.cgroup.clone()).collect());
+            sheet.omit_idle_rows =
+                matches!(plan.cpu_rows, CpuRows::Units(_)) && sheet.bindings.is_none();
             sheet.forget_ended = cgroups.forget_ended;
             sheet.on_birth = cgroups.on_birth.clone();
         }
@@ -150,18 +162,47 @@ impl Sheet {
         applies(self.bindings.as_deref(), &self.selector, line, event)
     }
 
+    /// Notes that `cpu` counts these events.
+    pub fn note_cpu(&mut self, cpu: u32, events: impl IntoIterator<Item = usize>) {
+        if self.cpu_to_row.of(cpu).is_none() {
+            return;
+        }
+        for event in events {
+            if !self.event_cpus[event].contains(cpu) {
+                Arc::make_mut(&mut self.event_cpus)[event].insert(cpu);
+            }
+        }
+    }
+
+    /// The cgroups that have been removed, and whose lines are still kept.
+    pub fn ended_cgroups(&self) -> Vec<Name> {
+        let ended = |line: &Line| match &line.subject {
+            Subject::Cgroup(name) if line.holders == 0 => Some(name.clone()),
+            _ => None,
+        };
+        self.lines.values().filter_map(ended).collect()
+    }
+
     /// Adds counts to a line's row for `cpu`. Adding zero shows that an event applies there.
     pub fn add(
         &mut self,
         id: LineId,
         cpu: Option<u32>,
-        counts: impl IntoIterator<Item = (usize, Count)>,
+        counts: impl IntoIterator<Item = (usize, Count), IntoIter: Clone>,
     ) {
         let Some(line) = self.lines.get_mut(&id) else {
             return;
         };
-        let cpu = cpu.filter(|_| self.per_cpu);
+        let cpu = cpu.and_then(|cpu| self.cpu_to_row.of(cpu));
         let position = line.rows.binary_search_by_key(&cpu, |row| row.cpu);
+        let counts = counts.into_iter();
+        let may_omit = self.omit_idle_rows
+            && matches!(line.subject, Subject::Cgroup(_))
+            && !line.rows.is_empty();
+        let is_idle = |(_, count): (usize, Count)| count == Count::default();
+        if may_omit && position.is_err() && counts.clone().all(is_idle) {
+            return;
+        }
         let position = position.unwrap_or_else(|position| {
             self.serial += 1;
             let row = Row {
@@ -217,6 +258,7 @@ impl Sheet {
     pub fn copy_to(&mut self, snapshot: &mut Snapshot) {
         let (rows, mut filled) = (&mut snapshot.rows, 0);
         rows.reserve_exact(self.lines.len().saturating_sub(rows.len()));
+        let chosen = self.forget_next.take();
         self.lines.retain(|id, line| {
             let ended = line.holders == 0;
             for row in &line.rows {
@@ -227,7 +269,11 @@ impl Sheet {
                 rows[filled].ended = ended;
                 filled += 1;
             }
-            let forget = ended && self.forget_ended;
+            let forget = ended
+                && match (&chosen, &line.subject) {
+                    (Some(chosen), Subject::Cgroup(name)) => chosen.contains(name),
+                    _ => self.forget_ended,
+                };
             if forget {
                 self.ids.remove(&(line.subject.clone(), id.rank));
             }
@@ -239,6 +285,7 @@ impl Sheet {
         rows.truncate(filled);
         snapshot.elapsed = self.elapsed;
         snapshot.events = Arc::clone(&self.events);
+        snapshot.event_cpus = Arc::clone(&self.event_cpus);
         snapshot.losses = self.losses;
     }
 }

@@ -94,6 +94,9 @@ impl Tools {
                 Tool::System => Some((event, count(system))),
                 Tool::Duration => None,
             });
+            if let Some(cpu) = cpu {
+                sheet.note_cpu(cpu, counts.clone().map(|(event, _)| event));
+            }
             // Where CPUs are kept apart, a command's times stand in the first one's row.
             sheet.add(line, cpu.or(sheet.first_cpu(line)), counts);
         }

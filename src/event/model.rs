@@ -114,6 +114,17 @@ impl Event {
         self.group.is_some() && self.group == neighbour.group
     }
 
+    /// False if it belongs to the machine or to a command, and not to the running task.
+    pub fn belongs_to_tasks(&self) -> bool {
+        match &self.source {
+            Source::Perf(perf) => {
+                !perf.is_level && !perf.per_package && !matches!(perf.scope, Scope::Uncore(_))
+            }
+            Source::Absent => true,
+            Source::Tool(_) => false,
+        }
+    }
+
     /// An ungrouped event that counts plain numbers.
     pub fn new(name: impl Into<String>, source: Source) -> Self {
         Self {

@@ -26,6 +26,10 @@ impl CpuSet {
         self.0.contains(&cpu)
     }
 
+    pub fn insert(&mut self, cpu: u32) {
+        self.0.insert(cpu);
+    }
+
     /// The CPUs in ascending order.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = u32> + ExactSizeIterator + Clone {
         self.0.iter().copied()

@@ -5,7 +5,6 @@ pub(crate) mod cpus;
 pub(crate) mod hotplug;
 pub(crate) mod privileges;
 pub(crate) mod process;
-#[cfg(feature = "cli")]
 pub(crate) mod topology;
 pub(crate) mod tracefs;
 

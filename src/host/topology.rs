@@ -42,11 +42,23 @@ const UNKNOWN: i64 = -1;
 
 impl Topology {
     pub fn new(sysfs: PathBuf, level: Level) -> Self {
+        let online = read_value(sysfs.join("devices/system/cpu/online"));
+        let online: CpuSet = online.and_then(|list| list.parse()).unwrap_or_default();
+        let units = online
+            .iter()
+            .map(|cpu| (cpu, read_unit(&sysfs, level, cpu)));
         Self {
+            units: units.collect(),
             sysfs,
             level,
-            units: FxHashMap::default(),
         }
+    }
+
+    /// Maps each of `cpus` to the first of them that is in the same unit.
+    pub fn first_cpus(&mut self, cpus: impl Iterator<Item = u32>) -> FxHashMap<u32, u32> {
+        let mut firsts = FxHashMap::default();
+        cpus.map(|cpu| (cpu, *firsts.entry(self.unit_of(cpu).clone()).or_insert(cpu)))
+            .collect()
     }
 
     pub fn unit_of(&mut self, cpu: u32) -> &Unit {

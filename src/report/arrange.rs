@@ -1,5 +1,6 @@
 //! From a snapshot to a table: sums CPUs into units, and PMU instances into one event.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -8,10 +9,10 @@ use rustc_hash::FxHashMap;
 
 use super::columns::Column;
 use super::table::{Place, Table};
-use super::{Layout, Split};
+use super::{CgroupColumn, Layout, Split};
 use crate::event::Event;
 use crate::host::topology::{Level, Topology, Unit};
-use crate::snapshot::{Count, Row, Snapshot};
+use crate::snapshot::{Count, Row, Snapshot, Subject};
 
 #[derive(Debug)]
 pub(crate) struct Arranger {
@@ -21,6 +22,15 @@ pub(crate) struct Arranger {
     /// Only if some event is summed by core in a report by CPU.
     cores: Option<Topology>,
     table: Table,
+}
+
+/// The CPUs of one unit that count anything.
+struct UnitCpus {
+    first: u32,
+    /// How many of them count each event.
+    counting: Vec<u32>,
+    /// Whether any of those events can be a cgroup's.
+    has_tasks: bool,
 }
 
 impl Arranger {
@@ -56,26 +66,43 @@ impl Arranger {
     pub fn arrange(&mut self, snapshot: &Snapshot) -> &Table {
         self.table.elapsed = snapshot.elapsed;
         self.table.events = Arc::clone(&snapshot.events);
-        self.table.clear_for(snapshot.rows.len());
-        let mut by_unit: Vec<(Option<Unit>, &Row)> = Vec::new();
+        let units = self.units_of(snapshot);
         // A cgroup that was named twice has its rows twice.
-        for rows in snapshot
-            .rows
-            .chunk_by(|a, b| a.cpu < b.cpu && a.subject == b.subject)
-        {
+        let subjects = (snapshot.rows).chunk_by(|a, b| a.cpu < b.cpu && a.subject == b.subject);
+        self.table.clear_for(match units.len() {
+            0 => snapshot.rows.len(),
+            units => units * subjects.clone().count(),
+        });
+        // A place without a row is one where the cgroup has not run.
+        let mut by_unit: Vec<(Option<Unit>, u32, Option<&Row>)> = Vec::new();
+        for rows in subjects {
+            let subject = &rows[0].subject;
+            let is_everywhere =
+                self.layout.cgroups == CgroupColumn::Outermost && *subject != Subject::Target;
             by_unit.clear();
-            by_unit.extend(rows.iter().map(|row| (unit_of(&mut self.units, row), row)));
+            for row in rows {
+                // A row for all CPUs beside rows for each, such as a command's times, goes with CPU 0.
+                let cpu = row.cpu.unwrap_or(0);
+                by_unit.push((unit_of(&mut self.units, cpu), cpu, Some(row)));
+            }
+            let idle = units
+                .iter()
+                .filter(|(_, unit)| is_everywhere && unit.has_tasks);
+            by_unit.extend(idle.map(|(unit, cpus)| (Some(unit.clone()), cpus.first, None)));
             by_unit.sort_unstable_by(|a, b| a.0.cmp(&b.0));
             let first_place = self.table.places.len();
             for same_unit in by_unit.chunk_by(|a, b| a.0 == b.0) {
-                let (unit, first_row) = &same_unit[0];
+                let (unit, cpu, _) = &same_unit[0];
                 let cells = self.table.push(Place {
-                    subject: first_row.subject.clone(),
+                    subject: subject.clone(),
                     unit: unit.clone(),
-                    core: unit_of(&mut self.cores, first_row),
+                    core: unit_of(&mut self.cores, *cpu),
                 });
-                for (_, row) in same_unit {
+                for row in same_unit.iter().filter_map(|(.., row)| *row) {
                     self.add(row, cells.start);
+                }
+                if let Some(cpus) = unit.as_ref().and_then(|unit| units.get(unit)) {
+                    self.complete(cpus, is_everywhere, cells.start);
                 }
             }
             if self.cores.is_some() {
@@ -83,6 +110,39 @@ impl Arranger {
             }
         }
         &self.table
+    }
+
+    fn units_of(&mut self, snapshot: &Snapshot) -> BTreeMap<Unit, UnitCpus> {
+        let mut units = BTreeMap::new();
+        for (event, cpus) in snapshot.event_cpus.iter().enumerate() {
+            for cpu in cpus.iter() {
+                let Some(unit) = unit_of(&mut self.units, cpu) else {
+                    continue;
+                };
+                let unit = units.entry(unit).or_insert_with(|| UnitCpus {
+                    first: cpu,
+                    counting: vec![0; self.columns.len()],
+                    has_tasks: false,
+                });
+                unit.counting[event] += 1;
+                unit.has_tasks |= self.columns[event].belongs_to_tasks;
+            }
+        }
+        units
+    }
+
+    /// Makes up for rows that hold several CPUs, and for those that an idle cgroup lacks.
+    fn complete(&mut self, cpus: &UnitCpus, is_everywhere: bool, first_cell: usize) {
+        for (event, (&cpus, column)) in cpus.counting.iter().zip(&self.columns).enumerate() {
+            if is_everywhere && column.belongs_to_tasks && cpus > 0 {
+                self.table.counts[first_cell + column.line].get_or_insert_default();
+            }
+            let applies = self.table.counts[first_cell + column.line].is_some();
+            if applies && self.table.events[event].supported {
+                let shown = &mut self.table.cpus[first_cell + event];
+                *shown = cpus.max(*shown);
+            }
+        }
     }
 
     fn add(&mut self, row: &Row, first_cell: usize) {
@@ -119,7 +179,6 @@ impl Arranger {
     }
 }
 
-/// A row for all CPUs beside rows for each, such as a command's times, goes with CPU 0.
-fn unit_of(topology: &mut Option<Topology>, row: &Row) -> Option<Unit> {
-    Some(topology.as_mut()?.unit_of(row.cpu.unwrap_or(0)).clone())
+fn unit_of(topology: &mut Option<Topology>, cpu: u32) -> Option<Unit> {
+    Some(topology.as_mut()?.unit_of(cpu).clone())
 }

@@ -12,6 +12,7 @@ pub(super) struct Column {
     /// The event on whose line this one is counted: itself, or the first instance of its PMU.
     pub line: usize,
     pub is_tool: bool,
+    pub belongs_to_tasks: bool,
     /// Summed by core although the report is by CPU.
     pub per_core: bool,
     /// Part of a default metric group, which is shown whole or not at all.
@@ -40,6 +41,7 @@ impl Column {
             let mut column = Self {
                 line: index,
                 is_tool: matches!(event.source, Source::Tool(_)),
+                belongs_to_tasks: event.belongs_to_tasks(),
                 per_core: by_cpu && event.perf().is_some_and(|perf| perf.per_core),
                 optional: event.skippable && event.group.is_some(),
                 naming: Naming::AsOpened,

@@ -240,7 +240,7 @@ fn open(events: Vec<Event>, spawner: &Spawner, inherit: bool) -> crate::Result<S
             per_thread: false,
         }),
         backend: Backend::Descriptors,
-        per_cpu: false,
+        ..Plan::default()
     })?;
     session.watch_command(spawner.pid(), inherit)?;
     Ok(session)

@@ -68,30 +68,62 @@ pub(crate) fn cpu_time(counts: &[Option<Count>]) -> u64 {
     times.max().unwrap_or(0)
 }
 
+/// What cgroups counted that have ended and been forgotten, by group.
+#[derive(Debug, Default)]
+pub(crate) struct EndedGroups(BTreeMap<Key, Vec<Row>>);
+
+impl EndedGroups {
+    pub(super) fn add(
+        &mut self,
+        rows: &[Row],
+        query: &Query,
+        order: &Order,
+        identify: impl Fn(&Name) -> Arc<Identity>,
+    ) {
+        for (key, subject) in members(rows, query, order, identify) {
+            let earlier = self.0.remove(&key).unwrap_or_default();
+            let mut rows: Vec<_> = sum(&key, &[&earlier, subject], order).collect();
+            rows.shrink_to_fit();
+            self.0.insert(key, rows);
+        }
+    }
+}
+
+/// The rows of each cgroup that is worth showing, and of the idle tasks, with their group.
+fn members<'a>(
+    rows: &'a [Row],
+    query: &Query,
+    order: &Order,
+    identify: impl Fn(&Name) -> Arc<Identity>,
+) -> impl Iterator<Item = (Key, &'a [Row])> {
+    let subjects = rows.chunk_by(|a, b| a.subject == b.subject);
+    subjects.filter_map(move |subject| match &subject[0].subject {
+        Subject::Idle => Some((Key::Idle, subject)),
+        Subject::Cgroup(cgroup) => {
+            let identity = identify(cgroup);
+            let key = query.key(query.by, cgroup, &identity);
+            // A container that did not run is news; a slice that only holds others is not.
+            let mut counts = subject.iter().flat_map(|row| order.work(row));
+            let ran = counts.any(|count| count != Count::default());
+            (ran || identity.is_container() || key == Key::Host).then_some((key, subject))
+        }
+        Subject::Target | Subject::Thread { .. } => None,
+    })
+}
+
 /// Turns the rows of a partition into rows of groups, which add up to the same.
 pub(super) fn table(
     rows: &[Row],
+    ended: &EndedGroups,
     query: &Query,
     order: &Order,
     identify: impl Fn(&Name) -> Arc<Identity>,
 ) -> Vec<Row> {
-    let (mut members, mut ungrouped) = (Vec::new(), Vec::new());
-    for subject in rows.chunk_by(|a, b| a.subject == b.subject) {
-        match &subject[0].subject {
-            Subject::Idle => members.push((Key::Idle, subject)),
-            Subject::Cgroup(cgroup) => {
-                let identity = identify(cgroup);
-                let key = query.key(query.by, cgroup, &identity);
-                // A container that did not run is news; a slice that only holds others is not.
-                let mut counts = subject.iter().flat_map(|row| order.work(row));
-                let ran = counts.any(|count| count != Count::default());
-                if ran || identity.is_container() || key == Key::Host {
-                    members.push((key, subject));
-                }
-            }
-            Subject::Target | Subject::Thread { .. } => ungrouped.extend_from_slice(subject),
-        }
-    }
+    let ungrouped = (rows.iter())
+        .filter(|row| matches!(row.subject, Subject::Target | Subject::Thread { .. }))
+        .cloned();
+    let ended = ended.0.iter().map(|(key, rows)| (key.clone(), &rows[..]));
+    let members = members(rows, query, order, identify).chain(ended);
     let mut groups = gather(members);
     let named = groups.partition_point(|(key, _)| matches!(key, Key::Named(_)));
     groups[..named].sort_by_cached_key(|(_, members)| {

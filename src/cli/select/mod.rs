@@ -10,14 +10,16 @@ mod tests;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use rustc_hash::FxHashSet;
 
 pub(crate) use self::args::{Args, CgroupArgs, CpuArgs, NameArgs, TableArgs, cpu_list};
-pub(crate) use self::group::{Order, add, cpu_time, gather, keep_top};
+pub(crate) use self::group::{EndedGroups, Order, add, cpu_time, gather, keep_top};
 pub(crate) use self::query::{By, Key, Query};
 use crate::containers::Resolver;
-use crate::event::{Event, Scope, Source};
+use crate::event::Event;
+use crate::name::Name;
 use crate::plan;
-use crate::snapshot::{Snapshot, Subject};
+use crate::snapshot::{Row, Snapshot, Subject};
 
 /// A query together with the names that it is asked about.
 #[derive(Debug)]
@@ -45,23 +47,43 @@ impl Selector {
 
     /// One row for each group. A cgroup changes group when its name is found, so take
     /// differences before this step, not after.
-    pub fn table(&self, snapshot: &Snapshot, order: &Order) -> Snapshot {
+    pub fn table(&self, snapshot: &Snapshot, ended: &EndedGroups, order: &Order) -> Snapshot {
         self.names.catch_up();
         let identify = |cgroup: &_| self.names.identify(cgroup);
-        let rows = group::table(&snapshot.rows, &self.query, order, identify);
-        for rows in snapshot.rows.chunk_by(|a, b| a.subject == b.subject) {
-            if let Subject::Cgroup(cgroup) = &rows[0].subject
-                && rows[0].ended
-                && self.ends_show_once
-            {
-                self.names.forget(cgroup);
-            }
+        let rows = group::table(&snapshot.rows, ended, &self.query, order, identify);
+        if self.ends_show_once {
+            self.forget_ended(&snapshot.rows);
         }
         Snapshot {
             rows,
             events: Arc::clone(&snapshot.events),
+            event_cpus: Arc::clone(&snapshot.event_cpus),
             ..*snapshot
         }
+    }
+
+    /// Drops the names of the cgroups that these rows show as ended.
+    pub fn forget_ended(&self, rows: &[Row]) {
+        for rows in rows.chunk_by(|a, b| a.subject == b.subject) {
+            if let (Subject::Cgroup(cgroup), true) = (&rows[0].subject, rows[0].ended) {
+                self.names.forget(cgroup);
+            }
+        }
+    }
+
+    /// Those of the `ended` cgroups whose group will not change any more.
+    pub fn finally_named(&self, ended: Vec<Name>) -> FxHashSet<Name> {
+        ended.iter().for_each(|cgroup| self.names.retry_now(cgroup));
+        self.names.catch_up();
+        let is_settled = |cgroup: &Name| self.names.identify(cgroup).settled;
+        ended.into_iter().filter(is_settled).collect()
+    }
+
+    /// Adds rows to their groups, for a later [`Selector::table`].
+    pub fn add_ended(&self, rows: &[Row], groups: &mut EndedGroups, order: &Order) {
+        groups.add(rows, &self.query, order, |cgroup| {
+            self.names.identify(cgroup)
+        });
     }
 
     /// A notice for each pattern that has matched nothing so far.
@@ -83,16 +105,9 @@ impl Selector {
 
 /// Refuses an event that belongs to the machine or to a command, and not to the running task.
 pub(crate) fn ensure_per_cgroup(event: &Event) -> Result<()> {
-    let belongs_to_tasks = match &event.source {
-        Source::Perf(perf) => {
-            !perf.is_level && !perf.per_package && !matches!(perf.scope, Scope::Uncore(_))
-        }
-        Source::Absent => true,
-        Source::Tool(_) => false,
-    };
     let name = event.name.escape_debug();
     ensure!(
-        belongs_to_tasks,
+        event.belongs_to_tasks(),
         "'{name}' cannot be counted per cgroup; use `ktally stat -a` for it"
     );
     Ok(())

@@ -81,7 +81,13 @@ fn run(flags: &str, cpus: &[Option<u32>]) -> anyhow::Result<(Vec<Row>, Vec<Strin
         })
     });
     let (query, order) = (flags.select.query()?, flags.table.order(&events)?);
-    let rows = group::table(&rows.collect::<Vec<_>>(), &query, &order, identify);
+    let rows = group::table(
+        &rows.collect::<Vec<_>>(),
+        &Default::default(),
+        &query,
+        &order,
+        identify,
+    );
     Ok((rows, query.unmatched()))
 }
 
@@ -176,7 +182,7 @@ fn a_name_is_forgotten_when_the_session_forgets_its_cgroup() {
             rows: vec![row],
             ..Snapshot::default()
         };
-        selector.table(&snapshot, &Default::default());
+        selector.table(&snapshot, &Default::default(), &Default::default());
         assert_eq!(selector.names().is_empty(), forget_ended);
     }
 }

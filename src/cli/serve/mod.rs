@@ -79,7 +79,7 @@ fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
         events,
         target: Target::Cgroups(cgroups),
         backend: Backend::Bpf,
-        per_cpu: false,
+        ..Plan::default()
     })?;
     for notice in session.notices() {
         say(format_args!("ktally: {notice}"));

@@ -3,6 +3,7 @@
 mod args;
 mod attached;
 mod clock;
+mod containers;
 pub(crate) mod control;
 mod counters;
 mod event_list;
@@ -22,6 +23,7 @@ use libbpf_rs::PrintLevel;
 
 pub(super) use self::args::Args;
 use self::attached::Attached;
+use self::containers::Containers;
 use self::control::Control;
 use self::counters::Counters;
 use self::messages::{LossLog, Messages};
@@ -40,8 +42,7 @@ use crate::sys::signal;
 pub(super) fn run(args: Args) -> Result<u8> {
     crate::sys::heap::use_one_heap();
     let settings = Settings::new(&args).or_exit(exit::INVALID)?;
-    let mut series =
-        Series::new(&args, settings.schedule.interval.is_some()).or_exit(exit::USAGE)?;
+    let mut series = Series::new(&args).or_exit(exit::USAGE)?;
     let mut runner = prepare(&args, settings).or_exit(exit::FATAL)?;
 
     // The runs before a failure are still printed.
@@ -116,7 +117,7 @@ fn prepare(args: &Args, settings: Settings) -> Result<Runner> {
         let order = args.order.order(&plan.events).or_exit(exit::INVALID)?;
         let mut selector = args.containers.start().or_exit(exit::INVALID)?;
         selector.follow(cgroups);
-        reporter.containers = Some((selector, order));
+        reporter.containers = Some(Containers::new(selector, order));
     }
     let counts_command = target::is_command(&plan.target);
     let attached = Attached::of(&plan.target).filter(|_| args.command.is_empty());
@@ -135,6 +136,7 @@ fn prepare(args: &Args, settings: Settings) -> Result<Runner> {
         control: control.unwrap_or_default(),
         signals,
         counts_command,
+        prints_totals: schedule.interval.is_none() || args.output.summary,
         attached,
         stopped_by: None,
     })
@@ -195,5 +197,5 @@ fn check_matches(runner: &Runner, args: &Args) -> Result<()> {
 
 fn check_containers(runner: &Runner) -> Result<()> {
     let containers = runner.reporter.containers.as_ref();
-    containers.map_or(Ok(()), |(selector, _)| selector.ensure_matched())
+    containers.map_or(Ok(()), |containers| containers.selector.ensure_matched())
 }

@@ -5,10 +5,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::args::OutputArgs;
+use super::containers::{Containers, Period};
 use super::messages::Messages;
 use super::output::Output;
 use super::settings::Settings;
-use crate::cli::select::{Order, Selector};
 use crate::event::{Event, Scope};
 use crate::host::{nmi_watchdog_is_on, sysfs};
 use crate::report::{Arranger, Footer, Printer, Repeats};
@@ -18,7 +18,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 pub(super) struct Reporter {
     pub messages: Messages,
-    pub containers: Option<(Selector, Order)>,
+    pub containers: Option<Containers>,
     /// Whether any cgroup has had a row.
     pub saw_cgroup: bool,
     arranger: Arranger,
@@ -68,7 +68,7 @@ impl Reporter {
     }
 
     pub fn interval(&mut self, counted: &Snapshot, time: Duration) -> Result<()> {
-        let regrouped = self.regroup(counted);
+        let regrouped = self.regroup(counted, Period::Interval);
         let table = self.arranger.arrange(regrouped.as_ref().unwrap_or(counted));
         if self.clear_screen {
             self.buffer.push_str(CLEAR_SCREEN);
@@ -93,7 +93,7 @@ impl Reporter {
 
     /// Adds a run to the totals.
     pub fn add_run(&mut self, counted: &Snapshot) {
-        let regrouped = self.regroup(counted);
+        let regrouped = self.regroup(counted, Period::Run);
         self.repeats.add(
             self.arranger
                 .arrange_owned(regrouped.as_ref().unwrap_or(counted)),
@@ -120,14 +120,13 @@ impl Reporter {
         self.flush()
     }
 
-    fn regroup(&mut self, counted: &Snapshot) -> Option<Snapshot> {
+    fn regroup(&mut self, counted: &Snapshot, period: Period) -> Option<Snapshot> {
         self.messages.raw_counts(counted);
         self.saw_cgroup |= counted
             .rows
             .iter()
             .any(|row| matches!(row.subject, Subject::Cgroup(_)));
-        let (selector, order) = self.containers.as_ref()?;
-        Some(selector.table(counted, order))
+        Some(self.containers.as_mut()?.table(counted, period))
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -10,6 +10,7 @@ use rustix::process::Signal;
 
 use super::attached::Attached;
 use super::clock::{Alarm, Clock};
+use super::containers::Period;
 use super::control::{Command, Control};
 use super::counters::Counters;
 use super::messages::LossLog;
@@ -32,6 +33,8 @@ pub(super) struct Runner {
     pub signals: Signals,
     /// The command is the target, and does not only set the duration.
     pub counts_command: bool,
+    /// Totals are wanted, and not only intervals.
+    pub prints_totals: bool,
     /// The tasks whose end ends a run; `None` if there is a command.
     pub attached: Option<Attached>,
     /// The first signal that asked us to stop.
@@ -125,6 +128,7 @@ impl Run<'_> {
     /// Gives the session's totals at the end, and how the command ended.
     fn until_the_end(&mut self) -> Result<(Snapshot, Option<Exit>)> {
         let exit = loop {
+            self.forget_ended_containers()?;
             self.wait()?;
             self.runner.take_signals(self.child.as_deref());
             if let Some(command) = self.runner.control.next_command() {
@@ -176,10 +180,25 @@ impl Run<'_> {
         let next_look = attached
             .and_then(Attached::patience)
             .map(|patience| Instant::now() + patience);
+        let next_check = runner.reporter.containers.as_ref().map(|c| c.next_check);
+        let deadlines = [self.clock.deadline(), next_look, next_check];
         wait::until(
             readable.into_iter().flatten(),
-            self.clock.deadline().into_iter().chain(next_look).min(),
+            deadlines.into_iter().flatten().min(),
         )
+    }
+
+    fn forget_ended_containers(&mut self) -> Result<()> {
+        let runner = &mut *self.runner;
+        let Some(containers) = &mut runner.reporter.containers else {
+            return Ok(());
+        };
+        let printed = self.printed.as_ref().unwrap_or(&self.baseline);
+        let starts = [
+            (runner.schedule.interval).map(|_| (Period::Interval, printed)),
+            (runner.prints_totals).then_some((Period::Run, &self.baseline)),
+        ];
+        containers.forget_ended(&mut runner.counters, starts.into_iter().flatten())
     }
 
     fn stop(&mut self, exit: Option<Exit>) -> Result<Snapshot> {

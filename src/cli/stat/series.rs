@@ -21,14 +21,12 @@ pub(super) struct Series {
     pre: Option<Workload>,
     post: Option<Workload>,
     sync: bool,
-    /// Totals are wanted, and not only intervals.
-    totals: bool,
     /// How the command ended the last time.
     pub exit: Option<Exit>,
 }
 
 impl Series {
-    pub fn new(args: &Args, has_intervals: bool) -> Result<Self> {
+    pub fn new(args: &Args) -> Result<Self> {
         Ok(Self {
             workload: (!args.command.is_empty())
                 .then(|| Workload::new(&args.command))
@@ -36,7 +34,6 @@ impl Series {
             pre: args.timing.pre.as_ref().map(Workload::shell).transpose()?,
             post: args.timing.post.as_ref().map(Workload::shell).transpose()?,
             sync: args.timing.sync,
-            totals: !has_intervals || args.output.summary,
             exit: None,
         })
     }
@@ -60,7 +57,7 @@ impl Series {
             self.tell_of_signal(runner);
             // A run that was cut short would spoil the mean of whole ones.
             let spoils_mean = runner.stopped_by.is_some() && runs.is_some() && done > 0;
-            if self.totals && !spoils_mean {
+            if runner.prints_totals && !spoils_mean {
                 runner.reporter.add_run(&outcome.counted);
             }
             if self.exit.is_none_or(|exit| exit.status.success()) {

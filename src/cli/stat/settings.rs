@@ -10,7 +10,7 @@ use super::target::{self, Chosen, is_all_threads};
 use crate::cli::exit::{self, OrExit};
 use crate::event::{self, Catalog, Event};
 use crate::metric::{self, Metrics};
-use crate::plan::{Plan, Selection, Target};
+use crate::plan::{CpuRows, Plan, Selection, Target};
 use crate::report::{CgroupColumn, Layout, Split};
 
 pub(super) struct Settings {
@@ -38,7 +38,12 @@ impl Settings {
             events: events(args, &chosen.target, &catalog).or_exit(exit::USAGE)?,
             target: chosen.target.clone(),
             backend: target::backend(&args.target),
-            per_cpu: matches!(split, Split::Cpus(_)),
+            cpu_rows: match split {
+                // `-v` prints what each CPU counted.
+                Split::Cpus(_) if args.output.verbose > 0 => CpuRows::Each,
+                Split::Cpus(level) => CpuRows::Units(level),
+                Split::None | Split::Threads => CpuRows::Together,
+            },
         };
         let metrics = args.metrics.plan(&mut plan, &catalog)?;
         ensure!(

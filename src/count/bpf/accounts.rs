@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::layout::{Layout, Output};
 use super::pools::Pools;
-use super::table::{LOCAL_ROWS, Table};
+use super::table::{CpuGroup, LOCAL_ROWS, Table};
 use crate::count::sheet::{LineId, Sheet};
 use crate::snapshot::Count;
 use crate::sys::bpf::MappedWords;
@@ -57,7 +57,7 @@ pub(super) struct Accounts {
     row_words: usize,
     /// The rows in use.
     chains: BTreeMap<u32, Chain>,
-    /// One view of all CPUs together, or one for each CPU.
+    /// One view of all CPUs together, or one for each group of CPUs.
     views: Vec<View>,
     /// Scratch space, reused for every row.
     now: Vec<u64>,
@@ -69,27 +69,33 @@ pub(super) struct Accounts {
 }
 
 struct View {
-    cpu: Option<u32>,
-    /// The words of each row as last added to the sheet. The kernel's are never reset, so nothing
-    /// but the programs writes them.
-    seen: Vec<u64>,
+    group: CpuGroup,
+    /// The outputs that some CPU of the group counts.
+    outputs: Vec<usize>,
+    seen: Seen,
     /// False until every line has had a row for this view.
     introduced: bool,
 }
 
+/// The words of each row as last added to the sheet. The kernel's are never reset, so nothing but
+/// the programs writes them. A row that has never counted takes no room.
+struct Seen {
+    /// Where each row's words start; 0 is a row of zeros.
+    starts: Vec<u32>,
+    words: Vec<u64>,
+}
+
 impl Accounts {
-    pub fn new(words: MappedWords, table: Table, layout: &Layout, per_cpu: bool) -> Self {
+    pub fn new(words: MappedWords, table: Table, layout: &Layout) -> Self {
+        let whole = table.groups.iter().filter(|group| group.label.is_none());
+        let view = |group| View::new(group, &layout.outputs, layout.row_words());
         Self {
             words,
+            views: whole.map(view).collect(),
             table,
             outputs: layout.outputs.clone(),
             row_words: layout.row_words(),
             chains: BTreeMap::new(),
-            views: if per_cpu {
-                Vec::new()
-            } else {
-                vec![View::new(None)]
-            },
             now: Vec::new(),
             growth: Vec::new(),
             pools: Pools::default(),
@@ -98,13 +104,13 @@ impl Accounts {
         }
     }
 
-    pub fn add_cpu(&mut self, cpu: u32) {
-        if self
-            .views
-            .iter()
-            .all(|view| view.cpu.is_some_and(|other| other != cpu))
+    pub fn add_cpu(&mut self, cpu: u32, sheet: &mut Sheet) {
+        let counted = self.outputs.iter().filter(|output| output.unit.covers(cpu));
+        sheet.note_cpu(cpu, counted.map(|output| output.event));
+        if let Some(group) = self.table.group_of(cpu)
+            && (self.views.iter()).all(|view| view.group.label != group.label)
         {
-            self.views.push(View::new(Some(cpu)));
+            (self.views).push(View::new(group, &self.outputs, self.row_words));
         }
     }
 
@@ -149,7 +155,7 @@ impl Accounts {
         let chains = std::mem::take(&mut self.chains);
         for view in 0..self.views.len() {
             let introduce = !std::mem::replace(&mut self.views[view].introduced, true);
-            let introduce = introduce && self.views[view].cpu.is_some();
+            let introduce = introduce && self.views[view].group.label.is_some();
             for (&row, chain) in &chains {
                 self.settle(row, chain, view, introduce, sheet);
             }
@@ -162,32 +168,36 @@ impl Accounts {
 
     /// Pools a row's growth for its lines. With `introduce`, its own line gets a row even for none.
     fn settle(&mut self, row: u32, chain: &Chain, view: usize, introduce: bool, sheet: &mut Sheet) {
-        let View { cpu, seen, .. } = &mut self.views[view];
+        let View {
+            group,
+            outputs,
+            seen,
+            ..
+        } = &mut self.views[view];
+        let cpu = &group.label;
         let width = self.row_words;
         self.now.clear();
         self.now.resize(width, 0);
-        for slot in self.table.slots_of(row, *cpu) {
+        for slot in group.slots_of(row) {
             for (sum, word) in self.now.iter_mut().zip(&self.words[slot * width..]) {
                 *sum = sum.wrapping_add(word.load(Relaxed));
             }
         }
-        let start = row as usize * width;
-        seen.resize(seen.len().max(start + width), 0);
-        let seen = &mut seen[start..][..width];
-        let grew = *seen != *self.now;
+        let before = seen.get(row, width);
+        let grew = *before != *self.now;
         if !grew && !introduce {
             return;
         }
         self.growth.clear();
-        for output in &self.outputs {
-            if cpu.is_none_or(|cpu| output.unit.covers(cpu)) {
-                let growth = output
-                    .words
-                    .map(|words| words.map(|w| self.now[w].saturating_sub(seen[w])));
-                self.growth.push((output.event, growth.unwrap_or_default()));
-            }
+        for output in outputs.iter().map(|&at| &self.outputs[at]) {
+            let growth = output
+                .words
+                .map(|words| words.map(|w| self.now[w].saturating_sub(before[w])));
+            self.growth.push((output.event, growth.unwrap_or_default()));
         }
-        seen.copy_from_slice(&self.now);
+        if grew {
+            seen.set(row, &self.now);
+        }
         let own = chain.0.as_deref().map_or(0, |(lines, _)| lines.len());
         for line in chain.lines().take(if introduce { own } else { 0 }) {
             sheet.add(
@@ -205,11 +215,37 @@ impl Accounts {
 }
 
 impl View {
-    fn new(cpu: Option<u32>) -> Self {
+    fn new(group: &CpuGroup, outputs: &[Output], row_words: usize) -> Self {
+        let is_counted = |&at: &usize| {
+            group.label.is_none() || group.cpus.iter().any(|&cpu| outputs[at].unit.covers(cpu))
+        };
         Self {
-            cpu,
-            seen: Vec::new(),
+            group: group.clone(),
+            outputs: (0..outputs.len()).filter(is_counted).collect(),
+            seen: Seen {
+                starts: Vec::new(),
+                words: vec![0; row_words],
+            },
             introduced: false,
+        }
+    }
+}
+
+impl Seen {
+    fn get(&self, row: u32, width: usize) -> &[u64] {
+        let start = self.starts.get(row as usize).copied().unwrap_or(0);
+        &self.words[start as usize..][..width]
+    }
+
+    fn set(&mut self, row: u32, words: &[u64]) {
+        let row = row as usize;
+        self.starts.resize(self.starts.len().max(row + 1), 0);
+        match self.starts[row] as usize {
+            0 => {
+                self.starts[row] = self.words.len() as u32;
+                self.words.extend_from_slice(words);
+            }
+            start => self.words[start..][..words.len()].copy_from_slice(words),
         }
     }
 }

@@ -72,13 +72,9 @@ impl Machine {
         let owner = owner_kind(recipe.settings.owner);
         let hooks_switches = [owner_kind::OWNER_CGROUP, owner_kind::OWNER_TASK].contains(&owner);
         let (layout, _probes) = lay_out(units, &online, hooks_switches, sheet)?;
-        let table = Table::new(
-            &cpus,
-            &online,
-            recipe.rows,
-            layout.row_words(),
-            plan.per_cpu,
-        );
+        let table = Table::new(&cpus, &online, recipe.rows, layout.row_words(), |cpu| {
+            sheet.cpu_to_row.of(cpu)
+        });
 
         let _allowance = LockedMemoryAllowance::take();
         let shared = SharedCounters::obtain(&layout, &online, cpu_slots)?;
@@ -108,7 +104,7 @@ impl Machine {
         object.attach(&[FLUSH])?;
 
         let mut machine = Self {
-            accounts: Accounts::new(object.mapped("rows")?, table.clone(), &layout, plan.per_cpu),
+            accounts: Accounts::new(object.mapped("rows")?, table.clone(), &layout),
             cpus: Cpus::new(&object, layout, table)?,
             losses: object.mapped("losses")?,
             object,
@@ -149,7 +145,7 @@ impl Machine {
 
     fn revive(&mut self, cpu: u32, is_late: bool, sheet: &mut Sheet) -> Result<()> {
         if self.cpus.equip(&self.object, cpu)? {
-            self.accounts.add_cpu(cpu);
+            self.accounts.add_cpu(cpu, sheet);
             sheet.losses.late_cpus += u64::from(is_late);
         }
         Ok(())

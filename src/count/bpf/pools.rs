@@ -39,7 +39,13 @@ impl<Line: Eq + Hash> Pools<Line> {
 
     pub fn drain(
         &mut self,
-    ) -> impl Iterator<Item = (Line, Option<u32>, impl Iterator<Item = (usize, Count)>)> {
+    ) -> impl Iterator<
+        Item = (
+            Line,
+            Option<u32>,
+            impl Iterator<Item = (usize, Count)> + Clone,
+        ),
+    > {
         let scale = |(event, sum)| (event, meter::difference(sum, [0; 3]));
         let pools = std::mem::take(&mut self.0).into_iter();
         pools.map(move |((line, cpu), pool)| (line, cpu, pool.into_iter().map(scale)))

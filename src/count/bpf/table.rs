@@ -1,7 +1,10 @@
 //! Where rows lie in the kernel's array.
 //!
 //! First come the local rows, with a copy for every CPU. Then come the others, in shards: one for
-//! each CPU while that fits the budget, else one for each few neighbours, who add atomically.
+//! each CPU while that fits the budget, else one for each few neighbours, who add atomically. CPUs
+//! whose counts are wanted apart never share a shard.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::host::cpus::CpuSet;
 use crate::sys::bpf::types::local_row;
@@ -21,38 +24,86 @@ pub(super) struct Demand {
 pub(super) struct Table {
     /// The CPUs that may ever count, ascending, each with its shard.
     cpus: Vec<(u32, u32)>,
+    pub groups: Vec<CpuGroup>,
     shards: u32,
     /// Rows in a shard.
     pub capacity: u32,
 }
 
+/// CPUs whose counts are read as one sum.
+#[derive(Clone, Debug)]
+pub(super) struct CpuGroup {
+    /// The CPU that the sheet's rows name; `None` if the group is all of them.
+    pub label: Option<u32>,
+    pub cpus: Vec<u32>,
+    /// What to add to a local row's number, and to any other's, to get each of its slots.
+    bases: [Vec<u32>; 2],
+}
+
+impl CpuGroup {
+    /// The slots with a row's counts.
+    pub fn slots_of(&self, row: u32) -> impl Iterator<Item = usize> {
+        let bases = &self.bases[usize::from(row >= LOCAL_ROWS)];
+        bases.iter().map(move |base| (base + row) as usize)
+    }
+}
+
 impl Table {
+    /// CPUs for which `label` gives the same answer form a group.
     pub fn new(
         cpus: &CpuSet,
         online: &CpuSet,
         demand: Demand,
         row_words: usize,
-        per_cpu: bool,
+        label: impl Fn(u32) -> Option<u32>,
     ) -> Self {
-        let rows_in_budget = BUDGET_BYTES / (row_words * 8);
-        let possible = cpus.iter().len().max(1);
-        let online: Vec<u32> = cpus.iter().filter(|&cpu| online.contains(cpu)).collect();
-        let (shards, capacity) = if per_cpu || demand.wanted == 0 {
-            let affordable = u32::try_from(rows_in_budget / possible).unwrap_or(u32::MAX);
-            (possible, demand.wanted.min(affordable.max(demand.least)))
-        } else {
-            let affordable = rows_in_budget / demand.wanted as usize;
-            (affordable.min(online.len()).max(1), demand.wanted)
-        };
-        let shard_of = |(position, cpu): (usize, u32)| match online.binary_search(&cpu) {
-            Ok(rank) if shards < possible => (cpu, (rank * shards / online.len()) as u32),
-            _ => (cpu, (position % shards) as u32),
-        };
-        Self {
-            cpus: cpus.iter().enumerate().map(shard_of).collect(),
-            shards: shards as u32,
-            capacity,
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for cpu in cpus.iter() {
+            groups.entry(label(cpu)).or_default().push(cpu);
         }
+        let rows_in_budget = BUDGET_BYTES / (row_words * 8);
+        let affordable = rows_in_budget / (demand.wanted as usize * groups.len()).max(1);
+        let mut table = Self {
+            cpus: Vec::new(),
+            groups: Vec::new(),
+            shards: 0,
+            capacity: demand.wanted,
+        };
+        for members in groups.values() {
+            let (online, offline): (Vec<_>, Vec<_>) =
+                members.iter().partition(|&&cpu| online.contains(cpu));
+            let shards = match demand.wanted {
+                0 => members.len(),
+                _ => affordable.min(online.len()).max(1),
+            };
+            let neighbours = shards.min(online.len());
+            let of_online = (0..online.len()).map(|rank| rank * neighbours / online.len());
+            let of_offline = (online.len()..members.len()).map(|rank| rank % shards);
+            let numbers = (of_online.chain(of_offline)).map(|shard| table.shards + shard as u32);
+            (table.cpus).extend(online.iter().chain(&offline).copied().zip(numbers));
+            table.shards += shards as u32;
+        }
+        table.cpus.sort_unstable();
+        if groups.len() > 1 {
+            let affordable = (rows_in_budget / table.shards as usize) as u32;
+            table.capacity = demand.wanted.min(affordable.max(demand.least));
+        }
+        table.groups = (groups.into_iter())
+            .map(|(label, cpus)| table.group(label, cpus))
+            .collect();
+        table
+    }
+
+    fn group(&self, label: Option<u32>, cpus: Vec<u32>) -> CpuGroup {
+        let bases = [0, 1].map(|kind| {
+            let bases = cpus.iter().filter_map(|&cpu| Some(self.bases(cpu)?[kind]));
+            Vec::from_iter(BTreeSet::from_iter(bases))
+        });
+        CpuGroup { label, cpus, bases }
+    }
+
+    pub fn group_of(&self, cpu: u32) -> Option<&CpuGroup> {
+        self.groups.iter().find(|group| group.cpus.contains(&cpu))
     }
 
     pub fn is_shared(&self) -> bool {
@@ -73,17 +124,6 @@ impl Table {
         ])
     }
 
-    /// The slots with a row's counts: those of one CPU, or all.
-    pub fn slots_of(&self, row: u32, cpu: Option<u32>) -> impl Iterator<Item = usize> {
-        let local = row < LOCAL_ROWS;
-        let (base, step, copies) = match (cpu.and_then(|cpu| self.bases(cpu)), local) {
-            (Some([base, _]), true) | (Some([_, base]), false) => (base, 0, 1),
-            (None, true) => (0, LOCAL_ROWS, self.cpus.len() as u32),
-            (None, false) => (self.shard_base(0), self.capacity, self.shards),
-        };
-        (0..copies).map(move |copy| (base + row + copy * step) as usize)
-    }
-
     fn first_shard(&self) -> u32 {
         self.cpus.len().max(1) as u32 * LOCAL_ROWS
     }
@@ -99,36 +139,37 @@ mod tests {
 
     use super::*;
 
-    fn table(possible: u32, online: u32, wanted: u32, per_cpu: bool) -> Table {
-        let demand = Demand { wanted, least: 10 };
+    /// Groups have `unit` CPUs each; without it, all CPUs are one group.
+    fn table(possible: u32, online: u32, wanted: u32, unit: Option<u32>) -> Table {
         Table::new(
             &(0..possible).collect(),
             &(0..online).collect(),
-            demand,
+            Demand { wanted, least: 10 },
             4,
-            per_cpu,
+            |cpu| unit.map(|unit| cpu - cpu % unit),
         )
     }
 
     #[test]
     fn each_cpu_writes_where_its_row_is_read_and_rows_never_overlap() {
         for table in [
-            table(3, 3, 5, false),
-            table(8, 2, 5, false),
-            table(8, 2, 5, true),
+            table(3, 3, 5, None),
+            table(8, 2, 5, None),
+            table(8, 2, 0, None),
+            table(8, 2, 5, Some(1)),
+            table(16, 12, 150_000, Some(8)),
         ] {
             let mut used = HashSet::new();
-            for row in 0..LOCAL_ROWS + table.capacity {
-                let slots: Vec<_> = table.slots_of(row, None).collect();
-                assert!(
-                    slots
-                        .iter()
-                        .all(|&slot| slot < table.slots() as usize && used.insert(slot))
-                );
-                for &(cpu, _) in &table.cpus {
-                    let base = table.bases(cpu).unwrap()[usize::from(row >= LOCAL_ROWS)];
-                    assert!(slots.contains(&((base + row) as usize)));
-                    assert!(table.slots_of(row, Some(cpu)).eq([(base + row) as usize]));
+            for row in (0..LOCAL_ROWS + table.capacity).filter(|row| row % 50_000 < 10) {
+                for group in &table.groups {
+                    let slots: Vec<_> = group.slots_of(row).collect();
+                    for &slot in &slots {
+                        assert!(slot < table.slots() as usize && used.insert(slot));
+                    }
+                    for &cpu in &group.cpus {
+                        let base = table.bases(cpu).unwrap()[usize::from(row >= LOCAL_ROWS)];
+                        assert!(slots.contains(&((base + row) as usize)));
+                    }
                 }
             }
         }
@@ -136,11 +177,13 @@ mod tests {
 
     #[test]
     fn many_cpus_stay_within_the_budget() {
-        for per_cpu in [false, true] {
-            let table = table(256, 256, 32_768, per_cpu);
+        for unit in [None, Some(1), Some(128)] {
+            let table = table(256, 256, 32_768, unit);
             assert!((table.slots() - 256 * LOCAL_ROWS) as usize * 32 <= BUDGET_BYTES);
-            assert_eq!(table.is_shared(), !per_cpu);
+            assert_eq!(table.is_shared(), unit != Some(1));
+            assert_eq!(table.capacity == 32_768, unit != Some(1));
         }
-        assert!(!table(256, 256, 1_000, false).is_shared());
+        assert!(!table(256, 256, 1_000, None).is_shared());
+        assert!(!table(8, 2, 0, None).is_shared());
     }
 }

@@ -112,6 +112,9 @@ impl Bank {
             .chain(&self.refused)
             .chain(&self.unsettled);
         let events = units.filter(|unit| wanted(unit)).flat_map(Unit::indices);
+        if let Some(cpu) = site.cpu() {
+            sheet.note_cpu(cpu, events.clone());
+        }
         sheet.add(
             line,
             site.cpu(),

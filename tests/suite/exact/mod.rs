@@ -9,6 +9,7 @@ mod control;
 mod endings;
 mod events;
 mod hotplug;
+mod memory;
 mod names;
 mod pmu;
 pub mod privileges;
@@ -33,6 +34,7 @@ pub fn register(suite: &mut Suite) {
     endings::register(suite);
     events::register(suite);
     hotplug::register(suite);
+    memory::register(suite);
     names::register(suite);
     pmu::register(suite);
     privileges::register(suite);

@@ -55,7 +55,8 @@ pub fn rows(text: &str, options: &[String]) -> Vec<Row> {
             false => String::new(),
         };
         let _time = take(has(&["-I"]));
-        let id = take(has(&["-A", "--per-thread"]));
+        let id = take(has(&["-A", "--per-thread", "--per-socket"]));
+        let _cpus = take(has(&["--per-socket"]));
         let (value, _unit, event) = (take(true), take(true), take(true));
         let cgroup = take(has(&["-G", "--for-each-cgroup", "--by"]));
         let (_noise, _running_time) = (take(has(&["-r"])), take(true));

@@ -39,7 +39,7 @@ pub(super) fn sized_recipe(
     };
     let rows = rows.min(wanted.max_cgroups as usize) as u32;
     let mut present = 0;
-    if plan.per_cpu {
+    if plan.cpu_rows != plan::CpuRows::Together {
         hierarchy.walk(|found| {
             present += u32::from(!sheet.selector.choose(found.path).is_empty());
             Ok(sheet.selector.may_choose_below(found.path))
