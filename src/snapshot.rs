@@ -173,7 +173,8 @@ pub struct Losses {
     pub failed_reads: u64,
     /// Cgroups that found no free row and were counted in their parent alone.
     pub cgroups_without_row: u64,
-    /// Selected cgroups that appeared after the start and that perf descriptors cannot follow.
+    /// Cgroups that were made or renamed after the start, which perf descriptors cannot follow, and
+    /// that are selected or may hold selected ones.
     pub cgroups_not_followed: u64,
     /// Cgroups that could not be listed, so that those below them have no rows.
     pub unreadable_cgroups: u64,
@@ -201,7 +202,7 @@ impl Losses {
             ),
             (
                 "cgroups_not_followed",
-                "selected cgroups were made after the start and are not counted; --bpf-counters follows them",
+                "cgroups that are selected, or may hold selected ones, were made or renamed after the start; counts may be missing, and --bpf-counters follows them",
             ),
             (
                 "unreadable_cgroups",

@@ -35,7 +35,11 @@ enum Rule {
         ranks: FxHashMap<Vec<u8>, Vec<usize>>,
         ancestors: FxHashSet<Vec<u8>>,
     },
-    Patterns(Vec<BasicRegex>),
+    Patterns {
+        patterns: Vec<BasicRegex>,
+        /// For each, the bytes with which every matching path begins.
+        prefixes: Vec<Vec<u8>>,
+    },
     #[default]
     All,
 }
@@ -79,7 +83,7 @@ impl Selector {
                 };
                 ranks.get(path).into_iter().flatten().map(choose).collect()
             }
-            Rule::Patterns(patterns) => {
+            Rule::Patterns { patterns, .. } => {
                 let text = CString::new(path).unwrap_or_default();
                 let mut chosen = false;
                 for (pattern, (_, matched)) in patterns.iter().zip(&mut self.given) {
@@ -96,7 +100,12 @@ impl Selector {
     pub fn may_choose_below(&self, path: &[u8]) -> bool {
         match &self.rule {
             Rule::Names { ancestors, .. } => ancestors.contains(path),
-            Rule::Patterns(_) | Rule::All => true,
+            Rule::Patterns { prefixes, .. } => {
+                let below = path.iter().chain(b"/");
+                let fits = |prefix: &Vec<u8>| below.clone().zip(prefix).all(|(a, b)| a == b);
+                path.is_empty() || prefixes.iter().any(fits)
+            }
+            Rule::All => true,
         }
     }
 
@@ -158,6 +167,7 @@ fn patterns_rule(patterns: &[Name]) -> Result<Rule> {
         };
         check_size(&source)
             .and_then(|()| compile_for_one_pass(&source))
+            .map(|compiled| (compiled, fixed_prefix(&source).to_vec()))
             .map_err(|cause| {
                 let shown: String = pattern.text().chars().take(80).collect();
                 let message = format!(
@@ -166,9 +176,21 @@ fn patterns_rule(patterns: &[Name]) -> Result<Rule> {
                 Error::new(ErrorKind::InvalidInput, message)
             })
     };
-    Ok(Rule::Patterns(
-        patterns.iter().map(compile).collect::<Result<_>>()?,
-    ))
+    let (patterns, prefixes) = patterns.iter().map(compile).collect::<Result<_>>()?;
+    Ok(Rule::Patterns { patterns, prefixes })
+}
+
+/// The plain characters after a leading `^`.
+fn fixed_prefix(pattern: &[u8]) -> &[u8] {
+    let has_alternatives = pattern.windows(2).any(|pair| pair == br"\|");
+    let Some(rest) = pattern.strip_prefix(b"^").filter(|_| !has_alternatives) else {
+        return b"";
+    };
+    let is_plain = |byte: &&u8| byte.is_ascii() && !br".[\*^$".contains(byte);
+    let length = rest.iter().take_while(is_plain).count();
+    // A repeat may make the last one optional.
+    let is_repeated = matches!(rest.get(length), Some(b'*' | b'\\'));
+    &rest[..length.saturating_sub(is_repeated.into())]
 }
 
 /// The C library tries an unanchored pattern from every position, which a long name makes slow.
@@ -248,6 +270,24 @@ mod tests {
         assert_eq!(chosen(&mut patterns, "top/a"), ["top/a"]);
         assert!(chosen(&mut patterns, "stop/a").is_empty());
         assert_eq!(patterns.unmatched(), ["a|b".into()]);
+    }
+
+    #[test]
+    fn an_anchored_pattern_rules_other_subtrees_out() {
+        for (pattern, path, expected) in [
+            ("^top/a.*", "top", true),
+            ("^top/a.*", "top/ab/c", true),
+            ("^top/a.*", "top/b", false),
+            ("^/top/a.*", "to", false),
+            ("^tops*/a", "top", true),
+            (r"^tops\?/a", "top", true),
+            (r"^top/a\|b", "other", true),
+            ("top/a.*", "other", true),
+        ] {
+            let patterns = selector(Selection::Patterns, &[pattern]).unwrap();
+            let below = patterns.may_choose_below(path.as_bytes());
+            assert_eq!(below, expected, "{pattern} below {path}");
+        }
     }
 
     #[test]

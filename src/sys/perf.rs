@@ -57,6 +57,17 @@ impl Counter {
         Self::open_as(attr, encoding, site, Start::WhenEnabled, None)
     }
 
+    /// Opens a counter whose buffer gets a record for each cgroup that is made on `cpu`.
+    pub fn open_for_cgroup_births(encoding: &Encoding, cpu: u32, wake_at: u32) -> io::Result<Self> {
+        let mut attr = attributes(encoding);
+        attr.set_cgroup(1);
+        // The kernel offers these records only to a CPU's events that also ask for another kind.
+        attr.set_bpf_event(1);
+        attr.set_watermark(1);
+        attr.wakeup_watermark = wake_at;
+        Self::open_as(attr, encoding, Site::Cpu(cpu), Start::WhenEnabled, None)
+    }
+
     fn open_as(
         mut attr: perf_event_attr,
         encoding: &Encoding,

@@ -12,13 +12,18 @@ pub(super) struct Canary {
     _member: Counter,
 }
 
+/// The event that counts nothing.
+pub(super) fn dummy() -> Encoding {
+    Encoding {
+        type_: PERF_TYPE_SOFTWARE,
+        config: [PERF_COUNT_SW_DUMMY.into(), 0, 0, 0],
+        ..Encoding::default()
+    }
+}
+
 impl Canary {
     pub fn open(site: Site<'_>) -> io::Result<Self> {
-        let dummy = Encoding {
-            type_: PERF_TYPE_SOFTWARE,
-            config: [PERF_COUNT_SW_DUMMY.into(), 0, 0, 0],
-            ..Encoding::default()
-        };
+        let dummy = dummy();
         let leader = Counter::open_for_group_size(&dummy, site)?;
         let _member = Counter::open(&dummy, site, Start::WhenEnabled, Some(&leader))?;
         Ok(Self { leader, _member })

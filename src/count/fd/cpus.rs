@@ -1,12 +1,14 @@
 //! Descriptors on CPUs: for all that runs there, or for each cgroup.
 
 use std::os::fd::AsFd;
+use std::time::Instant;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 
 use super::bank::Bank;
 use super::canary::Canary;
+use super::changes::Changes;
 use crate::count::open::Unit;
 use crate::count::part::{Needs, Part};
 use crate::count::sheet::{LineId, Sheet};
@@ -38,8 +40,8 @@ enum Subjects {
 struct Cgroups {
     hierarchy: Hierarchy,
     chosen: Vec<(Vec<u8>, Vec<LineId>)>,
-    /// The ids of all cgroups met so far.
-    known: FxHashSet<u64>,
+    /// `None` if the machine does not allow it, which a notice says.
+    changes: Option<Changes>,
 }
 
 impl CpuCounters {
@@ -67,9 +69,20 @@ impl CpuCounters {
         Ok(this)
     }
 
+    fn changes(&mut self) -> Option<&mut Changes> {
+        match &mut self.subjects {
+            Subjects::Cgroups(cgroups) => cgroups.changes.as_mut(),
+            Subjects::Machine(_) => None,
+        }
+    }
+
+    fn is_wanted(&self, cpu: u32) -> bool {
+        self.wanted.as_ref().is_none_or(|cpus| cpus.contains(cpu))
+    }
+
     /// False if the CPU is not wanted.
     fn open_cpu(&mut self, cpu: u32, sheet: &mut Sheet) -> Result<bool> {
-        if self.wanted.as_ref().is_some_and(|cpus| !cpus.contains(cpu)) {
+        if !self.is_wanted(cpu) {
             return Ok(false);
         }
         let _dead = self.bank.retire(Some(cpu), sheet);
@@ -118,19 +131,30 @@ impl CpuCounters {
 
 impl Cgroups {
     fn find(hierarchy: Hierarchy, sheet: &mut Sheet) -> Result<Self> {
-        let (mut chosen, mut known) = (Vec::new(), FxHashSet::default());
+        let mut chosen = Vec::new();
+        privileges::reserve_descriptors(CpuSet::online()?.iter().len() as u64);
+        let mut changes = Changes::listen(&hierarchy);
         sheet.losses.unreadable_cgroups = hierarchy.walk(|found| {
-            known.insert(found.id);
+            if let Ok(listening) = &mut changes
+                && let Err(cause) = listening.watch(hierarchy.mount(), found, sheet)
+            {
+                changes = Err(cause);
+            }
             let lines = sheet.cgroup_lines(found.path);
             if !lines.is_empty() {
                 chosen.push((found.path.to_vec(), lines));
             }
             Ok(sheet.selector.may_choose_below(found.path))
         })?;
+        if let Err(cause) = &changes {
+            sheet.notices.push(format!(
+                "cgroups that are made after the start will be neither counted nor reported, because inotify failed: {cause}; use --bpf-counters, or raise the limits in /proc/sys/fs/inotify"
+            ));
+        }
         Ok(Self {
             hierarchy,
             chosen,
-            known,
+            changes: changes.ok(),
         })
     }
 
@@ -149,19 +173,6 @@ impl Cgroups {
                 }
             }
         }
-    }
-
-    fn count_latecomers(&mut self, sheet: &mut Sheet) -> Result<()> {
-        let mut present = FxHashSet::default();
-        self.hierarchy.walk(|found| {
-            present.insert(found.id);
-            if !self.known.contains(&found.id) && !sheet.selector.choose(found.path).is_empty() {
-                sheet.losses.cgroups_not_followed += 1;
-            }
-            Ok(sheet.selector.may_choose_below(found.path))
-        })?;
-        self.known = present;
-        Ok(())
     }
 }
 
@@ -192,25 +203,35 @@ impl Part for CpuCounters {
         self.bank.read(sheet);
         // This catches changes that were not announced, as after a suspend.
         for cpu in CpuSet::online()?.iter() {
-            if self
-                .open
-                .get(&cpu)
-                .is_none_or(|canary| canary.as_ref().is_some_and(Canary::is_dead))
+            if self.is_wanted(cpu)
+                && self
+                    .open
+                    .get(&cpu)
+                    .is_none_or(|canary| canary.as_ref().is_some_and(Canary::is_dead))
             {
                 self.cpu_changed(CpuChange { cpu, online: true }, sheet)?;
             }
         }
-        match &mut self.subjects {
-            Subjects::Cgroups(cgroups) => cgroups.count_latecomers(sheet),
-            Subjects::Machine(_) => Ok(()),
-        }
+        self.service(sheet).map(drop)
     }
 
     fn needs(&self) -> Result<Needs> {
+        let ready = match &self.subjects {
+            Subjects::Cgroups(cgroups) => cgroups.changes.as_ref().map(|c| c.ready.try_clone()),
+            Subjects::Machine(_) => None,
+        };
         Ok(Needs {
             hotplug: true,
+            messages: (ready.transpose()).map_err(|e| Error::os("duplicate a descriptor", e))?,
             ..Needs::default()
         })
+    }
+
+    fn service(&mut self, sheet: &mut Sheet) -> Result<Option<Instant>> {
+        if let Some(changes) = self.changes() {
+            changes.take(sheet);
+        }
+        Ok(None)
     }
 
     fn cpu_changed(
@@ -218,6 +239,16 @@ impl Part for CpuCounters {
         CpuChange { cpu, online }: CpuChange,
         sheet: &mut Sheet,
     ) -> Result<()> {
+        if let Some(changes) = self.changes().filter(|_| online) {
+            changes.take(sheet);
+            // If it has gone offline again, its return will be announced too.
+            if changes
+                .listen_on(cpu)
+                .is_err_and(|e| e.raw_os_error() != Some(libc::ENODEV))
+            {
+                sheet.losses.cgroups_not_followed += 1;
+            }
+        }
         // An uncore counter moves to another CPU of its package and goes on, so nothing is closed
         // when a CPU leaves.
         if online && self.open_cpu(cpu, sheet)? && self.bank.is_enabled() {

@@ -1,7 +1,9 @@
 //! The descriptor back end: the kernel's own counter for each event and task, CPU or cgroup.
 
 mod bank;
+mod births;
 mod canary;
+mod changes;
 mod cpus;
 mod tasks;
 

@@ -1,6 +1,7 @@
-//! A BPF array in our address space.
+//! A BPF array, or a perf ring buffer, in our address space.
 
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicU64;
 
@@ -17,17 +18,15 @@ impl MappedWords {
     /// The array must be mappable, with values of whole words.
     pub fn new(map: &impl MapCore) -> io::Result<Self> {
         let words = map.value_size() as usize / 8 * map.max_entries() as usize;
+        Self::of(map.as_fd(), words)
+    }
+
+    /// The first `words` of a BPF array or of a perf event's buffer.
+    pub fn of(fd: BorrowedFd<'_>, words: usize) -> io::Result<Self> {
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel chooses the address, and refuses a length beyond the array.
         let start = unsafe {
-            rustix::mm::mmap(
-                ptr::null_mut(),
-                words * 8,
-                access,
-                MapFlags::SHARED,
-                map.as_fd(),
-                0,
-            )
+            rustix::mm::mmap(ptr::null_mut(), words * 8, access, MapFlags::SHARED, fd, 0)
         }?;
         let start = NonNull::new(start.cast()).ok_or(io::ErrorKind::AddrNotAvailable)?;
         Ok(Self(NonNull::slice_from_raw_parts(start, words)))

@@ -9,6 +9,7 @@ mod control;
 mod endings;
 mod events;
 mod hotplug;
+mod latecomers;
 mod memory;
 mod names;
 mod pmu;
@@ -34,6 +35,7 @@ pub fn register(suite: &mut Suite) {
     endings::register(suite);
     events::register(suite);
     hotplug::register(suite);
+    latecomers::register(suite);
     memory::register(suite);
     names::register(suite);
     pmu::register(suite);
