@@ -1,5 +1,7 @@
 //! The labels that say whom a series belongs to.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use crate::cli::select::{By, Query};
 use crate::containers::{Identity, short_id};
 use crate::name::Name;
@@ -79,8 +81,14 @@ impl Labels {
     }
 }
 
+/// A text that is cut ends in a hash of the whole, so that it keeps a series of its own.
 fn clipped(text: &str, max_bytes: usize) -> String {
-    text[..text.floor_char_boundary(max_bytes)].to_owned()
+    if text.len() <= max_bytes {
+        return text.to_owned();
+    }
+    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(text);
+    let ending = format!("~{hash:016x}");
+    text[..text.floor_char_boundary(max_bytes - ending.len())].to_owned() + &ending
 }
 
 #[cfg(test)]
@@ -88,9 +96,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_long_name_is_cut_between_characters() {
-        let labels = Labels::with_id(&format!("/{}", "é".repeat(MAX_ID_BYTES)));
-        assert_eq!(labels.id.len(), MAX_ID_BYTES - 1);
+    fn long_names_are_cut_between_characters_and_stay_apart() {
+        let [a, b] =
+            ['a', 'b'].map(|end| Labels::with_id(&format!("{}{end}", "é".repeat(MAX_ID_BYTES))));
+        assert_eq!(a.id.len(), MAX_ID_BYTES - 1);
+        assert_ne!(a, b);
     }
 
     #[test]
