@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use rustix::fs::{Dir, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
@@ -18,7 +19,7 @@ const MAX_DIRECTORY_ENTRIES: usize = 100_000;
 #[derive(Debug)]
 pub(super) struct Root {
     directory: OwnedFd,
-    /// Nothing leads out of the real `/`, so it needs no `openat2`, which some sandboxes refuse.
+    /// Nothing leads out of the real `/`, so there every link may be followed.
     confine: bool,
 }
 
@@ -79,9 +80,51 @@ impl Root {
         let (flags, mode) = (flags | OFlags::CLOEXEC, Mode::empty());
         Ok(if self.confine {
             let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-            rustix::fs::openat2(&self.directory, path, flags, mode, resolve)?
+            match rustix::fs::openat2(&self.directory, path, flags, mode, resolve) {
+                // systemd's sandbox answers so, because it cannot inspect the call's arguments.
+                Err(Errno::NOSYS) => self.open_without_links(path, flags)?,
+                opened => opened?,
+            }
         } else {
             rustix::fs::openat(&self.directory, path, flags, mode)?
         })
+    }
+
+    /// Stays inside the root by following no link, and no `..`.
+    fn open_without_links(&self, path: &str, flags: OFlags) -> io::Result<OwnedFd> {
+        let step = |from: OwnedFd, name: &str, flags: OFlags| match name {
+            ".." => Err(Errno::XDEV),
+            _ => rustix::fs::openat(from, name, flags | OFlags::NOFOLLOW, Mode::empty()),
+        };
+        let mut names = path.split('/').filter(|name| !name.is_empty());
+        let last = names.next_back().unwrap_or(".");
+        let on_the_way = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let start = self.directory.try_clone()?;
+        let parent = names.try_fold(start, |at, name| step(at, name, on_the_way))?;
+        Ok(step(parent, last, flags)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn without_openat2_no_path_leads_out() {
+        let outer = tempfile::tempdir().unwrap();
+        let inner = outer.path().join("root");
+        std::fs::create_dir_all(inner.join("a")).unwrap();
+        for file in ["secret", "root/a/file"] {
+            std::fs::write(outer.path().join(file), "").unwrap();
+        }
+        std::os::unix::fs::symlink(outer.path(), inner.join("link")).unwrap();
+        let root = Root::new(&inner).unwrap();
+        let opens = |path| root.open_without_links(path, OFlags::RDONLY).is_ok();
+        assert!(["a/file", "/a//file", "a/", "."].into_iter().all(opens));
+        assert!(
+            !["../secret", "link/secret", "link", "a/../.."]
+                .into_iter()
+                .any(opens)
+        );
     }
 }
