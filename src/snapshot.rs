@@ -186,12 +186,14 @@ pub struct Losses {
     pub skipped_programs: u64,
     /// CPUs that came online while counting, whose counters opened a moment later.
     pub late_cpus: u64,
+    /// Events for cycles or instructions that ran and stayed at zero.
+    pub stuck_counters: u64,
 }
 
 impl Losses {
     /// Each counter with its field's name and a phrase that follows the number in a message.
     pub fn each(&self) -> impl Iterator<Item = (&'static str, u64, &'static str)> + use<> {
-        const LABELS: [(&str, &str); 8] = [
+        const LABELS: [(&str, &str); 9] = [
             (
                 "failed_reads",
                 "counter reads failed; counts may be low or charged to a later task",
@@ -224,6 +226,10 @@ impl Losses {
                 "late_cpus",
                 "CPUs came online during the run and are counted from a moment later",
             ),
+            (
+                "stuck_counters",
+                "hardware counters ran but stayed at zero; believe no hardware count here, and see `ktally check`",
+            ),
         ];
         let values = { *self }.fields().map(|field| *field);
         LABELS
@@ -237,7 +243,7 @@ impl Losses {
         *self == Self::default()
     }
 
-    fn fields(&mut self) -> [&mut u64; 8] {
+    fn fields(&mut self) -> [&mut u64; 9] {
         [
             &mut self.failed_reads,
             &mut self.cgroups_without_row,
@@ -247,6 +253,7 @@ impl Losses {
             &mut self.ring_overflows,
             &mut self.skipped_programs,
             &mut self.late_cpus,
+            &mut self.stuck_counters,
         ]
     }
 

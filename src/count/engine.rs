@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::part::Part;
 use super::sheet::Sheet;
+use super::stuck::Unproven;
 use crate::error::{Error, Result};
 use crate::snapshot::Snapshot;
 
@@ -11,6 +12,7 @@ pub(super) struct Engine {
     pub parts: Vec<Box<dyn Part>>,
     pub sheet: Sheet,
     pub stopwatch: Stopwatch,
+    pub unproven: Unproven,
     /// A failure of the service thread, for the next snapshot to report.
     pub failure: Option<Error>,
 }
@@ -32,6 +34,8 @@ impl Engine {
         self.sheet.elapsed = self.stopwatch.total();
         self.each(|part, sheet| part.read(sheet))?;
         self.sheet.copy_to(snapshot);
+        self.sheet.losses.stuck_counters += self.unproven.count_stuck(&snapshot.rows);
+        snapshot.losses = self.sheet.losses;
         Ok(())
     }
 }

@@ -18,6 +18,7 @@ mod selector;
 mod service;
 mod session;
 mod sheet;
+mod stuck;
 mod tool;
 
 #[cfg(feature = "cli")]

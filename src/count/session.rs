@@ -8,6 +8,7 @@ use super::engine::{Engine, Stopwatch};
 use super::route;
 use super::service::{Service, Shared};
 use super::sheet::Sheet;
+use super::stuck::Unproven;
 use crate::error::Result;
 use crate::name::Name;
 use crate::plan::Plan;
@@ -34,6 +35,7 @@ impl Session {
             parts,
             sheet,
             stopwatch: Stopwatch::default(),
+            unproven: Unproven::new(&plan),
             failure: None,
         });
         Ok(Self {

@@ -286,7 +286,6 @@ impl Sheet {
         snapshot.elapsed = self.elapsed;
         snapshot.events = Arc::clone(&self.events);
         snapshot.event_cpus = Arc::clone(&self.event_cpus);
-        snapshot.losses = self.losses;
     }
 }
 
