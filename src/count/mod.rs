@@ -6,6 +6,7 @@
 mod access;
 mod bpf;
 mod cpu_rows;
+mod descendants;
 mod engine;
 mod fd;
 mod meter;

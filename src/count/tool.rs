@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
+use super::descendants::Descendants;
 use super::open::Member;
 use super::part::{Needs, Part};
 use super::sheet::{LineId, Sheet};
@@ -45,6 +46,8 @@ enum Clock {
         line: LineId,
         pids: Vec<u32>,
     },
+    /// Processes and what they start.
+    Descendants(LineId, Descendants),
     Threads(Vec<(LineId, u32)>),
 }
 
@@ -103,7 +106,10 @@ impl Tools {
     }
 
     fn polls(&self) -> bool {
-        matches!(self.clock, Clock::Processes { .. } | Clock::Threads(_))
+        matches!(
+            self.clock,
+            Clock::Processes { .. } | Clock::Descendants(..) | Clock::Threads(_)
+        )
     }
 }
 
@@ -116,6 +122,9 @@ impl Clock {
             TaskSet::Command => Self::Unused,
             _ if tasks.per_thread => Self::Threads(sheet.thread_lines()),
             TaskSet::All => Self::Cpus(sheet.line(Subject::Target), None),
+            TaskSet::Processes(pids) if tasks.inherit => {
+                Self::Descendants(sheet.line(Subject::Target), Descendants::new(pids))
+            }
             TaskSet::Processes(pids) => Self::Processes {
                 line: sheet.line(Subject::Target),
                 pids: pids.clone(),
@@ -128,14 +137,14 @@ impl Clock {
     }
 
     /// For each CPU or task: its line, CPU and number, and its times unless it has gone.
-    fn read(&self) -> Vec<(LineId, Option<u32>, u32, Option<CpuTimes>)> {
+    fn read(&mut self) -> Vec<(LineId, Option<u32>, u32, Option<CpuTimes>)> {
         match self {
             Self::Unused => Vec::new(),
             Self::Cpus(line, cpus) => (process::cpu_times().into_iter())
                 .filter(|(cpu, _)| cpus.as_ref().is_none_or(|cpus| cpus.contains(*cpu)))
                 .map(|(cpu, times)| (*line, Some(cpu), cpu, Some(times)))
                 .collect(),
-            &Self::Command {
+            &mut Self::Command {
                 line,
                 pid,
                 last_word,
@@ -143,7 +152,7 @@ impl Clock {
                 let times = last_word.or_else(|| process::process_times(pid, true));
                 vec![(line, None, pid, times)]
             }
-            // A child's times arrive all at once when it is reaped, those from before the attach too.
+            Self::Descendants(line, all) => vec![(*line, None, 0, Some(all.read()))],
             Self::Processes { line, pids } => (pids.iter())
                 .map(|&pid| (*line, None, pid, process::process_times(pid, false)))
                 .collect(),

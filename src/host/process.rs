@@ -67,6 +67,21 @@ pub(crate) fn process_times(pid: u32, children: bool) -> Option<CpuTimes> {
     parse_times(&std::fs::read(format!("/proc/{pid}/stat")).ok()?, children)
 }
 
+/// The times of all threads of a process, and those of the children that it has waited for.
+pub(crate) fn own_and_reaped_times(pid: u32) -> Option<[CpuTimes; 2]> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let (own, all) = (parse_times(&stat, false)?, parse_times(&stat, true)?);
+    Some([own, [0, 1].map(|i| all[i] - own[i])])
+}
+
+/// The children of all threads of a process. One may be missed while others end.
+pub(crate) fn children(pid: u32) -> impl Iterator<Item = u32> {
+    numbered_entries(&format!("/proc/{pid}/task")).flat_map(move |tid| {
+        let list = std::fs::read_to_string(format!("/proc/{pid}/task/{tid}/children"));
+        Vec::from_iter(list.unwrap_or_default().split(' ').flat_map(str::parse))
+    })
+}
+
 pub(crate) fn thread_times(tid: u32) -> Option<CpuTimes> {
     parse_times(
         &std::fs::read(format!("/proc/{tid}/task/{tid}/stat")).ok()?,

@@ -7,6 +7,7 @@ use crate::support::{Backend, Need, Process, Report, Scope, Stat, Suite, Target}
 pub fn register(suite: &mut Suite) {
     suite.in_scopes(&Scope::ALL, &[], each_always_has_a_number);
     suite.on_both(&[], an_attached_process_has_its_times);
+    suite.test(&[], an_attached_process_has_the_times_of_its_new_children);
     suite.on_both(&[], the_rows_agree_with_the_footer);
     suite.on_both(&[], modifiers_change_neither_them_nor_the_task_clock);
     suite.test(&[Need::Root], any_user_gets_the_same_values);
@@ -50,6 +51,24 @@ fn assert_saw_spin(report: &Report, suffix: &str) {
         user + system >= 180.0 && user + system <= duration + 40.0,
         "{report}"
     );
+}
+
+fn an_attached_process_has_the_times_of_its_new_children() {
+    let dir = tempfile::tempdir().unwrap();
+    let [old, new] = ["old", "new"].map(|name| dir.path().join(name).display().to_string());
+    let mut worker = Process::worker(&format!(
+        "mkfifo {old} mkfifo {new} fork {{ spin 300 signal {new} await {old} }} await {new}"
+    ));
+    let stat = Stat::new(&format!("-e user_time,system_time -p {}", worker.pid())).start();
+    // The old child is reaped, then two generations of new ones, and the last child lives on.
+    worker.run(&format!(
+        "signal {old} fork {{ fork {{ spin 200 }} spin 100 wait }} wait \
+         fork {{ spin 200 signal {new} await {old} }} await {new}"
+    ));
+    let report = stat.stop();
+    worker.run(&format!("signal {old} wait"));
+    let total = report.counts().iter().sum::<u64>() / 1_000_000;
+    assert!((440..=690).contains(&total), "{report}");
 }
 
 fn an_attached_process_has_its_times(backend: Backend) {
