@@ -1,5 +1,7 @@
 //! Commands, processes and threads: both back ends give the same, known counts.
 
+use libbpf_rs::{MapCore, MapFlags, MapHandle};
+
 use crate::support::machine::scaled;
 use crate::support::process::workload;
 use crate::support::{Backend, GETPPID, Need, Process, Stat, Suite};
@@ -22,6 +24,29 @@ pub fn register(suite: &mut Suite) {
     suite.on_both(needs, a_sleeping_process_has_no_counts);
     suite.on_both(needs, time_from_before_the_attach_is_not_counted);
     suite.test(&[Need::Bpf], the_b_modifier_counts_beside_plain_events);
+    suite.test(&[Need::Bpf], a_full_task_table_is_reported);
+}
+
+/// A guest has no memory for 65,536 tasks, so keys that are no task's address take their places.
+fn a_full_task_table_is_reported() {
+    let mut worker = Process::worker("");
+    let stat = Stat::calls(Backend::Bpf).with(&format!("-p {}", worker.pid()));
+    let stat = stat.start();
+    let ids = stat.process.bpf_ids("map_id").into_iter();
+    let mut maps = ids.map(|id| MapHandle::from_map_id(id as u32).unwrap());
+    let table = maps.find(|map| map.name() == "task_tags").unwrap();
+    let room = table.max_entries() - table.keys().count() as u32;
+    let mut bytes = vec![0; room as usize * 8];
+    fastrand::fill(&mut bytes);
+    let (values, any) = (&bytes[..room as usize * 4], MapFlags::ANY);
+    table.update_batch(&bytes, values, room, any, any).unwrap();
+
+    worker.run("calls 100 repeat 3 { fork { calls 7 } } wait");
+    table.delete(&bytes[..8]).unwrap();
+    worker.run("fork { calls 2000 } wait");
+    let report = stat.stop();
+    assert_eq!(report.counts(), [2100], "{report}");
+    report.assert_says(&["3 tasks found the task table full", "--no-bpf-counters"]);
 }
 
 fn children_and_their_children_are_counted(backend: Backend) {
