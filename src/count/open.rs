@@ -59,7 +59,7 @@ impl Unit {
         units.map(|members| Self { members }).collect()
     }
 
-    pub fn indices(&self) -> impl Iterator<Item = usize> + Clone + Clone {
+    pub fn indices(&self) -> impl Iterator<Item = usize> + Clone {
         self.members.iter().map(|member| member.index)
     }
 

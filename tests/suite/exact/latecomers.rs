@@ -98,7 +98,7 @@ fn a_rename_is_reported_where_it_is_possible() {
 
 fn one_after_a_flood_is_reported() {
     let top = Scratch::new();
-    let (web, filler) = (top.at("web"), top.at(&"x".repeat(255)));
+    let (web, filler) = (top.at(&"w".repeat(255)), top.at(&"x".repeat(255)));
     let flood = format!("pin 0 repeat 300 {{ mkdir {filler} rmdir {filler} }}");
     let steps = format!("{flood} {}", visit(&web, &top));
     let options = format!("--for-each-cgroup {},{}", top.name, web.name);
