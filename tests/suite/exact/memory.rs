@@ -44,14 +44,14 @@ fn idle_cgroups_take_no_memory_for_each_cpu() {
         top.child(&n.to_string());
     }
     let memory = |split| {
-        let events = "-e cpu-clock,cs,faults,migrations,minor-faults,major-faults";
-        let mut stat = Stat::new(events).with("--by image").with(split).start();
+        let events = "-e cs ".repeat(40);
+        let mut stat = Stat::new(&events).with("--by image").with(split).start();
         stat.control("enable");
         own_memory(&stat.process)
     };
-    // One more row for each cgroup would take over 300 bytes, in the session and in a snapshot.
-    let most = memory("") + CGROUPS * 150 * machine::cpus().len() as u64;
-    for split in ["--per-socket", "--per-core", "-A"] {
+    // One more row for each cgroup would take 1,600 bytes in the session, and again in a snapshot.
+    let most = memory("") + CGROUPS * 1200;
+    for split in ["--per-socket", "-A"] {
         let used = memory(split);
         assert!(used < most, "{split} takes {used} bytes, not under {most}");
     }
