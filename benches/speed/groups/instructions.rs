@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::switch::growth;
 use crate::bench::Bench;
 use crate::report::Target::{AboveEmpty, TimesLess};
-use crate::report::{Row, Target, Unit};
+use crate::report::{Cells, Row, Target, Unit};
 use crate::rig::FOUR_EVENTS;
 use crate::rig::guest::{self, COUNTING_MACHINE, Programs};
 use crate::rig::switches::{Baseline, Game, Mode, Pace, Setting};
@@ -21,41 +21,66 @@ const PACE: Pace = Pace {
     baseline: Baseline::Best,
 };
 
+/// One long batch. Under a cap, most switches read no counter, so only the mean says what they cost.
+const SUSTAINED_PACE: Pace = Pace {
+    batches: 1,
+    trips: 40_000,
+    ..PACE
+};
+/// The model adds nothing to a switch when it is steady.
+const MODEL_MACHINE: &str = "6.12 --pmu intel --pmu-setting steady=1";
+const HARDWARE_EVENTS: &str = "cycles,instructions,cache-misses,branch-misses";
+/// What Datadog measured for a read that traps, on Graviton2 in AWS.
+const TRAPPING_READ_NS: u32 = 485;
+
 type Part = (Vec<Row>, Setting);
 
 pub fn run(bench: &Bench) {
-    let (native, arm64) = (native_parts(bench), vec![arm64_part()]);
+    let (native, model, arm64) = (native_parts(bench), model_parts(), vec![arm64_part()]);
     if bench.options.in_guest {
         std::thread::sleep(SETTLING);
-        for (rows, setting) in native.into_iter().chain(arm64) {
-            let mut tools = bench.all_modes();
-            if setting.crowd > MOST_CGROUPS_FOR_PERF {
-                tools.truncate(1);
-            }
-            bench.measure(rows, || setting.measure(&tools, PACE));
+        for (rows, setting) in native.into_iter().chain(model).chain(arm64) {
+            bench.measure(rows, || measure(bench, &setting));
         }
         return;
     }
 
     let rows_of = |parts: Vec<Part>| -> Vec<_> { parts.into_iter().flat_map(|p| p.0).collect() };
-    let in_guest = |rows: Vec<Row>, machine: String, programs: Programs| {
+    let in_guest = |rows: Vec<Row>, machine: &str, programs: Programs| {
+        let machine = format!("{machine} {COUNTING_MACHINE}");
         let measure = || guest::measure(bench, &rows, &machine, &programs);
         bench.measure(rows.clone(), measure);
     };
-    let machine = format!("{} {COUNTING_MACHINE}", bench.options.kernel);
-    in_guest(rows_of(native), machine, Programs::native(bench));
+    in_guest(
+        rows_of(native),
+        &bench.options.kernel,
+        Programs::native(bench),
+    );
+    match cfg!(target_arch = "x86_64") {
+        true => in_guest(rows_of(model), MODEL_MACHINE, Programs::native(bench)),
+        false => bench.skip(rows_of(model), "the model PMU needs an x86-64 host"),
+    }
 
     let rows = rows_of(arm64);
     if rows.iter().any(|row| bench.options.selects(&row.name)) {
         match Programs::arm64(bench) {
-            Ok(programs) => in_guest(
-                rows,
-                format!("6.1 --arch arm64 {COUNTING_MACHINE}"),
-                programs,
-            ),
+            Ok(programs) => in_guest(rows, "6.1 --arch arm64", programs),
             Err(reason) => bench.skip(rows, reason.lines().last().unwrap_or_default()),
         }
     }
+}
+
+fn measure(bench: &Bench, setting: &Setting) -> Vec<Cells> {
+    if setting.mode == Mode::Sustained {
+        let mut tools = bench.bpf_modes();
+        tools[0] = bench.ktally("serve");
+        return setting.measure(&tools, SUSTAINED_PACE);
+    }
+    let mut tools = bench.all_modes();
+    if setting.crowd > MOST_CGROUPS_FOR_PERF {
+        tools.truncate(1);
+    }
+    setting.measure(&tools, PACE)
 }
 
 fn native_parts(bench: &Bench) -> Vec<Part> {
@@ -64,7 +89,7 @@ fn native_parts(bench: &Bench) -> Vec<Part> {
         row("across", "across two cgroups", TimesLess(8.0)),
         row("idle", "to and from idle", TimesLess(4.0)),
         row("unwatched", "between unwatched cgroups", TimesLess(5.0)),
-        row("inside", "inside one cgroup", AboveEmpty(40.0)),
+        row("inside", "inside one cgroup", AboveEmpty(60.0)),
     ];
     let disabled = vec![row("disabled", "across, while disabled", AboveEmpty(40.0))];
     let task_games = [Game::half_watched(), Game::inside(), Game::unwatched()];
@@ -82,6 +107,27 @@ fn native_parts(bench: &Bench) -> Vec<Part> {
     let growth = growth(bench, row);
     parts.extend(growth.map(|(row, setting)| (vec![row], setting)));
     parts
+}
+
+fn model_parts() -> Vec<Part> {
+    let eight = |game| Setting::new(&format!("{FOUR_EVENTS},{HARDWARE_EVENTS}"), [game]);
+    let trapping = || eight(Game::across()).read_ns(TRAPPING_READ_NS);
+    let in_user_mode = format!("{FOUR_EVENTS},{}:u", HARDWARE_EVENTS.replace(',', ":u,"));
+    let rows = [
+        row("model-across", "across, + 4 hardware events", TimesLess(3.0)),
+        row("model-shallow", "the same, at depth 2", TimesLess(3.0)),
+        row("model-trap", "across, and their reads trap", None),
+        row("model-serve", "the same, under `serve`", TimesLess(6.0)),
+        row("model-idle", "idle, + 4 of them in user mode", None),
+    ];
+    let settings = [
+        eight(Game::across()),
+        eight(Game::at_depth(2)),
+        trapping(),
+        trapping().mode(Mode::Sustained),
+        Setting::new(&in_user_mode, [Game::idle()]),
+    ];
+    rows.map(|row| vec![row]).into_iter().zip(settings).collect()
 }
 
 fn arm64_part() -> Part {

@@ -6,7 +6,7 @@ use crate::bench::Bench;
 use crate::options::output_of;
 use crate::report::{Cells, Row, Target, Unit};
 use crate::rig::counting::{Counts, succeed};
-use crate::rig::switches::{Baseline, added_by, pin};
+use crate::rig::switches::{Baseline, Options, added_by, pin};
 use crate::rig::tree::Tree;
 use crate::rig::{FOUR_EVENTS, usage};
 use crate::support::cgroup::Cgroup;
@@ -59,7 +59,10 @@ fn measure(bench: &Bench) -> Vec<Cells> {
             );
         }
     };
-    let options = format!("-e {FOUR_EVENTS} {}", tree.watch_all());
+    let options = Options {
+        events: FOUR_EVENTS.into(),
+        target: tree.watch_all(),
+    };
     let (tools, rounds) = (bench.all_modes(), bench.scaled(10));
     added_by(&tools, rounds, Baseline::Best, &tree, &options, work, check)
 }

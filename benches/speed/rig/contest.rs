@@ -27,6 +27,10 @@ impl Contender {
         Self { column, command }
     }
 
+    pub fn is_exporter(&self) -> bool {
+        self.command.get(1).is_some_and(|word| word == "serve")
+    }
+
     pub fn command(&self, more_arguments: &str) -> Vec<String> {
         [self.command.clone(), words(more_arguments)].concat()
     }

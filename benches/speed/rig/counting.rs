@@ -52,10 +52,14 @@ impl Counts {
         let rows = csv::rows(text, command).into_iter();
         for row in rows.filter(|row| row.value != "<not supported>") {
             let number = row.number();
-            let events = counts.totals.entry(row.cgroup).or_default();
-            *events.entry(row.event).or_default() += number;
+            counts.add(row.cgroup, row.event, number);
         }
         counts
+    }
+
+    pub fn add(&mut self, cgroup: String, event: String, count: f64) {
+        let events = self.totals.entry(cgroup).or_default();
+        *events.entry(event).or_default() += count;
     }
 
     /// Zero if there is no such row.

@@ -5,6 +5,7 @@ pub mod counting;
 pub mod empty;
 pub mod guest;
 pub mod roles;
+pub mod serving;
 pub mod switches;
 pub mod tree;
 pub mod usage;

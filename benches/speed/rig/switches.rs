@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 
 use super::contest::{Contender, Summary, interleave};
 use super::counting::{Counting, Counts};
+use super::serving::Serving;
 use super::tree::Tree;
 use super::{empty, roles};
 use crate::report::{Cells, Column};
-use crate::support::{Process, machine, process};
+use crate::support::{Process, machine, model, process};
 
 /// The fair scheduler takes paths that differ by hundreds of instructions from batch to batch;
 /// the real-time one always takes the same. Some cgroup set-ups forbid it.
@@ -16,6 +17,9 @@ static SCHEDULER: LazyLock<&str> = LazyLock::new(|| {
     let probe = Process::start(&process::workload("realtime")).finish();
     if probe.status == 0 { "realtime" } else { "" }
 });
+
+/// Enough for a cap on the cost of reads to take effect.
+const WARM_UP_TRIPS: usize = 10_000;
 
 /// How much is played. A batch is short enough that most meet no interrupt.
 #[derive(Clone, Copy)]
@@ -81,6 +85,8 @@ pub enum Mode {
     Disabled,
     /// The processes in the watched cgroups, by `-p`.
     Tasks,
+    /// Cgroups, after a warm-up and under the fair scheduler, which lets a tool's own threads run.
+    Sustained,
 }
 
 pub struct Setting {
@@ -88,6 +94,8 @@ pub struct Setting {
     pub mode: Mode,
     /// Further cgroups, which are watched and idle.
     pub crowd: usize,
+    /// How long a read of the model PMU takes.
+    pub read_ns: Option<u32>,
     /// One for each row.
     pub games: Vec<Game>,
 }
@@ -98,6 +106,7 @@ impl Setting {
             events: events.into(),
             mode: Mode::Cgroups,
             crowd: 0,
+            read_ns: None,
             games: games.into(),
         }
     }
@@ -110,6 +119,11 @@ impl Setting {
         Self { crowd, ..self }
     }
 
+    pub fn read_ns(self, read_ns: u32) -> Self {
+        let read_ns = Some(read_ns);
+        Self { read_ns, ..self }
+    }
+
     pub fn measure(&self, tools: &[Contender], pace: Pace) -> Vec<Cells> {
         let Pace {
             rounds,
@@ -118,27 +132,41 @@ impl Setting {
             baseline,
         } = pace;
         let tree = Tree::with(self.crowd);
-        let start = |game| Players::start(game, &tree);
+        let _price = self.read_ns.map(|price| model::set("read_ns", price));
+        let (scheduler, warm_up) = match self.mode {
+            Mode::Sustained => ("", WARM_UP_TRIPS),
+            _ => (*SCHEDULER, 0),
+        };
+        let start = |game| Players::start(game, scheduler, &tree);
         let mut players: Vec<_> = self.games.iter().map(start).collect();
         let watched: Vec<_> = players.iter().flat_map(|p| p.watched.clone()).collect();
         let options = self.options(&tree, &watched);
         let play = || {
-            let order = format!("{batches} {trips}");
-            players.iter_mut().map(|p| p.play(&order)).collect()
+            let figure = |players: &mut Players| {
+                if warm_up > 0 {
+                    players.play(1, warm_up);
+                }
+                players.play(batches, trips)
+            };
+            players.iter_mut().map(figure).collect()
         };
-        let check = |counts: &Counts| self.check(counts, &watched, (batches * (trips + 1)) as f64);
+        let all_trips = (warm_up + batches * (trips + 1)) as f64;
+        let check = |counts: &Counts| self.check(counts, &watched, all_trips);
         added_by(tools, rounds, baseline, &tree, &options, play, check)
     }
 
-    fn options(&self, tree: &Tree, watched: &[(String, String)]) -> String {
+    fn options(&self, tree: &Tree, watched: &[(String, String)]) -> Options {
         let cgroups = format!("-a --for-each-cgroup {}/[^u].*", tree.name);
         let pids: Vec<_> = watched.iter().map(|(_, pid)| pid.as_str()).collect();
         let target = match self.mode {
-            Mode::Cgroups => cgroups,
+            Mode::Cgroups | Mode::Sustained => cgroups,
             Mode::Disabled => format!("-D -1 {cgroups}"),
             Mode::Tasks => format!("-p {}", pids.join(",")),
         };
-        format!("-e {} {target}", self.events)
+        Options {
+            events: self.events.clone(),
+            target,
+        }
     }
 
     /// Each watched process left its CPU once in each trip.
@@ -169,19 +197,27 @@ impl Setting {
     }
 }
 
-/// Runs `work` under nothing, under an empty program and under each tool's `stat OPTIONS`, and gives
-/// what each adds to its figures.
+/// What the tools count.
+pub struct Options {
+    pub events: String,
+    /// The options of `stat` that say whom to count. An exporter counts everything.
+    pub target: String,
+}
+
+/// Runs `work` under nothing, under an empty program and under each tool, and gives what each adds
+/// to its figures.
 pub fn added_by(
     tools: &[Contender],
     rounds: usize,
     baseline: Baseline,
     tree: &Tree,
-    options: &str,
+    options: &Options,
     mut work: impl FnMut() -> Vec<f64>,
     check: impl Fn(&Counts),
 ) -> Vec<Cells> {
     let controls = [Column::Nothing, Column::Empty].map(Contender::control);
     let contenders = [&controls[..], tools].concat();
+    let Options { events, target } = options;
     let output = tree.file("counts");
     // Or the first contender would pay for what the kernel still has to do for new cgroups.
     work();
@@ -191,8 +227,14 @@ pub fn added_by(
             let _link = empty::attach();
             work()
         }
+        _ if who.is_exporter() => {
+            let serving = Serving::start(who, &format!("-e {events}"));
+            let figures = work();
+            check(&serving.counts());
+            figures
+        }
         _ => {
-            let counting = Counting::start(who, options, &output);
+            let counting = Counting::start(who, &format!("-e {events} {target}"), &output);
             let figures = work();
             check(&counting.finish(|| machine::read(&output)));
             figures
@@ -231,12 +273,12 @@ struct Players {
 }
 
 impl Players {
-    fn start(game: &Game, tree: &Tree) -> Self {
+    fn start(game: &Game, scheduler: &str, tree: &Tree) -> Self {
         let (role, homes) = match game {
             Game::Rally(a, b) => (format!("rally {}", tree.child(b).name), vec![a, b]),
             Game::Nap(a) => ("nap".into(), vec![a]),
         };
-        let steps = format!("{} {} join {}", pin(), *SCHEDULER, tree.child(homes[0]));
+        let steps = format!("{} {scheduler} join {}", pin(), tree.child(homes[0]));
         let mut leader = Process::start(&roles::after(&steps, roles::command(&role)));
         let pids = [leader.pid().to_string(), leader.line()];
         let everyone = homes.into_iter().zip(pids);
@@ -246,8 +288,8 @@ impl Players {
         Self { leader, watched }
     }
 
-    fn play(&mut self, order: &str) -> f64 {
-        self.leader.send(order);
+    fn play(&mut self, batches: usize, trips: usize) -> f64 {
+        self.leader.send(&format!("{batches} {trips}"));
         self.leader.line().parse().unwrap()
     }
 }

@@ -1,7 +1,5 @@
 //! The other subcommands.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use super::Size;
@@ -11,6 +9,7 @@ use crate::report::Target::AtMost;
 use crate::report::{Cells, Column, Row, Target, Unit};
 use crate::rig::contest::{Contender, Summary, interleave, once};
 use crate::rig::counting::{LeadIn, time};
+use crate::rig::serving::{self, Serving};
 use crate::rig::tree::Tree;
 use crate::rig::usage;
 use crate::support::{Process, process};
@@ -98,36 +97,25 @@ pub fn top(bench: &Bench, cgroups: usize) -> Vec<Cells> {
 
 fn serve(bench: &Bench, cgroups: usize) -> Vec<Cells> {
     let tree = Tree::with(cgroups);
-    let serve = format!("serve --listen 127.0.0.1:0 -e {EIGHT_EVENTS}");
-    once(&[bench.ktally(&serve)], |who| {
-        let server = Process::start(&who.command(""));
-        let has_started = || server.stderr().contains("/metrics");
-        process::eventually(|| has_started() || !usage::is_alive(server.pid()));
-        let said = server.stderr();
-        let address = said.split("http://").nth(1);
-        let address = address.and_then(|url| url.split_once("/metrics"));
-        let (address, _) = address.unwrap_or_else(|| panic!("did not start: {said}"));
+    once(&[bench.ktally("serve")], |who| {
+        let server = Serving::start(who, &format!("-e {EIGHT_EVENTS}"));
         // Cgroups that never ran are not exported.
         tree.visit(0..cgroups, "touch 10");
 
         let mut time = 0.0;
-        let memory = usage::peak_memory(server.pid(), || {
-            time = Summary::Median.of((0..9).map(|_| scrape(address, &tree, cgroups)));
+        let memory = usage::peak_memory(server.process.pid(), || {
+            time = Summary::Median.of((0..9).map(|_| scrape(&server, &tree, cgroups)));
             drop(server);
         });
         vec![time, memory]
     })
 }
 
-fn scrape(address: &str, tree: &Tree, cgroups: usize) -> f64 {
-    let (start, mut page) = (Instant::now(), String::new());
-    let mut stream = TcpStream::connect(address).unwrap();
-    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
-    stream.read_to_string(&mut page).unwrap();
+fn scrape(server: &Serving, tree: &Tree, cgroups: usize) -> f64 {
+    let start = Instant::now();
+    let page = server.scrape();
     let time = start.elapsed().as_nanos() as f64;
-    let totals = page
-        .lines()
-        .filter(|l| l.starts_with("container_perf_events_total"));
+    let totals = serving::totals(&page);
     let (series, known) = (
         totals.filter(|l| l.contains(&tree.name)).count(),
         8 * cgroups,
