@@ -50,7 +50,6 @@ static __always_inline bool has_kernel_functions(void)
 /* A plain array, since a per-CPU one cannot be mapped. A power of two makes indexing a shift. */
 #define CPU_STATE_BYTES 16384
 _Static_assert(sizeof(struct cpu_state) <= CPU_STATE_BYTES, "cpu_state has outgrown its slot");
-_Static_assert(__builtin_offsetof(struct cpu_state, task) == 8, "user space writes two words");
 MAPPED_ARRAY(cpu_states, CPU_STATE_BYTES, 1);
 MAPPED_ARRAY(rows, sizeof(u64), 1);
 MAPPED_ARRAY(losses, sizeof(u64), LOSS_KINDS);
@@ -127,9 +126,8 @@ static __always_inline void find_counts(struct cpu_state *cpu)
 {
 	u32 end = settings.memory_end;
 
-	if (has_kernel_functions())
-		for (u32 i = 0; i < end; i++)
-			cpu->event_address[i] = (u64)event_in(cpu, &counters, cpu->counter_base + i);
+	for (u32 i = 0; i < end; i++)
+		cpu->event_address[i] = (u64)event_in(cpu, &counters, cpu->counter_base + i);
 }
 
 /* A CPU that goes offline switches its counters off for good. */
@@ -149,40 +147,29 @@ static __always_inline void read_failed(long error)
 		lose(LOSS_FAILED_READ);
 }
 
-static __always_inline void charge(u64 *total, u64 *baseline, u64 now, bool atomic)
+static __always_inline void add(u64 *total, u64 growth, bool atomic)
 {
-	u64 growth = now - *baseline;
-
-	*baseline = now;
 	if (atomic)
 		__sync_fetch_and_add(total, growth);
 	else
 		*total += growth;
 }
 
-/*
- * Closes the open slice and makes `next` the owner. Nothing else may cut on this CPU meanwhile:
- * call it with interrupts off, or between `begin_cut` and `end_cut`.
- */
-static __always_inline void cut(struct cpu_state *cpu, u32 next, bool hot)
+static __always_inline void charge(u64 *total, u64 *baseline, u64 now, bool atomic)
 {
-	u64 *row = bpf_map_lookup_elem(&rows, &cpu->slot);
-	u64 *baseline = cpu->baseline;
+	u64 growth = now - *baseline;
+
+	*baseline = now;
+	add(total, growth, atomic);
+}
+
+/* Reads the counters from number `i` on, which only their own CPU can. */
+static __always_inline void charge_counters(struct cpu_state *cpu, u64 *row, u64 i)
+{
+	u64 *baseline = &cpu->baseline[WORD_COUNTERS + i];
 	bool atomic = settings.atomic_rows;
-	u64 i = 0, end;
 
-	if (!row)
-		return;
-	cpu->slot = next;
-	charge(&row[WORD_TIME], &baseline[WORD_TIME], bpf_ktime_get_ns(), atomic);
-	charge(&row[WORD_SWITCHES], &baseline[WORD_SWITCHES], cpu->switches, atomic);
-	row += WORD_COUNTERS;
-	baseline += WORD_COUNTERS;
-
-	if (hot && has_kernel_functions())
-		for (end = settings.memory_end; i < end; i++)
-			charge(row++, baseline++, load_count(cpu->event_address[i]), atomic);
-
+	row += WORD_COUNTERS + i;
 	for (; i < settings.untimed_end; i++, row++, baseline++) {
 		u64 count = bpf_perf_event_read(&counters, cpu->counter_base + (u32)i);
 
@@ -208,6 +195,29 @@ static __always_inline void cut(struct cpu_state *cpu, u32 next, bool hot)
 	}
 }
 
+/*
+ * Closes the open slice and makes `next` the owner. Nothing else may cut on this CPU meanwhile:
+ * call it with interrupts off, or between `begin_cut` and `end_cut`.
+ */
+static __always_inline void cut(struct cpu_state *cpu, u32 next, bool hot)
+{
+	u64 *row = bpf_map_lookup_elem(&rows, &cpu->slot);
+	u64 *baseline = cpu->baseline;
+	bool atomic = settings.atomic_rows;
+	u64 i = 0, end;
+
+	if (!row)
+		return;
+	cpu->slot = next;
+	charge(&row[WORD_TIME], &baseline[WORD_TIME], bpf_ktime_get_ns(), atomic);
+	charge(&row[WORD_SWITCHES], &baseline[WORD_SWITCHES], cpu->switches, atomic);
+	if (hot && has_kernel_functions())
+		for (end = settings.memory_end; i < end; i++)
+			charge(&row[WORD_COUNTERS + i], &baseline[WORD_COUNTERS + i],
+			       load_count(cpu->event_address[i]), atomic);
+	charge_counters(cpu, row, i);
+}
+
 /* One copy for a program that cuts in several places, off the switch path. */
 static __noinline int cold_cut(struct cpu_state *cpu, u32 next)
 {
@@ -221,26 +231,41 @@ static __always_inline void hand_over(struct cpu_state *cpu, u32 next, bool hot)
 		cut(cpu, next, hot);
 }
 
+static __always_inline bool is_init(u64 task)
+{
+	return BPF_CORE_READ((struct task_struct *)task, tgid) == INIT_TGID;
+}
+
+/* Reports that the current task was not seen to come in, and that its slice cannot be put right. */
+static __always_inline void lose_switch(struct cpu_state *cpu)
+{
+	lose(is_init(cpu->task) ? LOSS_HIDDEN_SWITCH : LOSS_SKIPPED);
+}
+
 /*
  * Some sandboxes' kernels report no switch away from init, their supervisor, so a task can be found
- * running that was not seen to come in. If the open slice began at the last switch that was seen,
- * it holds only init's work and this task's, and the task takes it, as it would an interrupt's.
+ * running that was not seen to come in. If the open slice began when init came in, it holds only
+ * init's work and this task's, and the task takes it, as it would an interrupt's.
  */
 static __always_inline void claim_slice(struct cpu_state *cpu, u32 slot)
 {
-	if (cpu->switches == cpu->baseline[WORD_SWITCHES])
+	struct task_struct *task = current_task();
+	bool was_moved = cpu->moved_unseen == (u64)BPF_CORE_READ(task, group_leader);
+
+	cpu->moved_unseen = 0;
+	if (!was_moved && is_init(cpu->task) && cpu->switches == cpu->baseline[WORD_SWITCHES])
 		cpu->slot = slot;
-	else if (cpu->slot != slot)
-		lose(LOSS_SKIPPED);
+	else if (was_moved || cpu->slot != slot)
+		lose_switch(cpu);
 }
 
 /* A slice always begins when init comes in, for the sake of `claim_slice`. */
-static __always_inline void switch_to(struct cpu_state *cpu, u32 slot, struct task_struct *next)
+static __always_inline void switch_to(struct cpu_state *cpu, u32 slot, int tgid)
 {
 	/* Since Linux 7.0, with the JIT compiler off, nothing keeps a cut from being preempted. */
 	if (!has_kernel_functions() && cpu->busy)
 		lose(LOSS_SKIPPED);
-	if (slot != cpu->slot || next->tgid == INIT_TGID)
+	if (slot != cpu->slot || tgid == INIT_TGID)
 		cut(cpu, slot, true);
 }
 

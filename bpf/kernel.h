@@ -128,3 +128,11 @@ static __always_inline struct task_struct *current_task(void)
 {
 	return (struct task_struct *)bpf_get_current_task();
 }
+
+/* True from just before a task's last switch. */
+static __always_inline bool has_died(struct task_struct *task)
+{
+	if (bpf_core_field_exists(task->__state))
+		return BPF_CORE_READ(task, __state) & TASK_DEAD;
+	return BPF_CORE_READ((struct task_struct___old *)task, state) & TASK_DEAD;
+}

@@ -16,19 +16,14 @@ static __always_inline u32 row_of_task(u64 task)
 	return tag && !(*tag & TAG_ARMED) ? *tag : ROW_UNWATCHED;
 }
 
-static __always_inline bool has_died(struct task_struct *task)
-{
-	if (bpf_core_field_exists(task->__state))
-		return BPF_CORE_READ(task, __state) & TASK_DEAD;
-	return BPF_CORE_READ((struct task_struct___old *)task, state) & TASK_DEAD;
-}
-
 static __always_inline void forget_if_dead(struct task_struct *task)
 {
 	u64 key = (u64)task;
+	int error = has_died(task) ? bpf_map_delete_elem(&task_tags, &key) : 0;
 
-	if (has_died(task))
-		bpf_map_delete_elem(&task_tags, &key);
+	/* A tag that stays would count the next task at this address. */
+	if (error && error != -ENOENT)
+		lose(LOSS_SKIPPED);
 }
 
 /* False if the task has a tag already, or gets none. */
@@ -46,6 +41,7 @@ SEC("tp_btf/sched_switch")
 int ktally_tasks(u64 *arguments)
 {
 	struct task_struct *previous = (struct task_struct *)arguments[1];
+	struct task_struct *next = (struct task_struct *)arguments[2];
 	struct cpu_state *cpu = this_cpu();
 
 	if (!cpu)
@@ -59,8 +55,8 @@ int ktally_tasks(u64 *arguments)
 		cpu->switches++;
 	if (!cpu->enabled)
 		return 0;
-	cpu->task = arguments[2];
-	switch_to(cpu, slot_of(cpu, row_of_task(arguments[2])), (struct task_struct *)arguments[2]);
+	cpu->task = (u64)next;
+	switch_to(cpu, slot_of(cpu, row_of_task((u64)next)), next->tgid);
 	return 0;
 }
 

@@ -8,10 +8,12 @@
 
 enum limit {
 	/* Change it with `struct settings`: other runs read those to share counters. */
-	LAYOUT_VERSION = 1,
+	LAYOUT_VERSION = 2,
 	MAX_COUNTERS = 256,
 	MAX_SHARED = 16,
 	MEMO_ENTRIES = 256,
+	/* How often the task on a CPU can be moved before that CPU runs a program. */
+	MAX_MOVES = 32,
 	NAME_BYTES = 4096,
 	REQUEST_MARK = 1 << 30,
 };
@@ -55,6 +57,8 @@ enum loss {
 	LOSS_TOO_DEEP,
 	LOSS_TASKS_FULL,
 	LOSS_SKIPPED,
+	LOSS_HIDDEN_SWITCH,
+	LOSS_UNCERTAIN_MOVE,
 	LOSS_KINDS,
 };
 
@@ -92,6 +96,9 @@ struct settings {
 	u32 follows_command;
 	/* The id of `struct perf_event` in the kernel's BTF; 0 if it lacks a `kernel_function`. */
 	u32 perf_event_type;
+	/* One more than the highest CPU number. */
+	u32 cpu_slots;
+	u32 unused;
 	struct shared_counter shared[MAX_SHARED];
 };
 
@@ -101,18 +108,29 @@ struct memo {
 	u32 slot;
 };
 
-/* Only its CPU writes it, but user space clears the first two words while it is offline. */
+/* Only its CPU writes it, except where a field says otherwise. */
 struct cpu_state {
+	/* User space clears this and the next while the CPU is offline. */
 	u64 enabled;
 	/* The task that was last seen to come in; 0 while disabled. See `claim_slice`. */
 	u64 task;
-	/* The address of that task's set of cgroups: the cheapest sign that the owner stays. */
-	u64 cgroups;
+	/* The id of that task's cgroup. An address would not do: the kernel reuses those. */
+	u64 cgroup;
 	u64 switches;
+	/* The length of this CPU's queue of moves. The CPU that moves a task adds to it. */
+	u64 moves_waiting;
+	/* Whoever changes a cgroup's row adds to this, which makes all memos stale. */
+	u64 generation;
+	/* Set while a hook may hold a row that no other field shows. */
+	u32 in_switch;
+	u32 in_cgroup_hooks;
 	/* The owner: the index in `rows` that the open slice will be added to. */
 	u32 slot;
-	/* Rises at each flush, which makes all memos stale. */
-	u32 generation;
+	u32 moves_taken;
+	/* Written by the CPU that moves a task, like the next. */
+	u64 moves_posted;
+	/* The process that was last moved while init seemed to run here. See `claim_slice`. */
+	u64 moved_unseen;
 	u32 local_base;
 	u32 shard_base;
 	u32 counter_base;
@@ -127,6 +145,14 @@ struct cpu_state {
 	u64 baseline[WORD_COUNTERS + 3 * MAX_COUNTERS];
 	u64 event_address[MAX_COUNTERS];
 	struct memo memo[MEMO_ENTRIES];
+};
+
+/* What another CPU read when it moved the task that runs here. The counts kept in memory follow. */
+struct posted_move {
+	u64 task;
+	u64 cgroup;
+	u64 row;
+	u64 time;
 };
 
 /* No larger than the arguments of `cpuhp_enter`, which runs the same program. */
@@ -152,13 +178,16 @@ enum flush_result {
 
 enum message_kind {
 	MESSAGE_BIRTH,
+	MESSAGE_RENAME,
 	MESSAGE_DEATH,
 	MESSAGE_MOVE,
 };
 
-/* A birth is followed by the cgroup's name and a NUL. */
+/* A birth or a rename is followed by the cgroup's name and a NUL. */
 struct message {
-	u64 kind;
+	u32 kind;
+	/* For a move, the CPU on which the task was running. */
+	u32 cpu;
 	u64 cgroup;
 	u64 parent;
 	/* `ROW_UNWATCHED` if no row was spare. */

@@ -23,13 +23,15 @@ struct exported_types {
 	enum message_kind message_kind;
 	struct flush_request flush_request;
 	struct message message;
+	struct posted_move posted_move;
+	struct cpu_state *cpu_state;
 } exported_types;
 
 static __always_inline u32 slot_of_current(struct cpu_state *cpu)
 {
 	switch (settings.owner) {
 	case OWNER_CGROUP:
-		return enter_cgroups(cpu, current_task(), false);
+		return enter_current_cgroup(cpu);
 	case OWNER_TASK:
 		return slot_of(cpu, row_of_task(bpf_get_current_task()));
 	case OWNER_PROGRAM:
@@ -62,13 +64,14 @@ int ktally_flush(struct flush_request *request)
 
 	if (!cpu || cpu->busy)
 		return FLUSH_BUSY;
+	if (settings.owner == OWNER_CGROUP)
+		take_moves(cpu);
 	if (request->mark != REQUEST_MARK) {
 		cut_before_leaving(cpu);
 		return FLUSH_DONE;
 	}
 	cpu->busy = 1;
 	barrier();
-	cpu->generation++;
 	if (!cpu->enabled) {
 		cpu->local_base = request->local_base;
 		cpu->shard_base = request->shard_base;
@@ -79,9 +82,13 @@ int ktally_flush(struct flush_request *request)
 	}
 	if (cpu->enabled || enable) {
 		bool hooks_switches = settings.owner == OWNER_CGROUP || settings.owner == OWNER_TASK;
-		u32 slot = slot_of_current(cpu);
+		u32 slot;
 
-		if (hooks_switches && cpu->enabled && cpu->task != bpf_get_current_task())
+		/* Before the lookup: whoever moves the task from then on finds it here. */
+		if (!cpu->enabled)
+			cpu->task = bpf_get_current_task();
+		slot = slot_of_current(cpu);
+		if (hooks_switches && cpu->task != bpf_get_current_task())
 			claim_slice(cpu, slot);
 		cold_cut(cpu, slot);
 	}

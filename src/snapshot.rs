@@ -188,19 +188,25 @@ pub struct Losses {
     pub late_cpus: u64,
     /// Events for cycles or instructions that ran and stayed at zero.
     pub stuck_counters: u64,
+    /// Cgroups that got their row some time after they were made or renamed.
+    pub late_cgroups: u64,
+    /// Moves of a running task at which not every count could be split.
+    pub uncertain_moves: u64,
+    /// Switches away from init that the kernel did not report, and that misplaced counts.
+    pub hidden_switches: u64,
 }
 
 impl Losses {
     /// Each counter with its field's name and a phrase that follows the number in a message.
     pub fn each(&self) -> impl Iterator<Item = (&'static str, u64, &'static str)> + use<> {
-        const LABELS: [(&str, &str); 9] = [
+        const LABELS: [(&str, &str); 12] = [
             (
                 "failed_reads",
                 "counter reads failed; counts may be low or charged to a later task",
             ),
             (
                 "cgroups_without_row",
-                "cgroups found no free row and are counted only in their parents; raise --max-cgroups",
+                "cgroups found no free row and were counted only in their parents; raise --max-cgroups",
             ),
             (
                 "cgroups_not_followed",
@@ -230,6 +236,18 @@ impl Losses {
                 "stuck_counters",
                 "hardware counters ran but stayed at zero; believe no hardware count here, and see `ktally check`",
             ),
+            (
+                "late_cgroups",
+                "cgroups got their rows late, and until then were counted only in their parents or under their old names",
+            ),
+            (
+                "uncertain_moves",
+                "moves of running tasks could not be followed at once; the cgroups that they left may hold some later counts",
+            ),
+            (
+                "hidden_switches",
+                "switches away from init were hidden by this kernel; some counts may be in the wrong row",
+            ),
         ];
         let values = { *self }.fields().map(|field| *field);
         LABELS
@@ -243,7 +261,7 @@ impl Losses {
         *self == Self::default()
     }
 
-    fn fields(&mut self) -> [&mut u64; 9] {
+    fn fields(&mut self) -> [&mut u64; 12] {
         [
             &mut self.failed_reads,
             &mut self.cgroups_without_row,
@@ -254,6 +272,9 @@ impl Losses {
             &mut self.skipped_programs,
             &mut self.late_cpus,
             &mut self.stuck_counters,
+            &mut self.late_cgroups,
+            &mut self.uncertain_moves,
+            &mut self.hidden_switches,
         ]
     }
 

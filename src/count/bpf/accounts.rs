@@ -26,12 +26,9 @@ impl Chain {
         }
     }
 
-    /// The chain without its front lines.
-    pub fn above(&self) -> Self {
-        self.0
-            .as_deref()
-            .map(|(_, above)| above.clone())
-            .unwrap_or_default()
+    /// False while a descendant's chain, or a row's, includes the front lines.
+    pub fn is_last_use(&self) -> bool {
+        (self.0.as_ref()).is_none_or(|link| Arc::strong_count(link) == 1)
     }
 
     /// The front lines alone.
@@ -121,6 +118,11 @@ impl Accounts {
                 self.fresh - 1
             })
         })
+    }
+
+    /// How many rows there are besides the local ones.
+    pub fn capacity(&self) -> usize {
+        self.table.capacity as usize
     }
 
     /// Takes back a row that was never opened.

@@ -1,28 +1,35 @@
 //! Each CPU's counters, and the flush program that runs there.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use libbpf_rs::MapCore;
-
+use super::cpu_states::CpuStates;
 use super::layout::Layout;
 use super::object::{FLUSH, Object, refusal, store_counter};
 use super::table::Table;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::cpus::CpuSet;
 use crate::sys::bpf::types::{flush_request, flush_result, limit};
-use crate::sys::bpf::{self, MappedWords, Wire};
+use crate::sys::bpf::{self, Wire};
 
 /// A cut that a flush interrupts takes microseconds; this waits seconds in all.
 const BUSY_RETRIES: u32 = 20_000;
 const BUSY_PAUSE: Duration = Duration::from_micros(100);
 
+/// What a CPU is being charged to.
+pub(super) struct Owner {
+    pub cpu: u32,
+    pub row: u32,
+    /// The id of the running task's cgroup.
+    pub cgroup: u64,
+    /// True if the task has been moved, which the other fields do not show yet.
+    pub has_moves: bool,
+}
+
 pub(super) struct Cpus {
     layout: Layout,
     table: Table,
-    states: MappedWords,
-    state_words: usize,
+    pub states: CpuStates,
     /// The CPUs that have counters, each with what its flushes are told.
     equipped: BTreeMap<u32, flush_request>,
     enabled: bool,
@@ -33,8 +40,7 @@ impl Cpus {
         Ok(Self {
             layout,
             table,
-            states: object.mapped("cpu_states")?,
-            state_words: object.map("cpu_states").value_size() as usize / 8,
+            states: CpuStates::new(object)?,
             equipped: BTreeMap::new(),
             enabled: false,
         })
@@ -87,15 +93,7 @@ impl Cpus {
         }
         self.equipped.insert(cpu, request);
         if self.enabled {
-            self.flush(
-                object,
-                cpu,
-                flush_request {
-                    enable: 1,
-                    check: 0,
-                    ..request
-                },
-            )?;
+            self.refresh(object, cpu)?;
         }
         Ok(true)
     }
@@ -108,20 +106,33 @@ impl Cpus {
         Ok(())
     }
 
-    pub fn sweep(&mut self, object: &Object) -> Result<()> {
-        let enable = self.enabled.into();
-        for (&cpu, &request) in &self.equipped {
-            self.flush(
-                object,
-                cpu,
-                flush_request {
-                    enable,
-                    check: 0,
-                    ..request
-                },
-            )?;
+    /// Flushes one CPU, if it has counters, and leaves its flag as it is.
+    pub fn refresh(&self, object: &Object, cpu: u32) -> Result<()> {
+        if let Some(&request) = self.equipped.get(&cpu) {
+            let request = flush_request {
+                enable: self.enabled.into(),
+                check: 0,
+                ..request
+            };
+            self.flush(object, cpu, request)?;
         }
         Ok(())
+    }
+
+    /// Who owns each CPU that is counting. It interrupts none.
+    pub fn owners(&self) -> impl Iterator<Item = Owner> {
+        let owner = |&cpu: &u32| {
+            let state = self.states.of(cpu);
+            // In this order: a move leaves the queue only after it has changed the owner.
+            let has_moves = state.has_moves();
+            state.is_enabled().then(|| Owner {
+                cpu,
+                has_moves,
+                row: self.table.row_in(state.slot(), cpu),
+                cgroup: state.cgroup(),
+            })
+        };
+        self.equipped.keys().filter_map(owner)
     }
 
     /// Sweeps with a new flag. Gives the online CPUs that have no live counters.
@@ -155,9 +166,7 @@ impl Cpus {
                 Ok(flush_result::FLUSH_BUSY) => std::thread::sleep(BUSY_PAUSE),
                 Ok(result) => return Ok(Some(result)),
                 Err(cause) if cause.raw_os_error() == Some(libc::ENXIO) => {
-                    for word in &self.states[cpu as usize * self.state_words..][..2] {
-                        word.store(0, Relaxed);
-                    }
+                    self.states.of(cpu).disable();
                     return Ok(None);
                 }
                 Err(cause) => return Err(refusal("read its BPF counters", cause)),

@@ -8,7 +8,7 @@ use super::cpus::Cpus;
 use super::layout::{Access, Layout, derived_word};
 use super::object::{FLUSH, LockedMemoryAllowance, Object, Shape};
 use super::share::SharedCounters;
-use super::table::{Demand, Table};
+use super::table::{Demand, LOCAL_ROWS, Table};
 use crate::count::open::Unit;
 use crate::count::sheet::Sheet;
 use crate::error::{Error, Result};
@@ -19,6 +19,9 @@ use crate::snapshot::Losses;
 use crate::sys::bpf::types::{limit, loss, owner_kind, settings};
 use crate::sys::bpf::{MappedWords, ProgramFacts};
 use crate::sys::perf::{Counter, Site, Start};
+
+/// Follows a cgroup's moved task on its own CPU. Loaded if some counter can be read only there.
+pub(super) const IPI_HOOK: &str = "ktally_ipi";
 
 /// What one kind of owner asks of the machine.
 pub(super) struct Recipe {
@@ -53,7 +56,7 @@ impl Recipe {
 pub(super) struct Machine {
     pub object: Object,
     pub accounts: Accounts,
-    cpus: Cpus,
+    pub cpus: Cpus,
     losses: MappedWords,
     vital: Vec<&'static str>,
     /// The kernel's losses that have been added to the sheet.
@@ -85,6 +88,7 @@ impl Machine {
                 shared_end: layout.end_of(Access::Shared) as u32,
                 counters: layout.counters() as u32,
                 atomic_rows: table.is_shared().into(),
+                cpu_slots,
                 shared: shared.catalogue(),
                 ..recipe.settings
             },
@@ -99,6 +103,15 @@ impl Machine {
             ("rows", table.slots()),
             ("counters", cpu_slots * layout.counters() as u32),
         ]);
+        if owner == owner_kind::OWNER_CGROUP {
+            shape.entries.extend([
+                ("moves", cpu_slots * limit::MAX_MOVES.0),
+                ("exiting_counts", LOCAL_ROWS + table.capacity),
+            ]);
+            if shape.settings.memory_end < shape.settings.counters {
+                shape.programs.push(IPI_HOOK);
+            }
+        }
         let mut object = Object::load(&shape)?;
         drop(shared);
         object.attach(&[FLUSH])?;
@@ -130,9 +143,9 @@ impl Machine {
         Ok(())
     }
 
-    /// Closes every CPU's open slice, and makes it look its owner up again.
-    pub fn flush(&mut self) -> Result<()> {
-        self.cpus.sweep(&self.object)
+    /// Interrupts one CPU, which closes its open slice and looks its owner up again.
+    pub fn flush(&self, cpu: u32) -> Result<()> {
+        self.cpus.refresh(&self.object, cpu)
     }
 
     pub fn cpu_changed(&mut self, change: CpuChange, sheet: &mut Sheet) -> Result<()> {
@@ -164,6 +177,8 @@ impl Machine {
             cgroups_without_row: self.lost(loss::LOSS_TOO_DEEP),
             tasks_without_row: self.lost(loss::LOSS_TASKS_FULL),
             skipped_programs: self.lost(loss::LOSS_SKIPPED),
+            hidden_switches: self.lost(loss::LOSS_HIDDEN_SWITCH),
+            uncertain_moves: self.lost(loss::LOSS_UNCERTAIN_MOVE),
             ..Losses::default()
         };
         for name in &self.vital {

@@ -6,6 +6,7 @@
 
 mod accounts;
 mod cgroups;
+mod cpu_states;
 mod cpus;
 mod kernel_types;
 mod layout;
@@ -81,10 +82,8 @@ pub(super) fn open(plan: &Plan, units: &[Unit], sheet: &mut Sheet) -> Result<Vec
 
 impl Part for Tally {
     fn set_enabled(&mut self, enabled: bool, sheet: &mut Sheet) -> Result<()> {
-        if enabled {
-            // Cgroups that were born without a row must get one before they count.
-            self.service(sheet)?;
-        }
+        // Cgroups that were born without a row must get one before they count.
+        self.service(sheet)?;
         self.machine.set_enabled(enabled, sheet)
     }
 

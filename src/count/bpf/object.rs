@@ -16,7 +16,7 @@ pub(super) use super::refusal::refusal;
 use crate::count::parallel;
 use crate::error::{Error, Result};
 use crate::host::privileges;
-use crate::sys::bpf::types::settings;
+use crate::sys::bpf::types::{posted_move, settings};
 use crate::sys::bpf::{self, MappedWords, Prepared, Target, Wire};
 
 pub(super) const FLUSH: &str = "ktally_flush";
@@ -99,14 +99,22 @@ impl Object {
                 .section()
                 .to_string_lossy()
                 .into_owned();
-            let tracepoint = section
-                .strip_prefix("raw_tp/")
-                .and_then(|name| CString::new(name).ok());
-            let link = bpf::attach(self.program(name), tracepoint.as_deref());
-            self.links
-                .push(link.map_err(|cause| refusal("attach its BPF programs", cause))?);
+            self.attach_to(name, section.strip_prefix("raw_tp/"))?;
         }
         Ok(())
+    }
+
+    /// Attaches a program to any raw tracepoint, or with `None` to its typed target.
+    pub fn attach_to(&mut self, name: &str, tracepoint: Option<&str>) -> Result<()> {
+        let tracepoint = tracepoint.and_then(|name| CString::new(name).ok());
+        let link = bpf::attach(self.program(name), tracepoint.as_deref());
+        self.links
+            .push(link.map_err(|cause| refusal("attach its BPF programs", cause))?);
+        Ok(())
+    }
+
+    pub fn has_program(&self, name: &str) -> bool {
+        self.programs.iter().any(|(loaded, _)| *loaded == name)
     }
 
     /// The name must be that of a program in the shape.
@@ -196,6 +204,9 @@ impl Shape<'_> {
         ) {
             ("ktally.rodata", _) => map.set_initial_value(settings.bytes()),
             ("rows", _) => map.set_value_size(self.row_bytes),
+            ("moves", _) => {
+                map.set_value_size(size_of::<posted_move>() as u32 + 8 * settings.memory_end)
+            }
             (_, Some(position)) => {
                 map.reuse_fd(self.shared.get(position).copied().unwrap_or(unused))
             }

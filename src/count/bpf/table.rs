@@ -124,6 +124,12 @@ impl Table {
         ])
     }
 
+    /// The row that a CPU writes at `slot`.
+    pub fn row_in(&self, slot: u32, cpu: u32) -> u32 {
+        let base = self.bases(cpu).unwrap_or_default()[usize::from(slot >= self.first_shard())];
+        slot.wrapping_sub(base)
+    }
+
     fn first_shard(&self) -> u32 {
         self.cpus.len().max(1) as u32 * LOCAL_ROWS
     }
@@ -168,6 +174,7 @@ mod tests {
                     }
                     for &cpu in &group.cpus {
                         let base = table.bases(cpu).unwrap()[usize::from(row >= LOCAL_ROWS)];
+                        assert_eq!(table.row_in(base + row, cpu), row);
                         assert!(slots.contains(&((base + row) as usize)));
                     }
                 }

@@ -3,10 +3,11 @@
 use std::os::fd::AsFd;
 
 use super::layout::MAX_COUNTERS;
-use super::machine::Recipe;
+use super::machine::{IPI_HOOK, Recipe};
 use super::object::{self, FLUSH, LockedMemoryAllowance, Object, Shape};
 use super::{cgroups, program, tasks};
 use crate::error::{Error, Result};
+use crate::host::cpus::MAX_CPUS;
 use crate::sys::bpf::types::{limit, owner_kind, settings, word};
 
 const ALL: u32 = MAX_COUNTERS as u32;
@@ -30,7 +31,11 @@ pub(crate) fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
         passed(&name);
         Ok::<_, Error>(object)
     };
-    let of_cgroups = |v1, idle| cgroups::recipe::recipe(v1, idle, 1024, 1024);
+    let of_cgroups = |v1, idle| {
+        let mut recipe = cgroups::recipe::recipe(v1, idle, 1024, 1024)?;
+        recipe.programs.push(IPI_HOOK);
+        Ok::<_, Error>(recipe)
+    };
     for atomic in [0, 1] {
         for (v1, idle) in [(false, false), (false, true), (true, false), (true, true)] {
             let name = format!("cgroups, v1 {v1}, idle apart {idle}");
@@ -73,6 +78,8 @@ fn load(
             shared_end,
             counters: ALL,
             atomic_rows,
+            // The loop over CPUs is slow to verify, and the same in every mix.
+            cpu_slots: if memory_end == ALL { MAX_CPUS } else { 2 },
             ..recipe.settings
         },
         programs: recipe.programs,

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use crate::support::cgroup::Cgroup;
 use crate::support::machine;
-use crate::support::process::workload;
+use crate::support::process::{eventually, workload};
 use crate::support::{Backend, GETPPID, Need, Process, Report, Scratch, Stat, Suite};
 
 pub fn register(suite: &mut Suite) {
@@ -15,8 +15,10 @@ pub fn register(suite: &mut Suite) {
     let alone = &[Need::Cgroups, Need::Bpf, Need::Alone];
     suite.test(shared, open_files_do_not_grow_with_cgroups);
     suite.test(&[Need::Bpf], open_files_do_not_grow_with_threads);
-    suite.test(shared, parents_stay_exact_when_rows_run_out);
+    suite.test(alone, parents_stay_exact_when_rows_run_out);
     suite.test(alone, rows_of_removed_cgroups_are_used_again);
+    suite.test(alone, a_cgroup_born_without_a_spare_row_gets_one_later);
+    suite.test(alone, a_cgroup_past_the_limit_gets_the_next_free_row);
     suite.test(alone, a_full_ring_is_reported_and_loses_no_counts);
 }
 
@@ -82,15 +84,10 @@ fn parents_stay_exact_when_rows_run_out() {
     let report = stat.stop();
     let exact = exact_children(&report, &top, calls);
     assert!(exact <= 8, "{report}");
-    let message = report
-        .stderr
-        .lines()
-        .find(|line| line.contains("--max-cgroups"));
-    let lost = message.and_then(|line| line.split(' ').find_map(|word| word.parse::<u64>().ok()));
-    assert!(
-        lost >= Some(30 - exact),
-        "the loss is understated: {report}"
-    );
+    report.assert_says(&["--max-cgroups"]);
+    let first_number = |line: &str| line.split(' ').find_map(|word| word.parse::<u64>().ok());
+    let lost: u64 = report.stderr.lines().filter_map(first_number).sum();
+    assert!(lost >= 30 - exact, "the loss is understated: {report}");
 }
 
 fn rows_of_removed_cgroups_are_used_again() {
@@ -104,8 +101,8 @@ fn rows_of_removed_cgroups_are_used_again() {
         for n in numbers {
             std::fs::remove_dir(top.at(&n.to_string()).path()).unwrap();
         }
-        // Nothing announces that a row is free, a tenth of a second after the removal. The last
-        // round needs only those of the first, which by then have had ten times as long.
+        // Nothing announces that a row is free, some 50 ms after the removal. The last round needs
+        // only those of the first, which by then have had twenty times as long.
         std::thread::sleep(Duration::from_millis(if round < 3 { 350 } else { 0 }));
     }
     let report = stat.stop();
@@ -130,4 +127,35 @@ fn a_full_ring_is_reported_and_loses_no_counts() {
     let report = stat.stop();
     assert!(exact_children(&report, &top, calls) >= 10, "{report}");
     report.assert_says(&["dropped"]);
+}
+
+fn a_cgroup_born_without_a_spare_row_gets_one_later() {
+    let top = Scratch::new();
+    let (web, other) = (top.at("web"), top.at("x"));
+    let mut stat = Stat::calls(Backend::Bpf).cgroups(&[&web]).start();
+    stat.process.signal(Signal::STOP);
+    let mut worker = Process::worker(&format!(
+        "repeat 2100 {{ mkdir {other} rmdir {other} }} mkdir {web} join {web}"
+    ));
+    stat.process.signal(Signal::CONT);
+    stat.control("disable");
+    stat.control("enable");
+    worker.run("calls 7001");
+    let report = stat.stop();
+    assert_eq!(report.counts(), [7001], "{report}");
+    report.assert_says(&["1 cgroups got their rows late"]);
+    assert!(!report.stderr.contains("--max-cgroups"), "{report}");
+}
+
+fn a_cgroup_past_the_limit_gets_the_next_free_row() {
+    let top = Scratch::new();
+    let (first, second) = (top.child("first"), top.child("second"));
+    let stat = Stat::calls(Backend::Bpf).cgroups(&[&first, &second]);
+    let stat = stat.with("--max-cgroups 1 -I 20").start();
+    let mut worker = Process::worker(&format!("join {second} rmdir {first}"));
+    assert!(eventually(|| stat.written().contains(&second.name)));
+    worker.run("calls 7001");
+    let report = stat.stop();
+    assert_eq!(report.sum(GETPPID, &second.name), 7001.0, "{report}");
+    report.assert_says(&["--max-cgroups"]);
 }

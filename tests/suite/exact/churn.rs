@@ -1,7 +1,10 @@
 //! Cgroups that come and go, and the rarer ways into one.
 
+use rustix::process::{Pid, Signal, setpriority_process};
+
 use crate::support::cgroup::{self, Cgroup};
 use crate::support::machine::{self, scaled};
+use crate::support::process::eventually;
 use crate::support::{Backend, GETPPID, Need, Process, Report, Scratch, Stat, Suite};
 
 pub fn register(suite: &mut Suite) {
@@ -15,6 +18,10 @@ pub fn register(suite: &mut Suite) {
     suite.test(
         &[Need::Cgroups, Need::Bpf],
         a_cgroup_option_alone_means_bpf_on_all_cpus,
+    );
+    suite.test(
+        &[Need::Cgroups, Need::Bpf, Need::Alone],
+        a_row_ends_only_when_its_last_task_has,
     );
 }
 
@@ -129,4 +136,35 @@ fn a_cgroup_option_alone_means_bpf_on_all_cpus() {
         &stat.stop(),
         &[(late, 100 * cpus.len() as u64)],
     );
+}
+
+/// Newer kernels remove a cgroup while its killed task still frees memory. A busy neighbour keeps
+/// this one from finishing for a good while.
+fn a_row_ends_only_when_its_last_task_has() {
+    let top = Scratch::new();
+    let (pod, container) = (top.at("pod"), top.child("pod/container"));
+    let cpu = machine::cpus().pop().unwrap();
+    let pages = scaled(200_000);
+    let task = Process::worker(&format!("pin {cpu} join {container} touch {pages}"));
+    let mut neighbour = Process::worker(&format!("pin {cpu} join {}", top.child("neighbour")));
+    task.wait_until_asleep();
+    setpriority_process(Pid::from_raw(task.pid() as i32), 19).unwrap();
+    let stat = Stat::new("--bpf-counters -e cpu-clock,cs -I 50");
+    let stat = stat.cgroups(&[&container, &pod, &top, &top.at("neighbour")]);
+    let stat = stat.after("pin 0").start();
+    neighbour.send("spin 600");
+    task.signal(Signal::KILL);
+    assert!(eventually(|| std::fs::remove_dir(container.path()).is_ok()));
+    std::fs::remove_dir(pod.path()).unwrap();
+    neighbour.expect("ok");
+    task.finish();
+    let report = stat.stop();
+    for event in ["cpu-clock", "cs"] {
+        let [own, pod, all, neighbour] = [&container, &pod, &top, &top.at("neighbour")]
+            .map(|cgroup| report.sum(event, &cgroup.name));
+        // Each interval's time is rounded to a hundredth.
+        let is_whole = own > 0.0 && own == pod && (all - neighbour - own).abs() < 0.5;
+        assert!(is_whole, "{event}: {own}, {pod}, {all} - {neighbour}");
+    }
+    report.assert_quiet();
 }

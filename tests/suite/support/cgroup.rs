@@ -97,6 +97,52 @@ impl Drop for Scratch {
     }
 }
 
+/// Gives tasks a new set of cgroups in the kernel, and leaves them in their cgroup of ktally's
+/// hierarchy. For guests.
+#[derive(Debug)]
+pub struct Shuffler {
+    /// Under version 1, cgroups of the `pids` hierarchy. Else the cgroup whose controllers change.
+    directories: Vec<PathBuf>,
+    turn: usize,
+}
+
+impl Shuffler {
+    /// `top` must hold no task itself.
+    pub fn new(top: &Cgroup) -> Self {
+        assert!(machine::is_guest());
+        let directories = match machine::mounts("cgroup", Some("pids")).pop() {
+            Some(pids) => Vec::from_iter((0..3).map(|n| pids.join(format!("{}-{n}", top.name)))),
+            None => vec![top.path()],
+        };
+        (directories.iter()).for_each(|dir| fs::create_dir_all(dir).unwrap());
+        Self {
+            directories,
+            turn: 0,
+        }
+    }
+
+    pub fn shuffle(&mut self, pid: u32) {
+        self.turn += 1;
+        let directory = &self.directories[self.turn % self.directories.len()];
+        if is_v1() {
+            return machine::write(directory.join("cgroup.procs"), pid);
+        }
+        // Where the root has enabled no controller there is none to switch, and that must stay so.
+        if machine::read(directory.join("cgroup.controllers")).contains("pids") {
+            let change = ["-pids", "+pids"][self.turn % 2];
+            machine::write(directory.join("cgroup.subtree_control"), change);
+        }
+    }
+}
+
+impl Drop for Shuffler {
+    fn drop(&mut self) {
+        for directory in self.directories.iter().filter(|_| is_v1()) {
+            eventually(|| clear(directory));
+        }
+    }
+}
+
 /// One attempt to remove a subtree; killed tasks need a moment to leave it.
 fn clear(dir: &Path) -> bool {
     let members = fs::read_to_string(dir.join("cgroup.procs")).unwrap_or_default();

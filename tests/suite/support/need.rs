@@ -22,6 +22,8 @@ pub enum Need {
     Bpf,
     /// Root, and a hierarchy to make cgroups in.
     Cgroups,
+    /// That hierarchy is version 1.
+    Cgroup1,
     /// That hierarchy is version 2.
     Cgroup2,
     /// The kernel's own cgroup events open. Added to descriptor tests that need cgroups.
@@ -60,6 +62,7 @@ impl Need {
             Self::Root => ("root", is_root()),
             Self::Bpf => ("bpf", is_root() && Path::new(BTF).exists()),
             Self::Cgroups => ("cgroups", is_root() && can_make_cgroups()),
+            Self::Cgroup1 => ("cgroup1", met(Self::Cgroups) && cgroup::is_v1()),
             Self::Cgroup2 => ("cgroup2", met(Self::Cgroups) && !cgroup::is_v1()),
             Self::CgroupEvents => ("cgroup-events", met(Self::Cgroups) && *CGROUP_EVENTS_OPEN),
             Self::FreshCgroup2 => ("fresh-cgroup2", met(Self::Cgroup2) && !*CGROUP_EVENTS_OPEN),

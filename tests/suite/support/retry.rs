@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::machine;
 
-const ADMISSION: &str = "runs of a BPF program were skipped";
+const ADMISSION: &str = "switches away from init were hidden";
 /// On a busy sandbox, most attempts of a test with thousands of moves are disturbed.
 const ATTEMPTS: u32 = 40;
 

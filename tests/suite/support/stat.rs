@@ -139,6 +139,11 @@ impl Running {
         assert_eq!(self.process.read_until(acks, 0), b"ack\n");
     }
 
+    /// The counts that have been written so far.
+    pub fn written(&self) -> String {
+        fs::read_to_string(self.dir.path().join("counts")).unwrap_or_default()
+    }
+
     /// Ends a run that has no workload, as Ctrl-C would.
     #[track_caller]
     pub fn stop(self) -> Report {

@@ -13,6 +13,7 @@
 //! | `pin CPU`, `realtime`, `name COMM` | change the calling thread |
 //! | `mkdir DIR`, `rmdir DIR` | make or remove a cgroup |
 //! | `join DIR`, `join-thread DIR` | move the process, or the thread alone, into a cgroup |
+//! | `admit DIR PID` | move another process into a cgroup |
 //! | `repeat N { STEPS }` | run the steps N times |
 //! | `thread { STEPS }`, `fork { STEPS }` | start a thread or a child |
 //! | `fork-into DIR { STEPS }` | start a child with `CLONE_INTO_CGROUP` |

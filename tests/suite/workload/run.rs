@@ -64,6 +64,7 @@ impl Task {
             Step::Rmdir(dir) => fs::remove_dir(dir)?,
             Step::Join(dir) => fs::write(dir.join("cgroup.procs"), "0")?,
             Step::JoinThread(dir) => join_thread(dir)?,
+            Step::Admit(dir, pid) => fs::write(dir.join("cgroup.procs"), pid)?,
             Step::Repeat(times, steps) => (0..*times).try_for_each(|_| self.run(steps))?,
             Step::Thread(steps) => {
                 let steps = steps.clone();

@@ -16,9 +16,11 @@ const MOST_MESSAGES: usize = 32_768;
 
 pub(super) enum Message {
     Birth(Birth),
+    /// To the kernel's rows, a renamed cgroup is a new one with an old id.
+    Rename(Birth),
     Death(u64),
-    /// A task that may be running was moved.
-    Move,
+    /// The task on this CPU was moved.
+    Move(u32),
 }
 
 pub(super) struct Birth {
@@ -35,6 +37,7 @@ pub(super) struct Channel {
     index: MapHandle,
     spare: MappedWords,
     next_spare: usize,
+    exiting: MappedWords,
     ring: RingBuffer<'static>,
     received: mpsc::Receiver<Message>,
 }
@@ -62,6 +65,7 @@ impl Channel {
             index,
             spare: object.mapped("spare_rows")?,
             next_spare: 0,
+            exiting: object.mapped("exiting_counts")?,
             ring,
             received,
         })
@@ -82,10 +86,21 @@ impl Channel {
         }
     }
 
-    /// Charges a cgroup to its nearest ancestor with a row, from the next flush on.
-    pub fn unassign(&self, id: u64) -> Result<()> {
-        let deleted = self.index.delete(&id.to_ne_bytes());
-        deleted.map_err(|cause| refusal("update its BPF maps", cause))
+    /// Charges a cgroup to its nearest ancestor with a row, unless a rename has replaced `row`.
+    pub fn unassign(&self, id: u64, row: u32) -> Result<()> {
+        let (key, refuse) = (id.to_ne_bytes(), |cause| {
+            refusal("update its BPF maps", cause)
+        });
+        let assigned = self.index.lookup(&key, MapFlags::ANY).map_err(refuse)?;
+        if assigned.is_some_and(|assigned| assigned == row.to_ne_bytes()) {
+            self.index.delete(&key).map_err(refuse)?;
+        }
+        Ok(())
+    }
+
+    /// True while a task that is charged to `row` has begun to exit and has not finished.
+    pub fn has_exiting_tasks(&self, row: u32) -> bool {
+        self.exiting[row as usize].load(Acquire) != 0
     }
 
     /// Replaces the spare rows that have been lent out.
@@ -101,15 +116,17 @@ impl Channel {
 
 fn decode(bytes: &[u8]) -> Option<Message> {
     let (head, name) = message::split_from(bytes)?;
-    Some(match message_kind(head.kind as u32) {
-        message_kind::MESSAGE_BIRTH => Message::Birth(Birth {
-            id: head.cgroup,
-            parent: head.parent,
-            name: name.strip_suffix(b"\0").unwrap_or(name).to_vec(),
-            row: Some(head.row).filter(|&row| row != local_row::ROW_UNWATCHED.0),
-            parent_row: head.parent_row,
-        }),
+    let birth = || Birth {
+        id: head.cgroup,
+        parent: head.parent,
+        name: name.strip_suffix(b"\0").unwrap_or(name).to_vec(),
+        row: Some(head.row).filter(|&row| row != local_row::ROW_UNWATCHED.0),
+        parent_row: head.parent_row,
+    };
+    Some(match message_kind(head.kind) {
+        message_kind::MESSAGE_BIRTH => Message::Birth(birth()),
+        message_kind::MESSAGE_RENAME => Message::Rename(birth()),
         message_kind::MESSAGE_DEATH => Message::Death(head.cgroup),
-        _ => Message::Move,
+        _ => Message::Move(head.cpu),
     })
 }

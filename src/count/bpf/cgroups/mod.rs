@@ -1,17 +1,18 @@
 //! Keeps the kernel's map from cgroups to rows in step with the cgroup tree.
 
 pub(super) mod channel;
-mod ledger;
 pub(super) mod recipe;
+mod registry;
+mod retirement;
+mod rows;
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use rustc_hash::FxHashSet;
 
-use self::channel::{Birth, Channel, Message};
-use self::ledger::{Entry, Ledger};
-use self::recipe::{TASK_HOOKS, TREE_HOOKS, sized_recipe};
+use self::channel::{Birth, Message};
+use self::recipe::{attach_task_hooks, attach_tree_hooks, sized_recipe};
+use self::rows::CgroupRows;
 use super::accounts::Chain;
 use super::machine::Machine;
 use crate::count::open::Unit;
@@ -23,15 +24,14 @@ use crate::snapshot::Subject;
 use crate::sys::bpf::types::{local_row, loss};
 
 pub(super) struct Cgroups {
-    hierarchy: Arc<Hierarchy>,
-    /// Whether a line leaves its cgroup's descendants out.
-    partition: bool,
-    ledger: Ledger,
-    channel: Channel,
+    hierarchy: Hierarchy,
+    rows: CgroupRows,
     /// The ring's overflows at the last walk.
     overflows: u64,
     /// Whether a removal has been told of.
     saw_removal: bool,
+    /// Whether a cgroup has been renamed, whose descendants only a walk can find again.
+    saw_rename: bool,
 }
 
 impl Cgroups {
@@ -42,23 +42,21 @@ impl Cgroups {
         sheet: &mut Sheet,
     ) -> Result<(Self, Machine)> {
         let hierarchy = Hierarchy::open(wanted.root.as_deref())?;
-        let partition = matches!(wanted.selection, Selection::Partition);
-        let mut machine = Machine::load(
-            plan,
-            units,
+        let (v1, recipe) = (
+            hierarchy.is_v1(),
             sized_recipe(plan, wanted, &hierarchy, sheet)?,
-            sheet,
-        )?;
+        );
+        let partition = matches!(wanted.selection, Selection::Partition);
+        let mut machine = Machine::load(plan, units, recipe, sheet)?;
         let mut this = Self {
-            hierarchy: Arc::new(hierarchy),
-            partition,
-            ledger: Ledger::default(),
-            channel: Channel::new(&machine.object)?,
+            hierarchy,
+            rows: CgroupRows::new(&machine.object, partition)?,
             overflows: 0,
             saw_removal: false,
+            saw_rename: false,
         };
         // Hooks first and the walk second, so that no cgroup is missed by both.
-        machine.object.attach(&TREE_HOOKS)?;
+        attach_tree_hooks(&mut machine.object, v1)?;
         this.find_all(&mut machine, sheet)?;
         if partition {
             let idle = Chain::default().below(vec![sheet.line(Subject::Idle)]);
@@ -75,206 +73,121 @@ impl Cgroups {
                 ));
             }
         }
+        attach_task_hooks(&mut machine.object, v1)?;
         this.service(&mut machine, sheet)?;
-        machine.object.attach(&TASK_HOOKS)?;
         Ok((this, machine))
     }
 
     /// Acts on the kernel's messages and takes rows back; says when to call again.
     pub fn service(&mut self, machine: &mut Machine, sheet: &mut Sheet) -> Result<Option<Instant>> {
-        let mut stale = self.receive(machine, sheet)?;
+        let owners = self.rows.begin_round(machine)?;
+        // After the owners were read: births that name a row as their parent's come before its reuse.
+        self.receive(machine, sheet)?;
         let overflows = machine.lost(loss::LOSS_RING_FULL);
         if std::mem::replace(&mut self.overflows, overflows) != overflows {
+            let met = self.find_all(machine, sheet)?;
+            let is_gone = |id, path: &[u8]| !met.contains(&id) && self.hierarchy.has_lost(path, id);
+            for id in self.rows.registry.find(is_gone) {
+                self.rows.evict(id)?;
+            }
+        }
+        if self.saw_rename {
             self.find_all(machine, sheet)?;
-            stale = true;
         }
-        let due = self.ledger.take_due(Instant::now());
-        let mut rows = Vec::new();
-        for retirement in &due {
-            if let Some(row) = self
-                .ledger
-                .get_mut(retirement.id)
-                .filter(|e| retirement.removed || e.lines.is_empty())
-                .and_then(|entry| entry.row.take())
-            {
-                self.channel.unassign(retirement.id)?;
-                rows.push(row);
-            }
-        }
-        if stale || !rows.is_empty() {
-            machine.flush()?;
-        }
-        // Births that name these rows as their parent's must be read before the rows are reused.
-        if !rows.is_empty() && self.receive(machine, sheet)? {
-            machine.flush()?;
-        }
-        for row in rows {
-            machine.accounts.close(row, sheet);
-        }
-        for retirement in due {
-            let forget = retirement.removed
-                || self
-                    .ledger
-                    .get(retirement.id)
-                    .is_some_and(|e| e.path.is_none());
-            if let Some(entry) = forget.then(|| self.ledger.remove(retirement.id)).flatten() {
-                entry.lines.into_iter().for_each(|line| sheet.release(line));
-            }
-        }
-        self.channel.refill(|| machine.accounts.take_free_row());
-        Ok(self.ledger.next_due())
+        let next_round = self.rows.settle(owners, machine, sheet)?;
+        Ok(self.saw_rename.then(Instant::now).or(next_round))
     }
 
-    /// Handles all messages so far. True if a running task may have a new owner.
-    fn receive(&mut self, machine: &mut Machine, sheet: &mut Sheet) -> Result<bool> {
-        let mut stale = false;
-        for message in self.channel.take() {
+    /// Handles all messages so far.
+    fn receive(&mut self, machine: &mut Machine, sheet: &mut Sheet) -> Result<()> {
+        let mut moved_on = FxHashSet::default();
+        for message in self.rows.channel.take() {
             match message {
-                Message::Birth(birth) => stale |= self.born(&birth, machine, sheet)?,
+                Message::Birth(birth) => self.born(&birth, machine, sheet)?,
+                Message::Rename(birth) => self.renamed(&birth, machine, sheet)?,
                 Message::Death(id) => {
                     self.saw_removal = true;
-                    self.ledger.note_removed(id, Instant::now());
+                    self.rows.remove(id);
                 }
-                Message::Move => stale = true,
+                Message::Move(cpu) => drop(moved_on.insert(cpu)),
             }
         }
-        Ok(stale && machine.is_enabled())
+        moved_on.into_iter().try_for_each(|cpu| machine.flush(cpu))
     }
 
-    /// True if the cgroup got its row only now.
-    fn born(&mut self, birth: &Birth, machine: &mut Machine, sheet: &mut Sheet) -> Result<bool> {
-        let (id, lent) = (birth.id, birth.row);
-        if self.ledger.get(id).is_none_or(|entry| entry.path.is_none()) {
-            let (path, above) = match self.ledger.get(birth.parent) {
-                Some(parent) => {
-                    let path = parent
-                        .path
-                        .as_deref()
-                        .filter(|path| sheet.selector.may_choose_below(path));
-                    (
-                        path.and_then(|path| child_path(path, &birth.name)),
-                        parent.inherited.clone(),
-                    )
-                }
-                None => (None, machine.accounts.chain_of(birth.parent_row)),
+    fn born(&mut self, birth: &Birth, machine: &mut Machine, sheet: &mut Sheet) -> Result<()> {
+        let registry = &self.rows.registry;
+        if registry.path(birth.id).is_none() {
+            let path = (registry.path(birth.parent))
+                .filter(|path| sheet.selector.may_choose_below(path))
+                .and_then(|path| child_path(path, &birth.name));
+            if path.is_none() && birth.row.is_none() {
+                return Ok(());
+            }
+            let above = match registry.get(birth.parent) {
+                Some(parent) => parent.inherited.clone(),
+                None => machine.accounts.chain_of(birth.parent_row),
             };
-            if path.is_none() && lent.is_none() {
-                return Ok(false);
-            }
-            self.enter(id, path, &above, sheet);
+            (self.rows).enter(birth.id, Some(birth.parent), path, &above, sheet);
         }
-        match lent {
-            Some(row) => self.open_row(id, row, machine, sheet),
-            // While nothing is counted, a row that comes late has missed nothing.
-            None => return self.give_row(id, !machine.is_enabled(), machine, sheet),
-        }
-        Ok(false)
-    }
-
-    fn enter(&mut self, id: u64, path: Option<Vec<u8>>, above: &Chain, sheet: &mut Sheet) {
-        let lines = path
-            .as_deref()
-            .map(|path| sheet.cgroup_lines(path))
-            .unwrap_or_default();
-        let inherited = above.below(lines.clone());
-        let entry = Entry {
-            path: path.map(Into::into),
-            row: self.ledger.get(id).and_then(|entry| entry.row),
-            lines,
-            inherited,
-        };
-        self.ledger.insert(id, entry);
-    }
-
-    fn open_row(&mut self, id: u64, row: u32, machine: &mut Machine, sheet: &mut Sheet) {
-        let Some(entry) = self.ledger.get_mut(id) else {
-            return;
-        };
-        entry.row = Some(row);
-        let chain = if self.partition {
-            entry.inherited.first_alone()
-        } else {
-            entry.inherited.clone()
-        };
-        machine.accounts.open(row, chain, sheet);
-        if entry.lines.is_empty() {
-            self.ledger.note_unwanted(id, Instant::now());
-        }
-    }
-
-    /// Gives a selected cgroup a row if it has none and `may`; else it is counted in its parent
-    /// alone, and that is reported. True if it got one.
-    fn give_row(
-        &mut self,
-        id: u64,
-        may: bool,
-        machine: &mut Machine,
-        sheet: &mut Sheet,
-    ) -> Result<bool> {
-        let Some(entry) = self
-            .ledger
-            .get_mut(id)
-            .filter(|e| e.row.is_none() && !e.lines.is_empty())
-        else {
-            return Ok(false);
-        };
-        let row = match entry.path.as_deref() {
-            Some(b"") => Some(local_row::ROW_MAIN.0),
-            _ => may.then(|| machine.accounts.take_free_row()).flatten(),
-        };
-        let Some(row) = row else {
-            sheet.losses.cgroups_without_row += 1;
-            entry.inherited = entry.inherited.above();
-            std::mem::take(&mut entry.lines)
-                .into_iter()
-                .for_each(|line| sheet.release(line));
-            return Ok(false);
-        };
-        if self.channel.assign(id, row)? {
-            self.open_row(id, row, machine, sheet);
-        } else {
-            machine.accounts.return_row(row);
-        }
-        Ok(true)
-    }
-
-    /// Before Linux 7.3, a listing can skip the neighbour of an entry that is removed meanwhile.
-    fn find_all(&mut self, machine: &mut Machine, sheet: &mut Sheet) -> Result<()> {
-        self.saw_removal = false;
-        self.walk(machine, sheet)?;
-        self.receive(machine, sheet)?;
-        if self.saw_removal {
-            self.walk(machine, sheet)?;
+        match birth.row {
+            Some(row) => self.rows.open_row(birth.id, row, machine, sheet),
+            None => self.rows.find_row(birth.id, machine, sheet)?,
         }
         Ok(())
     }
 
-    /// Finds the cgroups that no message has told of, and those whose removal none has.
-    fn walk(&mut self, machine: &mut Machine, sheet: &mut Sheet) -> Result<()> {
-        let mut met = FxHashSet::default();
-        let hierarchy = Arc::clone(&self.hierarchy);
-        let unreadable = hierarchy.walk(|found| {
+    /// The cgroup itself changed rows at the rename. Its descendants change theirs only now.
+    fn renamed(&mut self, birth: &Birth, machine: &mut Machine, sheet: &mut Sheet) -> Result<()> {
+        self.saw_rename = true;
+        for id in self.rows.registry.possible_descendants(birth.id) {
+            if self.rows.evict(id)? {
+                self.rows.note_late(id, machine);
+            }
+        }
+        if self.rows.evict(birth.id)? && birth.row.is_none() {
+            self.rows.note_late(birth.id, machine);
+        }
+        if let Some(row) = birth.row {
+            // A walk that saw the new name first has put a row of its own in this one's place.
+            self.rows.channel.assign(birth.id, row)?;
+        }
+        self.born(birth, machine, sheet)
+    }
+
+    /// Before Linux 7.3, a listing can skip the neighbour of an entry that is removed meanwhile.
+    /// Gives the ids that were met.
+    fn find_all(&mut self, machine: &mut Machine, sheet: &mut Sheet) -> Result<FxHashSet<u64>> {
+        (self.saw_removal, self.saw_rename) = (false, false);
+        let met = self.walk(machine, sheet)?;
+        self.receive(machine, sheet)?;
+        if self.saw_removal {
+            return self.walk(machine, sheet);
+        }
+        Ok(met)
+    }
+
+    /// Finds the cgroups, and the new names, that no message has told of.
+    fn walk(&mut self, machine: &mut Machine, sheet: &mut Sheet) -> Result<FxHashSet<u64>> {
+        let (mut met, rows) = (FxHashSet::default(), &mut self.rows);
+        let unreadable = self.hierarchy.walk(|found| {
             met.insert(found.id);
-            if self
-                .ledger
-                .get(found.id)
-                .is_none_or(|entry| entry.path.is_none())
-            {
-                let parent = found.parent.and_then(|parent| self.ledger.get(parent));
-                let above = parent
-                    .map(|parent| parent.inherited.clone())
-                    .unwrap_or_default();
-                self.enter(found.id, Some(found.path.to_vec()), &above, sheet);
-                match self.ledger.get(found.id).and_then(|entry| entry.row) {
-                    Some(row) => self.open_row(found.id, row, machine, sheet),
-                    None => drop(self.give_row(found.id, true, machine, sheet)?),
+            if rows.registry.path(found.id) != Some(found.path) {
+                if rows.registry.path(found.id).is_some() && rows.evict(found.id)? {
+                    rows.note_late(found.id, machine);
+                }
+                let parent = found.parent.and_then(|parent| rows.registry.get(parent));
+                let above = parent.map(|parent| parent.inherited.clone());
+                let (path, above) = (Some(found.path.to_vec()), above.unwrap_or_default());
+                rows.enter(found.id, found.parent, path, &above, sheet);
+                match rows.registry.get(found.id).and_then(|cgroup| cgroup.row) {
+                    Some(row) => rows.open_row(found.id, row, machine, sheet),
+                    None => rows.find_row(found.id, machine, sheet)?,
                 }
             }
             Ok(sheet.selector.may_choose_below(found.path))
         })?;
         sheet.losses.unreadable_cgroups = sheet.losses.unreadable_cgroups.max(unreadable);
-        let is_gone = |id, path: &[u8]| !met.contains(&id) && hierarchy.has_lost(path, id);
-        self.ledger.note_missing(is_gone, Instant::now());
-        Ok(())
+        Ok(met)
     }
 }

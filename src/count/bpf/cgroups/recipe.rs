@@ -4,7 +4,8 @@ use libbpf_rs::Btf;
 use libbpf_rs::btf::types::Enum;
 
 use super::channel::MESSAGES;
-use crate::count::bpf::machine::Recipe;
+use crate::count::bpf::machine::{IPI_HOOK, Recipe};
+use crate::count::bpf::object::Object;
 use crate::count::bpf::refusal::refusal;
 use crate::count::sheet::Sheet;
 use crate::error::{Error, ErrorKind, Result};
@@ -12,8 +13,19 @@ use crate::host::cgroup::Hierarchy;
 use crate::plan::{self, Plan, Selection};
 use crate::sys::bpf::types::owner_kind;
 
-pub(super) const TREE_HOOKS: [&str; 2] = ["ktally_mkdir", "ktally_rmdir"];
-pub(super) const TASK_HOOKS: [&str; 2] = ["ktally_move", "ktally_cgroups"];
+const TREE_HOOKS: [&str; 2] = ["ktally_mkdir", "ktally_rmdir"];
+const RENAME_HOOK: &str = "ktally_mv";
+const MOVE_HOOK: &str = "ktally_move";
+const TASK_HOOKS: [&str; 2] = [MOVE_HOOK, "ktally_cgroups"];
+const EXIT_HOOK: &str = "ktally_exit";
+/// Where a CPU handles another's call: since Linux 6.5, on x86, and on arm64.
+const IPI_TRACEPOINTS: [&str; 3] = [
+    "csd_function_entry",
+    "call_function_single_entry",
+    "ipi_entry",
+];
+/// How many tasks can be in the middle of exiting at one time.
+const EXITING_TASKS: u32 = 16_384;
 /// How many cgroups can be born with a row while the service thread waits for a CPU.
 const SPARE_ROWS: u32 = 8192;
 /// The same, where the names are known and few of the newborn are wanted.
@@ -65,14 +77,38 @@ pub(in crate::count::bpf) fn recipe(
     recipe.settings.split_idle = idle_apart.into();
     recipe.settings.spare_rows = spare;
     recipe.vital = [TREE_HOOKS, TASK_HOOKS].concat();
-    recipe.programs.extend(&recipe.vital);
+    recipe.vital.extend(v1.then_some(RENAME_HOOK));
+    recipe
+        .programs
+        .extend(recipe.vital.iter().chain([&EXIT_HOOK]));
     recipe.entries = vec![
         ("cgroup_rows", rows + 1),
         ("spare_rows", spare),
+        ("exiting_tasks", EXITING_TASKS),
         (MESSAGES, spare * 128),
     ];
     recipe.rows.wanted = rows;
     Ok(recipe)
+}
+
+pub(super) fn attach_tree_hooks(object: &mut Object, v1: bool) -> Result<()> {
+    object.attach(&TREE_HOOKS)?;
+    object.attach(v1.then_some(RENAME_HOOK).as_slice())
+}
+
+pub(super) fn attach_task_hooks(object: &mut Object, v1: bool) -> Result<()> {
+    object.attach(&TASK_HOOKS)?;
+    // After the switch hook, which deletes what this one notes.
+    object.attach(&[EXIT_HOOK])?;
+    if v1 {
+        object.attach_to(MOVE_HOOK, Some("cgroup_transfer_tasks"))?;
+    }
+    if object.has_program(IPI_HOOK) {
+        // With none of them, each move that it would have followed is reported.
+        let attach = |name| object.attach_to(IPI_HOOK, Some(name)).is_ok();
+        let _ = IPI_TRACEPOINTS.into_iter().any(attach);
+    }
+    Ok(())
 }
 
 /// It depends on the kernel's configuration. Looked up here, it costs runs on v2 nothing.

@@ -1,0 +1,93 @@
+//! The fields of each CPU's `cpu_state` that user space reads or writes while the programs run.
+
+use std::mem::offset_of;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
+use libbpf_rs::MapCore;
+
+use super::object::Object;
+use crate::error::Result;
+use crate::sys::bpf::MappedWords;
+use crate::sys::bpf::types::cpu_state;
+
+/// A hook takes microseconds, unless the hypervisor stops its CPU.
+const LOOKS_AT_A_HOOK: usize = 10_000;
+
+pub(super) struct CpuStates {
+    words: MappedWords,
+    words_per_cpu: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct CpuState<'a>(&'a [AtomicU64]);
+
+impl CpuStates {
+    pub fn new(object: &Object) -> Result<Self> {
+        Ok(Self {
+            words: object.mapped("cpu_states")?,
+            words_per_cpu: object.map("cpu_states").value_size() as usize / 8,
+        })
+    }
+
+    pub fn of(&self, cpu: u32) -> CpuState<'_> {
+        CpuState(&self.words[cpu as usize * self.words_per_cpu..])
+    }
+
+    fn all(&self) -> impl Iterator<Item = CpuState<'_>> {
+        self.words.chunks(self.words_per_cpu).map(CpuState)
+    }
+
+    /// Makes every CPU look a cgroup's row up again when a task of that cgroup next comes in.
+    pub fn forget_memos(&self) {
+        for state in self.all() {
+            (state.word(offset_of!(cpu_state, generation))).fetch_add(1, SeqCst);
+        }
+    }
+
+    /// True if every hook that was looking up a row when this was called has finished.
+    pub fn wait_for_hooks(&self) -> bool {
+        // The word holds `in_cgroup_hooks` too.
+        let is_outside = |state: CpuState<'_>| state.load(offset_of!(cpu_state, in_switch)) == 0;
+        (self.all()).all(|state| (0..LOOKS_AT_A_HOOK).any(|_| is_outside(state)))
+    }
+}
+
+impl<'a> CpuState<'a> {
+    fn word(self, offset: usize) -> &'a AtomicU64 {
+        &self.0[offset / 8]
+    }
+
+    fn load(self, offset: usize) -> u64 {
+        self.word(offset).load(SeqCst)
+    }
+
+    pub fn is_enabled(self) -> bool {
+        self.load(offset_of!(cpu_state, enabled)) != 0
+    }
+
+    pub fn has_moves(self) -> bool {
+        self.load(offset_of!(cpu_state, moves_waiting)) != 0
+    }
+
+    pub fn cgroup(self) -> u64 {
+        self.load(offset_of!(cpu_state, cgroup))
+    }
+
+    pub fn slot(self) -> u32 {
+        let [a, b, c, d, ..] = self.load(offset_of!(cpu_state, slot)).to_ne_bytes();
+        u32::from_ne_bytes([a, b, c, d])
+    }
+
+    /// For a CPU that is offline, and so cannot be flushed.
+    pub fn disable(self) {
+        for offset in [offset_of!(cpu_state, enabled), offset_of!(cpu_state, task)] {
+            self.word(offset).store(0, SeqCst);
+        }
+    }
+}
+
+const _: () = {
+    assert!(offset_of!(cpu_state, slot) % 8 == 0 && offset_of!(cpu_state, in_switch) % 8 == 0);
+    assert!(offset_of!(cpu_state, in_cgroup_hooks) == offset_of!(cpu_state, in_switch) + 4);
+};
