@@ -3,6 +3,7 @@
 mod cgroup_files;
 mod check;
 mod compare;
+mod default_events;
 mod exit;
 mod generate;
 mod list;

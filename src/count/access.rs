@@ -58,10 +58,7 @@ impl Access {
         dummy.exclude.kernel = self == Self::OwnTasksInUserMode;
         let site = match self {
             Self::WholeCpus => Site::Cpu(rustix::thread::sched_getcpu() as u32),
-            Self::OwnTasks | Self::OwnTasksInUserMode => Site::Task {
-                tid: 0,
-                inherit: false,
-            },
+            Self::OwnTasks | Self::OwnTasksInUserMode => Site::THIS_THREAD,
         };
         let failure = Counter::open(&dummy, site, Start::WhenEnabled, None).err();
         failure.filter(super::refusal::is_denial)

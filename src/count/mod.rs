@@ -5,6 +5,8 @@
 
 mod access;
 mod bpf;
+#[cfg(feature = "cli")]
+pub(crate) mod capacity;
 mod cpu_rows;
 mod descendants;
 mod engine;

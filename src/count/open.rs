@@ -11,6 +11,8 @@ use crate::event::{Event, PerfEvent, Scope};
 use crate::host::{privileges, process};
 use crate::sys::perf::{Counter, Site, Start};
 
+const NO_GUESTS: &str = "the kernel does not let hardware events count inside virtual machines, as when one has a mediated PMU; their rows show only the hypervisor's work";
+
 /// An event with its position in the plan.
 #[derive(Clone, Debug)]
 pub(super) struct Member {
@@ -109,6 +111,12 @@ impl Unit {
         let Refused { member, cause } = loop {
             match self.try_open(site, start) {
                 Ok(counters) => {
+                    let lost_guests = |p: &PerfEvent| p.prefers_guests && p.encoding.exclude.guest;
+                    if self.perf_events().any(lost_guests)
+                        && !sheet.notices.iter().any(|notice| notice == NO_GUESTS)
+                    {
+                        sheet.notices.push(NO_GUESTS.into());
+                    }
                     settled.counted.push((self, counters));
                     return Ok(Some(settled));
                 }
@@ -125,15 +133,15 @@ impl Unit {
         let failed = &self.members[member].event;
         if failed.skippable {
             if refusal::is_denial(&cause) {
-                for Member { index, event } in &as_given.members {
-                    sheet.event_mut(*index).name.clone_from(&event.name);
-                }
+                as_given.name_events(sheet);
                 let explain = || refusal::explain(failed, site, cause);
                 sheet.denials.add(self.indices(), explain);
             }
             self.mark_unsupported(sheet);
         } else if self.members.len() > 1 && failed.group.is_some_and(|group| group.weak) {
-            for single in self.singly() {
+            // A fallback that did not help the group must not stay with one of its members.
+            as_given.name_events(sheet);
+            for single in as_given.singly() {
                 let Some(single) = single.settle(site, start, sheet)? else {
                     return Ok(None);
                 };
@@ -162,6 +170,12 @@ impl Unit {
         !self
             .perf_events()
             .all(|perf| is_kernels_own(perf) || perf.pmu == "msr")
+    }
+
+    fn name_events(&self, sheet: &mut Sheet) {
+        for Member { index, event } in &self.members {
+            sheet.event_mut(*index).name.clone_from(&event.name);
+        }
     }
 
     pub fn mark_unsupported(&self, sheet: &mut Sheet) {
@@ -260,6 +274,9 @@ fn fall_back(event: &mut Event, cause: &io::Error) -> bool {
         }
         Some(libc::EOPNOTSUPP) if !exclude.guest && !perf.guest_given => {
             (exclude.guest, perf.guest_given) = (true, true);
+            if perf.prefers_guests {
+                return true;
+            }
             'H'
         }
         _ => return false,

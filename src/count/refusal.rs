@@ -37,9 +37,7 @@ pub(super) fn explain(event: &Event, site: Site<'_>, cause: io::Error) -> Error 
         _ if is_denial(&cause) => (ErrorKind::PermissionDenied, denial(event, site)),
         Some(libc::EMFILE) => {
             let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-            let bpf_needs_fewer = limit >= DESCRIPTORS_FOR_BPF
-                && !matches!(site, Site::Cpu(_))
-                && !event.is_topdown();
+            let bpf_needs_fewer = limit >= DESCRIPTORS_FOR_BPF && !matches!(site, Site::Cpu(_));
             let alternative = match bpf_needs_fewer {
                 true => ", or count with BPF (--bpf-counters), which needs few",
                 false => "",

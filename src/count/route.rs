@@ -105,7 +105,7 @@ fn prefers_bpf(unit: &Unit, plan: &Plan) -> bool {
                 || unit.members.iter().any(|member| member.event.needs_bpf)
         }
     };
-    only_bpf_can_count(&plan.target) || (asked && !unit.perf_events().any(|perf| perf.avoids_bpf))
+    only_bpf_can_count(&plan.target) || asked
 }
 
 fn only_bpf_can_count(target: &Target) -> bool {

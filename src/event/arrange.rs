@@ -1,7 +1,7 @@
 //! From a whole list to its events: modifiers, groups and their order.
 
 use super::builtin;
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Guests};
 use super::fault::{Fault, Resolved};
 use super::group::{self, Topdown};
 use super::model::{Event, Group, Source};
@@ -115,13 +115,20 @@ impl Catalog {
         modifiers.apply(event);
         let is_topdown = group::topdown_role(&self.pmus, event).is_some();
         if let Source::Perf(perf) = &mut event.source {
-            perf.avoids_bpf = is_topdown;
+            perf.is_topdown = is_topdown;
             let is_clock = builtin::is_clock(&perf.encoding);
             let exclude = &mut perf.encoding.exclude;
             if self.options.all_user {
                 (exclude.user, exclude.kernel) = (false, true);
             } else if self.options.all_kernel {
                 (exclude.user, exclude.kernel) = (true, false);
+            }
+            match self.options.guests {
+                // The hardware counts precise events only on the host.
+                _ if perf.guest_given || perf.encoding.precise_ip > 0 => {}
+                Guests::AsInPerf => {}
+                Guests::Counted => (exclude.guest, perf.prefers_guests) = (false, true),
+                Guests::Excluded => exclude.guest = true,
             }
             if is_clock && exclude.user {
                 // A clock counts the same at every level, and only this level is open to all users.

@@ -24,6 +24,19 @@ pub(crate) struct Options {
     pub cpu_type: Option<String>,
     /// Where the vendor's event tables are.
     pub events_dir: Option<PathBuf>,
+    pub guests: Guests,
+}
+
+/// Whether an event without the modifier `G` or `H` counts inside virtual machines.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
+pub(crate) enum Guests {
+    /// Its other modifiers decide.
+    #[default]
+    AsInPerf,
+    /// Yes, where the kernel allows it.
+    Counted,
+    Excluded,
 }
 
 /// Turns event lists into [`Event`]s. It reads nothing until a name needs it.

@@ -10,7 +10,7 @@ use crate::host::nmi_watchdog_is_on;
 const STALLS: [&str; 2] = ["stalled-cycles-frontend", "stalled-cycles-backend"];
 
 /// Each default hardware event, and the names under which x86 and Arm PMUs list it.
-const LISTED_AS: [(&str, &[&str]); 4] = [
+const LISTED_AS: [(&str, &[&str]); 5] = [
     ("cycles", &["cpu-cycles", "cpu_cycles"]),
     ("instructions", &["instructions", "inst_retired"]),
     (
@@ -18,6 +18,7 @@ const LISTED_AS: [(&str, &[&str]); 4] = [
         &["branch-instructions", "br_retired", "pc_write_retired"],
     ),
     ("branch-misses", &["branch-misses", "br_mis_pred"]),
+    ("cache-misses", &["cache-misses", "l1d_cache_refill"]),
 ];
 
 #[cfg(feature = "cli")]
@@ -33,23 +34,25 @@ impl Catalog {
         let clock = if cpu_target { "cpu" } else { "task" };
         let software = format!("{clock}-clock,context-switches,cpu-migrations,page-faults");
         let mut events = self.skippable(&software)?;
-        for (name, _) in LISTED_AS {
-            for mut event in self.skippable(name)? {
-                let cores = self.pmus.cores();
-                let is_its_pmu = |pmu: &&Pmu| event.perf().is_some_and(|e| e.pmu == pmu.name);
-                if cores
-                    .into_iter()
-                    .filter(is_its_pmu)
-                    .any(|pmu| lacks(pmu, name))
-                {
-                    event.source = Source::Absent;
-                }
-                events.push(event);
-            }
+        for name in ["cycles", "instructions", "branches", "branch-misses"] {
+            events.extend(self.default_hardware(name)?);
             if name == "cycles" {
                 for stall in self.default_stalls() {
                     events.extend(self.skippable(stall)?);
                 }
+            }
+        }
+        Ok(events)
+    }
+
+    /// One generic event for each kind of core: skippable, and absent where the PMU lacks it.
+    pub fn default_hardware(&self, name: &str) -> Result<Vec<Event>> {
+        let mut events = self.skippable(name)?;
+        for event in &mut events {
+            let is_its_pmu = |pmu: &&Pmu| event.perf().is_some_and(|e| e.pmu == pmu.name);
+            let mut pmus = self.pmus.cores().into_iter().filter(is_its_pmu);
+            if pmus.any(|pmu| lacks(pmu, name)) {
+                event.source = Source::Absent;
             }
         }
         Ok(events)

@@ -32,6 +32,8 @@ mod tests;
 mod tracepoint;
 mod vendor;
 
+#[cfg(feature = "cli")]
+pub(crate) use catalog::Guests;
 pub(crate) use catalog::{Catalog, Options};
 #[cfg(feature = "cli")]
 pub(crate) use group::{counters_of, slots_beside};

@@ -64,9 +64,10 @@ pub(crate) struct PerfEvent {
     pub highest_precision: bool,
     /// `G` or `H` was given, so no fallback may change `exclude_guest`.
     pub guest_given: bool,
-    /// Too costly or delicate to read from BPF (top-down events): it and its group always use
-    /// descriptors.
-    pub avoids_bpf: bool,
+    /// It counts guests without the user having asked, so it keeps its name if it cannot.
+    pub prefers_guests: bool,
+    /// Intel's `slots`, or one of the events that only `slots` may lead.
+    pub is_topdown: bool,
 }
 
 /// The CPUs on which a PMU counts.
@@ -104,9 +105,8 @@ pub(crate) struct Exclude {
 }
 
 impl Event {
-    /// Whether it is Intel's `slots` or one of the events that only `slots` may lead.
     pub fn is_topdown(&self) -> bool {
-        self.perf().is_some_and(|perf| perf.avoids_bpf)
+        self.perf().is_some_and(|perf| perf.is_topdown)
     }
 
     #[cfg(feature = "cli")]

@@ -37,7 +37,7 @@ pub(super) enum Step {
 #[derive(Clone, Debug)]
 pub(super) struct Input {
     /// Indices into a row's counts.
-    events: Vec<usize>,
+    pub events: Vec<usize>,
     factor: f64,
     kind: InputKind,
 }

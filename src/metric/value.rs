@@ -76,8 +76,17 @@ impl Metrics {
         counts: &'a [Option<Count>],
         elapsed: Duration,
     ) -> impl Iterator<Item = Value<'a>> {
-        let named = self.bound.iter().filter(|bound| !bound.name.is_empty());
-        named.map(move |bound| bound.evaluate(counts, elapsed))
+        (self.asked_for()).map(move |bound| bound.evaluate(counts, elapsed))
+    }
+
+    /// The events that each of those metrics reads.
+    pub fn events_of_named(&self) -> impl Iterator<Item = Vec<usize>> {
+        let events = |bound: &Bound| bound.inputs.iter().flat_map(|i| i.events.clone()).collect();
+        self.asked_for().map(events)
+    }
+
+    fn asked_for(&self) -> impl Iterator<Item = &Bound> {
+        self.bound.iter().filter(|bound| !bound.name.is_empty())
     }
 
     pub(super) fn add(&mut self, event: usize, bound: Bound) {

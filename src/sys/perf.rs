@@ -18,6 +18,11 @@ pub(crate) enum Site<'a> {
 }
 
 impl Site<'_> {
+    pub const THIS_THREAD: Self = Self::Task {
+        tid: 0,
+        inherit: false,
+    };
+
     pub fn cpu(self) -> Option<u32> {
         match self {
             Self::Cpu(cpu) | Self::Cgroup { cpu, .. } => Some(cpu),

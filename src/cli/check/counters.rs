@@ -92,7 +92,8 @@ fn judge_hardware(counts: [Option<Count>; 2], pmus: &[String]) -> Finding {
     }
     if let Some(starved) = names(|count| count.is_some_and(|c| !c.was_counted())) {
         return Verdict::Missing.because(format_args!(
-            "no counter was free for {starved}; stop the programs that pin them, or set kernel.nmi_watchdog=0"
+            "no counter was free for {starved}; {}",
+            super::capacity::remedy()
         ));
     }
     match (names(|count| count.is_none()), pmus.join(" and ")) {

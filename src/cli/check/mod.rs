@@ -1,6 +1,7 @@
 //! `ktally check`: what this machine can count, found out by trying.
 
 mod accuracy;
+mod capacity;
 mod counters;
 mod machine;
 mod names;
@@ -66,7 +67,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<u8> {
         ("privileges", machine::privileges()),
         ("BTF", machine::btf()),
     ];
+    // First, while none of our own counters is open.
+    let capacity = capacity::check();
     findings.extend(counters::check());
+    findings.extend(capacity.map(|finding| ("counters", finding)));
     findings.push(("tracepoints", machine::tracepoints()));
     match hierarchy {
         Ok(hierarchy) => {

@@ -9,7 +9,7 @@ use super::Selector;
 use super::group::{Order, SortKey};
 use super::query::{By, Field, Filter, Query};
 use crate::containers::Resolver;
-use crate::event::{Event, Source, Tool};
+use crate::event::{Event, Guests, Source, Tool};
 use crate::host::cpus::CpuSet;
 use crate::plan::{self, DEFAULT_MAX_CGROUPS, Selection};
 
@@ -93,6 +93,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "WHAT", ignore_case = true, help_heading = HEADING)]
     pub by: Option<By>,
 
+    /// Leave the inside of virtual machines out of hardware counts, as a mediated PMU requires
+    #[arg(long, help_heading = HEADING)]
+    exclude_guests: bool,
+
     #[command(flatten)]
     names: NameArgs,
 }
@@ -109,6 +113,15 @@ impl Args {
     /// True if the user asked for containers.
     pub fn is_given(&self) -> bool {
         self.by.is_some() || self.lists().iter().any(|(_, lists)| !lists.is_empty())
+    }
+
+    /// Rows that add up to the machine hold a virtual machine's CPU time, so they hold its work too.
+    pub fn guests(&self, rows_add_up: bool) -> Guests {
+        match (self.exclude_guests, rows_add_up) {
+            (true, _) => Guests::Excluded,
+            (false, true) => Guests::Counted,
+            (false, false) => Guests::AsInPerf,
+        }
     }
 
     pub fn start(&self) -> Result<Selector> {

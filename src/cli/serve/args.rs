@@ -7,12 +7,12 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 
 use super::book::Limits;
+use crate::cli::default_events::DefaultEvents;
 use crate::cli::exit::say;
 use crate::cli::select;
 use crate::event::{Catalog, Event, Options};
 
-const DEFAULT_EVENTS: &str = "cpu-clock,context-switches,cpu-migrations,page-faults,\
-                              cycles,instructions,cache-misses,branch-misses";
+const SOFTWARE_EVENTS: &str = "cpu-clock,context-switches,cpu-migrations,page-faults";
 /// Each is read at every switch between cgroups, and multiplies the series.
 const MAX_EVENTS: usize = 128;
 
@@ -62,6 +62,7 @@ impl Args {
     pub(super) fn events(&self) -> Result<Vec<Event>> {
         let catalog = Catalog::new(Options {
             events_dir: self.events_dir.clone(),
+            guests: self.select.guests(true),
             ..Options::default()
         });
         let mut events = Vec::new();
@@ -69,7 +70,14 @@ impl Args {
             events.extend(catalog.parse(list)?);
         }
         if self.event.is_empty() {
-            events = catalog.skippable(DEFAULT_EVENTS)?;
+            let defaults = DefaultEvents::choose(&catalog, SOFTWARE_EVENTS)?;
+            events = defaults.events;
+            if !defaults.left_out.is_empty() {
+                say(format_args!(
+                    "ktally: left out {}: this machine has too few hardware counters; name events with -e to get estimates",
+                    defaults.left_out.join(", ")
+                ));
+            }
         }
         for warning in catalog.take_warnings() {
             say(format_args!("ktally: {warning}"));

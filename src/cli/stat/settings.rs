@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Result, bail, ensure};
 
-use super::args::{Args, EventArgs};
+use super::args::Args;
 use super::schedule::Schedule;
 use super::target::{self, Chosen, is_all_threads};
 use crate::cli::exit::{self, OrExit};
@@ -33,7 +33,7 @@ impl Settings {
             cgroups.forget_ended = schedule.interval.is_some() && !args.output.summary;
         }
 
-        let catalog = catalog(&args.events).or_exit(exit::USAGE)?;
+        let catalog = catalog(args).or_exit(exit::USAGE)?;
         let mut plan = Plan {
             events: events(args, &chosen.target, &catalog).or_exit(exit::USAGE)?,
             target: chosen.target.clone(),
@@ -88,7 +88,8 @@ fn refuse_missing_features(args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn catalog(flags: &EventArgs) -> Result<Catalog> {
+fn catalog(args: &Args) -> Result<Catalog> {
+    let flags = &args.events;
     ensure!(
         !(flags.all_user && flags.all_kernel),
         "--all-user and --all-kernel cannot be used together; choose one"
@@ -98,6 +99,7 @@ fn catalog(flags: &EventArgs) -> Result<Catalog> {
         all_kernel: flags.all_kernel,
         cpu_type: flags.cputype.clone(),
         events_dir: flags.events_dir.clone(),
+        guests: (args.containers).guests(args.containers.is_given() || args.order.is_given()),
     }))
 }
 
@@ -110,8 +112,12 @@ fn events(args: &Args, target: &Target, catalog: &Catalog) -> Result<Vec<Event>>
         events = catalog.defaults(
             matches!(target, Target::Cpus(_) | Target::Cgroups(_)) || is_all_threads(target),
         )?;
+        // Top-down is costly wherever it is read at each switch.
+        let is_read_often = args.target.bpf_counters
+            || matches!(target, Target::Cgroups(_) | Target::BpfPrograms(_));
         // Each kind of core has top-down metrics of its own.
-        if !args.split.hybrid_merge || !catalog.has_kinds_of_core() {
+        let merges_kinds = args.split.hybrid_merge && catalog.has_kinds_of_core();
+        if !is_read_often && !merges_kinds {
             metric::add_default_topdown(&mut events, catalog);
         }
     }

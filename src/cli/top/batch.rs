@@ -58,7 +58,10 @@ pub(super) fn render(table: &Table, columns: &Columns, view: &View) -> String {
     let widths: Vec<_> = (0..table.shown.len()).map(width).collect();
 
     let (elapsed, summary) = (table.elapsed.as_secs_f64(), text::summary(table, view));
-    let mut output = format!("# at {elapsed:.1} s, {summary}\n");
+    // A mark on each number would keep scripts from reading it.
+    let estimates = text::estimates(table, columns, view).map(|note| format!("; {note}"));
+    let estimates = estimates.unwrap_or_default();
+    let mut output = format!("# at {elapsed:.1} s, {summary}{estimates}\n");
     for (cells, name) in &lines {
         for (cell, width) in cells.iter().zip(&widths) {
             output.extend(std::iter::repeat_n(' ', width - cell.chars().count()));

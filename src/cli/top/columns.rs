@@ -32,17 +32,20 @@ enum Kind {
     Limit,
     Throttled,
     Pressure,
-    /// The ratio that `stat` prints beside these events.
-    Ratio(Vec<usize>),
+    /// The sum of the first events, times the factor, over the sum of the second.
+    Ratio([Vec<usize>; 2], f64),
     /// The sum of these events, and the factor to their unit.
     Rate(Vec<usize>, f64),
-    Metric(usize),
+    /// The position of a named metric, and the events that it reads.
+    Metric(usize, Vec<usize>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Cell {
     pub number: Option<f64>,
     pub level: Level,
+    /// The share of the time from which the number is estimated; 1 if it is exact.
+    pub counted_share: f64,
 }
 
 #[derive(Debug)]
@@ -51,12 +54,15 @@ pub(super) struct Columns {
     metrics: Metrics,
 }
 
+pub(super) const SOFTWARE_EVENTS: &str = "cpu-clock,context-switches,page-faults";
+
 type Code = (u32, u32);
 const SWITCHES: Code = (
     perf::PERF_TYPE_SOFTWARE,
     perf::PERF_COUNT_SW_CONTEXT_SWITCHES,
 );
 const FAULTS: Code = (perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_PAGE_FAULTS);
+const CYCLES: Code = (perf::PERF_TYPE_HARDWARE, perf::PERF_COUNT_HW_CPU_CYCLES);
 const INSTRUCTIONS: Code = (perf::PERF_TYPE_HARDWARE, perf::PERF_COUNT_HW_INSTRUCTIONS);
 const CACHE_MISSES: Code = (perf::PERF_TYPE_HARDWARE, perf::PERF_COUNT_HW_CACHE_MISSES);
 const BRANCH_MISSES: Code = (perf::PERF_TYPE_HARDWARE, perf::PERF_COUNT_HW_BRANCH_MISSES);
@@ -67,31 +73,30 @@ fn code(event: &Event) -> Option<Code> {
 }
 
 impl Columns {
-    /// Puts the events that the columns need into `plan`.
+    /// Makes columns of the default events in `plan`, and adds the events that flags ask for.
     pub fn plan(
         plan: &mut Plan,
         catalog: &Catalog,
         event_lists: &[String],
         metrics: &metric::Args,
     ) -> Result<Self> {
-        let mut events = catalog.defaults(true)?;
-        events.retain(|event| !event.name.contains("stalled") && event.name != "cpu-migrations");
-        events.extend(catalog.parse("cache-references,cache-misses")?);
-        events.iter_mut().for_each(|event| event.skippable = true);
+        let mut events = std::mem::take(&mut plan.events);
         let all = |wanted| {
             (0..events.len())
                 .filter(|&at| code(&events[at]) == Some(wanted))
                 .collect()
         };
+        let ratio = |of, per, factor| Kind::Ratio([of, per].map(all), factor);
+        let misses = |of| ratio(of, INSTRUCTIONS, 1000.0);
         let mut list = Vec::from(
             [
                 ("cpu", "CPU", 1, Kind::Cpu),
                 ("limit", "LIMIT", 0, Kind::Limit),
                 ("throttled", "THR%", 0, Kind::Throttled),
                 ("wait", "WAIT%", 0, Kind::Pressure),
-                ("ipc", "IPC", 2, Kind::Ratio(all(INSTRUCTIONS))),
-                ("cache-misses", "CMIS%", 1, Kind::Ratio(all(CACHE_MISSES))),
-                ("branch-misses", "BMIS%", 1, Kind::Ratio(all(BRANCH_MISSES))),
+                ("ipc", "IPC", 2, ratio(INSTRUCTIONS, CYCLES, 1.0)),
+                ("cache-misses", "CMPKI", 2, misses(CACHE_MISSES)),
+                ("branch-misses", "BMPKI", 2, misses(BRANCH_MISSES)),
                 ("context-switches", "CS", 0, Kind::Rate(all(SWITCHES), 1.0)),
                 ("page-faults", "FLT", 0, Kind::Rate(all(FAULTS), 1.0)),
             ]
@@ -116,7 +121,9 @@ impl Columns {
         let metrics = metrics.plan(plan, catalog)?;
         plan.events.iter().try_for_each(ensure_per_cgroup)?;
         let named = metrics.named(&[], Duration::ZERO).enumerate();
-        list.extend(named.map(|(at, value)| Column::requested(value.name, 2, Kind::Metric(at))));
+        for ((at, value), events) in named.zip(metrics.events_of_named()) {
+            list.push(Column::requested(value.name, 2, Kind::Metric(at, events)));
+        }
         Ok(Self { list, metrics })
     }
 
@@ -133,7 +140,7 @@ impl Columns {
         let is_supported = |&event: &usize| model.snapshot.events[event].supported;
         let is_shown = |&at: &usize| match &self.list[at].kind {
             Kind::Rate(events, _) => events.iter().any(is_supported),
-            Kind::Ratio(_) => cells[at].number.is_some_and(|number| number > 0.0),
+            Kind::Ratio(..) => cells[at].number.is_some_and(|number| number > 0.0),
             _ => true,
         };
         (0..self.list.len()).filter(is_shown).collect()
@@ -169,20 +176,23 @@ impl Columns {
             Kind::Limit => Cell::plain(limit(members).map(|cpus| 100.0 * cpus)),
             Kind::Throttled => worst(&|span| span.gauges.throttled_share()),
             Kind::Pressure => worst(&|span| Some(span.gauges.waited? as f64 / 1e6 / seconds)),
-            Kind::Ratio(events) => self.ratio(events, &counts, elapsed),
+            Kind::Ratio(sides, factor) => Cell::plain(ratio(sides, &counts).map(|n| n * factor)),
             Kind::Rate(events, scale) => Cell::plain(sum(events, &counts).map(|n| n * scale / per)),
-            Kind::Metric(at) => named[*at].into(),
+            Kind::Metric(at, _) => named[*at].into(),
         };
-        self.list.iter().map(cell).collect()
+        let marked = |column: &Column| {
+            let read = column.events().filter_map(|at| *counts.get(at)?);
+            Cell {
+                counted_share: read.map(|count| count.running_share()).fold(1.0, f64::min),
+                ..cell(column)
+            }
+        };
+        self.list.iter().map(marked).collect()
     }
+}
 
-    /// On a hybrid CPU, the ratio on the kind of core where most was counted.
-    fn ratio(&self, events: &[usize], counts: &[Option<Count>], elapsed: Duration) -> Cell {
-        let raw = |at: &&usize| counts.get(**at).copied().flatten().map(|count| count.raw);
-        let busiest = events.iter().max_by_key(raw);
-        let value = busiest.and_then(|&event| self.metrics.of(event, counts, elapsed).next());
-        value.map_or(Cell::plain(None), Cell::from)
-    }
+fn ratio([of, per]: &[Vec<usize>; 2], counts: &[Option<Count>]) -> Option<f64> {
+    Some(sum(of, counts)? / sum(per, counts)?).filter(|ratio| ratio.is_finite())
 }
 
 /// Nothing if the subject ran but the events were never counted.
@@ -216,6 +226,16 @@ impl Column {
         }
     }
 
+    /// The events that its value is made of.
+    fn events(&self) -> impl Iterator<Item = usize> {
+        let lists = match &self.kind {
+            Kind::Ratio(sides, _) => &sides[..],
+            Kind::Rate(events, _) | Kind::Metric(_, events) => std::slice::from_ref(events),
+            Kind::Cpu | Kind::Limit | Kind::Throttled | Kind::Pressure => &[],
+        };
+        lists.iter().flatten().copied()
+    }
+
     pub fn title(&self, cumulative: bool) -> String {
         let suffix = match (&self.kind, cumulative) {
             (Kind::Cpu, false) => "%",
@@ -228,9 +248,20 @@ impl Column {
 }
 
 impl Cell {
+    fn new(number: Option<f64>, level: Level) -> Self {
+        Self {
+            number,
+            level,
+            counted_share: 1.0,
+        }
+    }
+
     fn plain(number: Option<f64>) -> Self {
-        let level = Level::Plain;
-        Self { number, level }
+        Self::new(number, Level::Plain)
+    }
+
+    pub fn is_estimate(&self) -> bool {
+        self.counted_share < 1.0
     }
 
     /// A percentage of time lost.
@@ -240,12 +271,12 @@ impl Cell {
             ..40.0 => Level::Yellow,
             _ => Level::Red,
         };
-        Self { number, level }
+        Self::new(number, level)
     }
 }
 
 impl From<metric::Value<'_>> for Cell {
     fn from(metric::Value { number, level, .. }: metric::Value) -> Self {
-        Self { number, level }
+        Self::new(number, level)
     }
 }

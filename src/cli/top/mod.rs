@@ -29,6 +29,7 @@ use anyhow::Result;
 use self::columns::Columns;
 use self::sampler::Sampler;
 use self::view::View;
+use super::default_events::DefaultEvents;
 use super::{exit, select};
 use crate::event::{self, Catalog};
 use crate::metric;
@@ -84,8 +85,10 @@ pub(super) fn run(args: Args) -> Result<u8> {
     };
     let catalog = Catalog::new(event::Options {
         events_dir: args.events_dir,
+        guests: args.select.guests(true),
         ..event::Options::default()
     });
+    plan.events = DefaultEvents::choose(&catalog, columns::SOFTWARE_EVENTS)?.events;
     let columns = Columns::plan(&mut plan, &catalog, &args.events, &args.metrics)?;
     for warning in catalog.take_warnings() {
         exit::say(format_args!("ktally: {warning}"));

@@ -11,7 +11,7 @@ use super::columns::Columns;
 use super::keys::{Controls, Mode};
 use super::model::HISTORY;
 use super::table::{Row, Table};
-use super::text::{self, NUMBER_WIDTH};
+use super::text::{self, ESTIMATE, NUMBER_WIDTH};
 use super::view::{Sort, View};
 use crate::cli::select::Key;
 use crate::metric::Level;
@@ -79,6 +79,8 @@ impl Screen<'_> {
     fn notes(&self, controls: &Controls, width: usize) -> Vec<Line<'static>> {
         let mut notes: Vec<_> =
             (text::losses(self.table).map(|loss| Line::from(loss).red())).collect();
+        let estimates = text::estimates(self.table, self.columns, &controls.view);
+        notes.extend(estimates.map(|note| Line::from(format!("{ESTIMATE} {note}")).yellow()));
         let notices = controls.notices.iter().chain(&self.unmatched);
         notes.extend(notices.map(|notice| Line::from(notice.clone()).yellow()));
         if controls.mode == Mode::Table && !controls.view.filter.is_empty() {
@@ -202,8 +204,11 @@ impl Screen<'_> {
         spans.extend(widths.columns.iter().map(|&(at, width)| {
             let (cell, decimals) = (row.cells[at], self.columns.list[at].decimals);
             let number = cell.number.map(|number| text::compact(number, decimals));
-            let number = number.as_deref().unwrap_or(text::BLANK);
-            format!(" {number:>width$}").fg(colour(cell.level))
+            let number = match number {
+                Some(number) if cell.is_estimate() => format!("{ESTIMATE}{number}"),
+                number => number.unwrap_or(text::BLANK.into()),
+            };
+            format!("{number:>0$}", width + 1).fg(colour(cell.level))
         }));
         Line::from(spans)
     }

@@ -18,6 +18,8 @@ pub(super) struct Table {
     pub rows: Vec<Row>,
     /// The indices of the columns that this machine can fill.
     pub shown: Vec<usize>,
+    /// The cells of all rows together.
+    pub whole: Vec<Cell>,
     /// The time that the numbers cover.
     pub span: Duration,
     /// The time since the start.
@@ -91,6 +93,7 @@ impl Table {
         Self {
             rows,
             shown: columns.shown(model),
+            whole: columns.cells(&Vec::from_iter(model.records()), view.cumulative, span),
             span,
             elapsed,
             split,

@@ -9,7 +9,7 @@ use clap::Parser;
 use ratatui::backend::TestBackend;
 use ratatui::crossterm::event::KeyCode;
 
-use super::columns::Columns;
+use super::columns::{Columns, SOFTWARE_EVENTS};
 use super::gauges::{Files, Gauges};
 use super::keys::Controls;
 use super::model::{Host, MAX_FINISHED, Model};
@@ -76,14 +76,16 @@ impl Rig {
             select: select::Args,
         }
         let (mut plan, catalog) = (Plan::default(), Catalog::new(Default::default()));
+        let list = format!("{SOFTWARE_EVENTS},cycles,instructions,cache-misses,branch-misses");
+        plan.events = catalog.skippable(&list).unwrap();
         let columns = Columns::plan(&mut plan, &catalog, &[], &Default::default()).unwrap();
         let rate = |name: &str| match name.trim_end_matches('/').rsplit('/').next().unwrap() {
             "context-switches" => 30,
             "page-faults" => 2,
             _ if !has_pmu => 0,
             "instructions" => 1500,
-            "cache-misses" => 250,
-            "branch-misses" => 20,
+            "cache-misses" => 30,
+            "branch-misses" => 3,
             _ => 1000,
         };
         let info = |event: &crate::event::Event| crate::EventInfo {
@@ -220,14 +222,37 @@ fn busy_node(has_pmu: bool) -> Rig {
 fn every_column_fits_eighty() {
     insta::assert_snapshot!(busy_node(true).screen(80, 8), @r"
     ktally  2 CPUs, last 1.0 s: 68% containers, 8% host, 25% idle
-      CONTAINER           HIST ▼CPU% LIMIT  THR% WAIT%   IPC CMIS% BMIS%  CS/s FLT/s
-      ci/build/cc (done)     ▇ 100.0     -     -     -  1.50  25.0   2.0 30000  2000
-      shop/web/app           ▂  25.0    25    80    60  1.50  25.0   2.0  7500   500
-    ▸ (host)                 ▂  15.0     -     -     -  1.50  25.0   2.0  4500   300
-      shop/web/proxy         ▁  10.0     -     -     -  1.50  25.0   2.0  3000   200
-      (idle)                    50.0     -     -     -  1.50  25.0   2.0 15000  1000
+      CONTAINER           HIST ▼CPU% LIMIT  THR% WAIT%   IPC CMPKI BMPKI  CS/s FLT/s
+      ci/build/cc (done)     ▇ 100.0     -     -     -  1.50 20.00  2.00 30000  2000
+      shop/web/app           ▂  25.0    25    80    60  1.50 20.00  2.00  7500   500
+    ▸ (host)                 ▂  15.0     -     -     -  1.50 20.00  2.00  4500   300
+      shop/web/proxy         ▁  10.0     -     -     -  1.50 20.00  2.00  3000   200
+      (idle)                    50.0     -     -     -  1.50 20.00  2.00 15000  1000
     q quit  ? help  < > sort  / filter  b group  t tree  c cumulative  p pause
     ");
+}
+
+#[test]
+fn an_estimate_is_marked_where_it_stands() {
+    let mut rig = Rig::new(true);
+    rig.second(&[("k8s/a/exact/c", 0), ("k8s/a/guess/c", 0)]);
+    let events = rig.snapshot.events.iter();
+    let misses = events
+        .map(|e| &e.name)
+        .rposition(|n| n.contains("cache-misses"));
+    let missed = Count::scaled(0, 500_000_000, 0);
+    *rig.snapshot.rows[1].counts[misses.unwrap()]
+        .as_mut()
+        .unwrap() += missed;
+    rig.second(&[("k8s/a/exact/c", 500), ("k8s/a/guess/c", 500)]);
+    let screen = rig.screen(80, 6);
+    let line = |name| screen.lines().find(|line| line.contains(name)).unwrap();
+    assert!(line("exact").contains(" 1.50 20.00  2.00"), "{screen}");
+    assert!(line("guess").contains(" 1.50~20.00  2.00"), "{screen}");
+    let note = "CMPKI estimated from 66% of the time";
+    assert_eq!(line("estimated"), format!("~ {note}"));
+    let batch = batch::render(&rig.table(), &rig.columns, &rig.controls.view);
+    assert!(batch.contains(note) && !batch.contains('~'), "{batch}");
 }
 
 #[test]
@@ -238,7 +263,7 @@ fn counters_that_count_nothing_lose_their_columns() {
         rig.columns
             .absence(&table.shown)
             .unwrap()
-            .contains("IPC, CMIS%, BMIS%")
+            .contains("IPC, CMPKI, BMPKI")
     );
     insta::assert_snapshot!(batch::render(&table, &rig.columns, &rig.controls.view), @r"
     # at 1.0 s, 2 CPUs, last 1.0 s: 68% containers, 8% host, 25% idle

@@ -2,11 +2,13 @@
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use super::columns::Columns;
 use super::table::Table;
 use super::view::View;
 use crate::containers::short_id;
 
 pub(super) const BLANK: &str = "-";
+pub(super) const ESTIMATE: char = '~';
 pub(super) const FINISHED: &str = " (done)";
 /// No cell of [`compact`] is wider, below 10^18.
 pub(super) const NUMBER_WIDTH: usize = 5;
@@ -76,6 +78,20 @@ pub(super) fn summary(table: &Table, view: &View) -> String {
     format!(
         "{cpus} CPU{plural}, {which} {seconds:.1} s: {containers:.0}% containers, {host:.0}% host, {idle:.0}% idle"
     )
+}
+
+/// Names the columns that hold an estimate, if any does.
+pub(super) fn estimates(table: &Table, columns: &Columns, view: &View) -> Option<String> {
+    let is_estimated = |&&at: &&usize| table.rows.iter().any(|row| row.cells[at].is_estimate());
+    let estimated: Vec<_> = table.shown.iter().filter(is_estimated).copied().collect();
+    let shares = estimated.iter().map(|&at| table.whole[at].counted_share);
+    // Rounded down, so that an estimate never reads 100%.
+    let percent = (100.0 * shares.reduce(f64::min)?).min(99.0).floor();
+    let titles = estimated
+        .iter()
+        .map(|&at| columns.list[at].title(view.cumulative));
+    let titles = Vec::from_iter(titles).join(", ");
+    Some(format!("{titles} estimated from {percent}% of the time"))
 }
 
 /// One line for each way in which counts were lost.

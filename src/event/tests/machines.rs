@@ -113,8 +113,8 @@ fn slots_leads_top_down_events() {
     ];
     assert_layouts(&catalog, &cases);
     let events = catalog.parse("topdown-retiring:u,cycles").unwrap();
-    let avoids_bpf = events.iter().map(|event| event.perf().unwrap().avoids_bpf);
-    assert!(avoids_bpf.eq([true, true, false]));
+    let is_topdown = events.iter().map(|event| event.perf().unwrap().is_topdown);
+    assert!(is_topdown.eq([true, true, false]));
     assert!(events[0].perf().unwrap().encoding.exclude.kernel);
 
     let on_each_kind = "cpu_atom/topdown-retiring/ 108:c2, \

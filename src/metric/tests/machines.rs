@@ -34,7 +34,7 @@ fn the_default_topdown_group_is_skippable_and_loads_no_table() {
         planned
             .events
             .iter()
-            .all(|event| event.skippable && event.perf().unwrap().avoids_bpf)
+            .all(|event| event.skippable && event.perf().unwrap().is_topdown)
     );
     assert_eq!(
         planned.lines(&[1600, 200, 400, 600, 400]),

@@ -3,7 +3,7 @@
 mod check;
 mod stat;
 mod tmux;
-mod top;
+pub mod top;
 
 use std::fs;
 use std::path::PathBuf;

@@ -20,7 +20,7 @@ pub fn register(suite: &mut Suite) {
     suite.test(&needs, it_ends_with_its_terminal_even_under_nohup);
 }
 
-fn next_table(top: &mut Process) -> Vec<String> {
+pub fn next_table(top: &mut Process) -> Vec<String> {
     std::iter::repeat_with(|| top.line())
         .take_while(|line| !line.is_empty())
         .collect()

@@ -1,11 +1,19 @@
 //! Hardware events on the model PMU, where every true count is known.
 
+mod defaults;
 mod package;
 mod rates;
 
-use crate::support::Suite;
+use crate::support::process::eventually;
+use crate::support::{Suite, model};
 
 pub fn register(suite: &mut Suite) {
+    defaults::register(suite);
     package::register(suite);
     rates::register(suite);
+}
+
+/// The kernel closes the counters of a BPF run a moment after that has ended.
+fn wait_until_all_are_closed() {
+    assert!(eventually(|| model::statistic("live") == 0));
 }

@@ -40,7 +40,6 @@ pub enum Need {
     #[allow(dead_code)]
     HybridModel,
     /// The model, with top-down events on its only kind of core.
-    #[allow(dead_code)]
     TopDownModel,
     TwoCpus,
     /// A disposable and otherwise idle machine.
