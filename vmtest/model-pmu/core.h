@@ -2,7 +2,6 @@
 /* The PMU of the cores: a few counters, and events with Intel's codes. */
 #pragma once
 
-#include <linux/delay.h>
 #include <linux/moduleparam.h>
 
 #include "counter.h"
@@ -225,8 +224,13 @@ static void start_core_event(struct perf_event *event, int flags)
 static void read_core_event(struct perf_event *event)
 {
 	atomic_inc(&reads);
-	if (read_ns)
-		ndelay(read_ns);
+	if (read_ns) {
+		/* ndelay() would take a sixth longer than it is asked to. */
+		u64 end = local_clock() + read_ns;
+
+		while (local_clock() < end)
+			;
+	}
 	advance_to(event, core_value(event));
 }
 
