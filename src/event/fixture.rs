@@ -99,6 +99,18 @@ impl Machine {
             .pmu_file("armv8_pmuv3_0", "cpus", "0-3")
     }
 
+    /// The machine that a file of `ktally check --report` describes.
+    pub fn from_report(json: &str) -> Self {
+        let report: serde_json::Value = json.parse().unwrap();
+        let machine = Self::new(report["cpu_id"].as_str().unwrap_or_default());
+        for (path, text) in report["sysfs"].as_object().unwrap() {
+            // Reports come from strangers.
+            assert!(!path.contains(".."), "{path} may lead out of sysfs");
+            machine.write(&format!("sys/{path}"), text.as_str().unwrap());
+        }
+        machine
+    }
+
     /// Adds a PMU. `formats` and `events` are lists of `FILE=CONTENTS`.
     pub fn pmu(mut self, name: &str, type_: u32, formats: &str, events: &str) -> Self {
         for (directory, files) in [("format", formats), ("events", events)] {

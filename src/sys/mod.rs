@@ -11,6 +11,8 @@ pub(crate) mod exec;
 pub(crate) mod heap;
 #[cfg(feature = "cli")]
 pub(crate) mod interrupt;
+#[cfg(feature = "cli")]
+pub(crate) mod known_loop;
 pub(crate) mod libpfm;
 #[cfg(feature = "cli")]
 pub(crate) mod locale;

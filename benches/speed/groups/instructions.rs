@@ -114,7 +114,11 @@ fn model_parts() -> Vec<Part> {
     let trapping = || eight(Game::across()).read_ns(TRAPPING_READ_NS);
     let in_user_mode = format!("{FOUR_EVENTS},{}:u", HARDWARE_EVENTS.replace(',', ":u,"));
     let rows = [
-        row("model-across", "across, + 4 hardware events", TimesLess(3.0)),
+        row(
+            "model-across",
+            "across, + 4 hardware events",
+            TimesLess(3.0),
+        ),
         row("model-shallow", "the same, at depth 2", TimesLess(3.0)),
         row("model-trap", "across, and their reads trap", None),
         row("model-serve", "the same, under `serve`", TimesLess(6.0)),
@@ -127,7 +131,10 @@ fn model_parts() -> Vec<Part> {
         trapping().mode(Mode::Sustained),
         Setting::new(&in_user_mode, [Game::idle()]),
     ];
-    rows.map(|row| vec![row]).into_iter().zip(settings).collect()
+    rows.map(|row| vec![row])
+        .into_iter()
+        .zip(settings)
+        .collect()
 }
 
 fn arm64_part() -> Part {

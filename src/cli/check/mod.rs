@@ -5,9 +5,11 @@ mod capacity;
 mod counters;
 mod machine;
 mod names;
+mod report;
 
 use std::fmt::{self, Display};
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -18,6 +20,9 @@ use crate::host::cgroup::Hierarchy;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
+    /// Also write a file about this machine's counters, for ktally's developers. It names no host, user or container
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "ktally-report.json")]
+    report: Option<PathBuf>,
     #[command(flatten)]
     names: NameArgs,
     #[command(flatten)]
@@ -80,6 +85,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<u8> {
             findings.push(("names", names::coverage(&hierarchy, &args.names)));
         }
         Err(error) => findings.push(("cgroups", Verdict::Fails.because(error))),
+    }
+    if let Some(path) = &args.report {
+        findings.push(("report", report::write(path, &findings)?));
     }
 
     let lines = (findings.iter())

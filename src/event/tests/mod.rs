@@ -4,6 +4,7 @@ mod grammar;
 mod machines;
 mod properties;
 mod published;
+mod reports;
 mod tables;
 
 use super::fixture::Machine;

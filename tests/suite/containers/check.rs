@@ -18,7 +18,7 @@ pub fn register(suite: &mut Suite) {
     suite.test(&[Need::Pmu, Need::Root], a_working_pmu_is_seen_to_count);
 }
 
-fn check(steps: &str, options: &str) -> Output {
+pub(super) fn check(steps: &str, options: &str) -> Output {
     let line = [
         workload(&format!("{steps} command")),
         ktally(&format!("check {options}")),

@@ -1,6 +1,7 @@
 //! Container names, selection, `top` and `check`, on real cgroups and made-up runtime files.
 
 mod check;
+mod report;
 mod stat;
 mod tmux;
 pub mod top;
@@ -17,6 +18,7 @@ const NEEDS: [Need; 2] = [Need::Bpf, Need::Cgroups];
 
 pub fn register(suite: &mut Suite) {
     check::register(suite);
+    report::register(suite);
     stat::register(suite);
     top::register(suite);
 }

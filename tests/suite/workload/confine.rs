@@ -13,6 +13,7 @@ pub fn unshare(namespace: &str) -> io::Result<()> {
     match namespace {
         "cgroup" => sys::unshare(libc::CLONE_NEWCGROUP),
         "time" => sys::unshare(libc::CLONE_NEWTIME),
+        "uts" => sys::unshare(libc::CLONE_NEWUTS),
         "mount" => {
             sys::unshare(libc::CLONE_NEWNS)?;
             let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;

@@ -25,7 +25,7 @@
 //! | `hear` | sleep until a line arrives on standard input |
 //! | `mkfifo FIFO`, `signal FIFO`, `await FIFO` | make a named pipe; meet another task at it |
 //! | `obey` | run each line of standard input as steps and answer `ok`, until `leave` |
-//! | `unshare pid\|cgroup\|mount\|time` | go on in a new namespace; that of time is for children |
+//! | `unshare pid\|cgroup\|mount\|time\|uts` | go on in a new namespace; that of time is for children |
 //! | `mount TYPE DIR`, `bind FROM TO`, `unmount DIR` | change mounts; `unshare mount` first |
 //! | `user UID CAPABILITIES` | become that user, keeping a hexadecimal mask of capabilities |
 //! | `open-files N` | set the soft and the hard limit on descriptors |
