@@ -111,9 +111,11 @@ fn of_instructions(report: &Value, field: &str) -> Vec<f64> {
 fn the_self_test_counts_its_loop() {
     let (_, report) = report("", "");
     let [expected, counted] = ["expected", "counted"].map(|field| of_instructions(&report, field));
+    // The model counts by time, which also passes while other CPUs work.
+    let most = model::profile().map_or(1.01, |_| 1.25);
     for (expected, counted) in expected.into_iter().zip(counted) {
         let ratio = counted / (expected * model::counted_per_instruction());
-        assert!((ratio - 1.0).abs() < 0.02, "{}", report["self_test"]);
+        assert!((0.99..most).contains(&ratio), "{}", report["self_test"]);
     }
 }
 

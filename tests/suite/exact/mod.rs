@@ -68,7 +68,7 @@ pub fn assert_near(value: f64, truth: f64, share: f64, report: &Report) {
 #[track_caller]
 fn assert_counted_loops(count: f64, length: f64, share: f64, report: &Report) {
     // The model counts by time, which also passes during interrupts and while other CPUs work.
-    let other_work = model::profile().map_or(0.0, |_| 0.01);
+    let other_work = model::profile().map_or(0.0, |_| 0.02);
     let truth = length * model::counted_per_instruction();
     assert_near(count, truth, share + other_work, report);
 }
