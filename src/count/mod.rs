@@ -23,6 +23,7 @@ mod session;
 mod sheet;
 mod stuck;
 mod tool;
+mod uncore;
 
 #[cfg(feature = "cli")]
 pub(crate) use access::Access;

@@ -17,7 +17,7 @@ pub(super) fn open_parts(plan: &Plan, sheet: &mut Sheet) -> Result<Vec<Box<dyn P
     let (tools, members): (Vec<_>, Vec<_>) = members
         .map(|(index, event)| Member { index, event })
         .partition(|member| matches!(member.event.source, Source::Tool(_)));
-    let (ownerless, owned): (Vec<_>, Vec<_>) =
+    let (mut ownerless, owned): (Vec<_>, Vec<_>) =
         (Unit::split(members).into_iter()).partition(|unit| has_no_owner(unit, &plan.target));
     let (by_bpf, mut by_descriptors): (Vec<_>, Vec<_>) =
         owned.into_iter().partition(|unit| prefers_bpf(unit, plan));
@@ -43,6 +43,9 @@ pub(super) fn open_parts(plan: &Plan, sheet: &mut Sheet) -> Result<Vec<Box<dyn P
         parts.push(fd::open(&plan.target, by_descriptors, sheet)?);
     }
     if !ownerless.is_empty() {
+        if let Some(chosen) = plan.target.cpus() {
+            super::uncore::open_on(chosen, &mut ownerless);
+        }
         let cpus = Target::Cpus(plan.target.cpus().cloned());
         parts.push(fd::open(&cpus, ownerless, sheet)?);
     }

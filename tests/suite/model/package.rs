@@ -6,6 +6,7 @@ use crate::support::{Backend, Need, Report, Scratch, Stat, Suite, machine};
 pub fn register(suite: &mut Suite) {
     let needs = &[Need::Model, Need::Alone];
     suite.on_both(needs, each_package_and_instance_counts_once);
+    suite.test(needs, any_cpu_stands_for_its_package);
     suite.test(needs, each_instance_has_a_row_under_no_aggr);
     suite.on_both(
         &[Need::Model, Need::Alone, Need::Cgroups],
@@ -41,6 +42,14 @@ fn each_package_and_instance_counts_once(backend: Backend) {
     assert_each_package_has(&report, "power/energy-ram/", 5.0);
     for unit in [format!(",MiB,{READS}"), format!(",Joules,{ENERGY}")] {
         assert!(report.text.contains(&unit), "{report}");
+    }
+}
+
+fn any_cpu_stands_for_its_package() {
+    for cpus in ["1", "0-1"] {
+        let report = Stat::new(&format!("-C {cpus} -e {ENERGY},{READS}")).run(ONE_SECOND);
+        assert_near(report.sum(ENERGY, ""), 20.0, 0.02, &report);
+        assert_near(report.sum(READS, ""), 300e6 * MIB_IN_A_LINE, 0.02, &report);
     }
 }
 
