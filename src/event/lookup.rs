@@ -44,6 +44,11 @@ impl Catalog {
                 found.push((pmu, event.alias()?));
             }
         }
+        if found.is_empty() {
+            events
+                .iter()
+                .try_for_each(|event| event.ensure_known_pmu())?;
+        }
         Ok((!events.is_empty()).then_some(found))
     }
 
@@ -63,6 +68,7 @@ impl Catalog {
                     tables.add(&location, &id.unwrap_or_default(), Some(&pmu.name))?;
                 }
             }
+            tables.assign_to(&cores);
             Ok(tables)
         })
     }

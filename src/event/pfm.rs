@@ -20,8 +20,9 @@ impl Catalog {
         let mut aliases: Vec<(&Pmu, Alias)> = Vec::new();
         for encoding in &encodings {
             let pmu = self.pmus.with_type(encoding.type_).or_else(|| {
-                let first_core = self.pmus.cores().first().copied();
-                first_core.filter(|_| encoding.type_ == abi::PERF_TYPE_RAW)
+                // On a hybrid CPU, this type does not say which kind of core the code is for.
+                let only_core = self.pmus.cores().pop().filter(|_| !self.pmus.is_hybrid());
+                only_core.filter(|_| encoding.type_ == abi::PERF_TYPE_RAW)
             });
             if let Some(pmu) = pmu.filter(|pmu| aliases.iter().all(|(p, _)| p.name != pmu.name)) {
                 let [config, config1, ..] = encoding.config;

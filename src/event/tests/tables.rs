@@ -182,6 +182,57 @@ fn intels_layout_has_a_file_for_each_kind_of_core() {
     );
 }
 
+/// Writes tables without a map file, in which `LOADS` has the codes 1, 2 and so on.
+fn with_loose_tables(machine: Machine, names: &[&str]) -> Machine {
+    std::fs::remove_file(machine.path("tables/mapfile.csv")).unwrap();
+    for (code, name) in (1..).zip(names) {
+        let table = format!(r#"[{{"EventName": "LOADS", "EventCode": "{code}"}}]"#);
+        machine.write(&format!("tables/{name}.json"), &table);
+    }
+    machine
+}
+
+#[test]
+fn a_table_is_used_only_for_the_kind_of_core_in_its_name() {
+    let both = ["alderlake_goldencove_core", "alderlake_gracemont_core"];
+    let three = [
+        "arrowlake_crestmont_core",
+        "arrowlake_lioncove_core",
+        "arrowlake_skymont_core",
+    ];
+    let small_cores = || Machine::intel().pmu_file("cpu", "caps/pmu_name", "gracemont");
+    for (machine, names, expected) in [
+        (
+            Machine::hybrid(),
+            &both[..],
+            "cpu_atom/loads/ 108:2, cpu_core/loads/ 4:1",
+        ),
+        (
+            Machine::hybrid(),
+            &three,
+            "cpu_atom/loads/ 108:3, cpu_core/loads/ 4:2",
+        ),
+        (Machine::hybrid(), &both[..1], "cpu_core/loads/ 4:1"),
+        (Machine::intel(), &three, "loads 4:2"),
+        (small_cores(), &both, "loads 4:2"),
+        (Machine::intel(), &both[1..], "loads 4:1"),
+    ] {
+        let machine = with_loose_tables(machine, names);
+        assert_layouts(&machine.catalog(), &[("loads", expected)]);
+    }
+}
+
+#[test]
+fn a_table_for_an_unknown_kind_of_core_is_refused() {
+    let machine = with_loose_tables(Machine::hybrid(), &["events"]);
+    let refusal = "events.json: the event loads does not say which kind of core";
+    let lists = [("loads", refusal), ("cpu_atom/loads/", refusal)];
+    assert_refusals(&machine.catalog(), &lists);
+    let table = r#"[{"EventName": "LOADS", "EventCode": "7", "Unit": "cpu_atom"}]"#;
+    machine.write("tables/events.json", table);
+    assert_layouts(&machine.catalog(), &[("loads", "cpu_atom/loads/ 108:7")]);
+}
+
 #[test]
 fn each_kind_of_arm_core_has_its_own_table() {
     let machine = Machine::arm()
@@ -223,4 +274,9 @@ fn each_kind_of_arm_core_has_its_own_table() {
         ("flux,newer", "flux 110:83, newer Absent"),
     ];
     assert_layouts(&catalog, &cases);
+
+    let mut catalog = machine.catalog();
+    catalog.forced_cpu_id = None;
+    catalog.options.events_dir = Some(machine.path("tables/arm/big"));
+    assert_layouts(&catalog, &cases[1..2]);
 }
