@@ -8,6 +8,7 @@ use super::refusal;
 use super::sheet::Sheet;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, PerfEvent, Scope};
+use crate::host::cpus::CpuSet;
 use crate::host::{privileges, process};
 use crate::sys::perf::{Counter, Site, Start};
 
@@ -158,6 +159,34 @@ impl Unit {
         Ok(Some(settled))
     }
 
+    /// What is opened for sums over the kinds of core: a unit for each kind that has one of `cpus`.
+    /// Their members keep their positions, so the sheet adds the kinds up.
+    pub fn on_each_kind(self, cpus: Option<&CpuSet>) -> Vec<Self> {
+        let is_sum = |member: &Member| !member.event.kinds().is_empty();
+        if !self.members.iter().any(is_sum) {
+            return vec![self];
+        }
+        // In one kind's group, the others would count only on its CPUs.
+        let (sums, members): (Vec<_>, Vec<_>) = self.members.into_iter().partition(is_sum);
+        let on_kind = |kind: usize| {
+            let members = sums.iter().map(|Member { index, event }| Member {
+                index: *index,
+                event: event.on_kind(&event.kinds()[kind]),
+            });
+            let members = members.collect();
+            Self { members }
+        };
+        let mut units: Vec<_> = (0..sums[0].event.kinds().len()).map(on_kind).collect();
+        if let Some(cpus) = cpus.cloned().or_else(|| CpuSet::online().ok()) {
+            let has_cpus = |unit: &Self| cpus.iter().any(|cpu| unit.covers(cpu));
+            if units.iter().any(has_cpus) {
+                units.retain(has_cpus);
+            }
+        }
+        units.extend(Self { members }.singly());
+        units
+    }
+
     /// A unit for each member.
     pub fn singly(self) -> impl Iterator<Item = Self> {
         self.members.into_iter().map(|member| Self {
@@ -234,7 +263,7 @@ pub(super) fn is_kernels_own(perf: &PerfEvent) -> bool {
 }
 
 fn is_gone(cause: &io::Error, site: Site<'_>) -> bool {
-    let offline = |cpu| crate::host::cpus::CpuSet::online().is_ok_and(|cpus| !cpus.contains(cpu));
+    let offline = |cpu| CpuSet::online().is_ok_and(|cpus| !cpus.contains(cpu));
     match (cause.raw_os_error(), site) {
         (Some(libc::ESRCH), Site::Task { .. }) => true,
         // An exiting thread changes owner, and is refused before it is seen to be gone.

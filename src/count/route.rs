@@ -17,8 +17,10 @@ pub(super) fn open_parts(plan: &Plan, sheet: &mut Sheet) -> Result<Vec<Box<dyn P
     let (tools, members): (Vec<_>, Vec<_>) = members
         .map(|(index, event)| Member { index, event })
         .partition(|member| matches!(member.event.source, Source::Tool(_)));
+    let units = Unit::split(members).into_iter();
+    let units = units.flat_map(|unit| unit.on_each_kind(plan.target.cpus()));
     let (mut ownerless, owned): (Vec<_>, Vec<_>) =
-        (Unit::split(members).into_iter()).partition(|unit| has_no_owner(unit, &plan.target));
+        units.partition(|unit| has_no_owner(unit, &plan.target));
     let (by_bpf, mut by_descriptors): (Vec<_>, Vec<_>) =
         owned.into_iter().partition(|unit| prefers_bpf(unit, plan));
 

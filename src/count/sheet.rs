@@ -224,7 +224,11 @@ impl Sheet {
         let cells = &mut line.rows[position].counts;
         for (event, count) in counts {
             if applies(self.bindings.as_deref(), &self.selector, id, event) {
-                *cells[event].get_or_insert_default() += count;
+                let cell = cells[event].get_or_insert_default();
+                // One kind of core may count what another cannot.
+                if self.events[event].supported {
+                    *cell += count;
+                }
             }
         }
     }

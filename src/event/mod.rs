@@ -13,6 +13,7 @@ mod fault;
 pub(crate) mod fixture;
 mod format;
 mod group;
+mod kinds;
 mod lazy;
 #[cfg(feature = "cli")]
 mod listing;
@@ -37,6 +38,8 @@ pub(crate) use catalog::Guests;
 pub(crate) use catalog::{Catalog, Options};
 #[cfg(feature = "cli")]
 pub(crate) use group::{counters_of, slots_beside};
+#[cfg(feature = "cli")]
+pub(crate) use kinds::{parts_of_sums, sum_kinds_of_core};
 pub(crate) use model::*;
 #[cfg(feature = "cli")]
 pub(crate) use {

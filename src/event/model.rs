@@ -1,5 +1,6 @@
 //! A resolved event: all that is needed to open it and to print it.
 
+use super::kinds::{Kind, Sum};
 use crate::host::cpus::CpuSet;
 use crate::name::Name;
 
@@ -20,6 +21,8 @@ pub(crate) struct Event {
     pub needs_bpf: bool,
     /// The cgroup that `-G` bound it to.
     pub cgroup: Option<Name>,
+    /// On a hybrid CPU, the sum to which it can be added, and the number of its kind of core.
+    pub part_of: Option<(Sum, usize)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +55,8 @@ pub(crate) struct PerfEvent {
     /// The PMU's name in sysfs.
     pub pmu: String,
     pub scope: Scope,
+    /// The kinds of core, if it is the sum over them.
+    pub kinds: Vec<Kind>,
     /// A tracepoint filter.
     pub filter: Option<String>,
     /// Count on one CPU of each package.
@@ -136,6 +141,7 @@ impl Event {
             skippable: false,
             needs_bpf: false,
             cgroup: None,
+            part_of: None,
         }
     }
 

@@ -5,6 +5,8 @@ use perf_event_open_sys::bindings as abi;
 use super::builtin::{self, Builtin};
 use super::catalog::Catalog;
 use super::fault::{Fault, Resolved};
+use super::group::topdown_role;
+use super::kinds::Sum;
 use super::model::{Encoding, Event, PerfEvent, Scope, Source};
 use super::modifiers::Modifiers;
 use super::pmu::{Alias, Pmu};
@@ -41,7 +43,12 @@ impl Catalog {
             }
         };
 
-        for event in &mut events {
+        let sum = self.can_be_summed(&events).then(|| Sum {
+            name: terms.label.unwrap_or(&typed).to_owned(),
+            kinds: events.len(),
+        });
+        for (kind, event) in events.iter_mut().enumerate() {
+            event.part_of = sum.clone().map(|sum| (sum, kind));
             if let Some(label) = terms.label {
                 event.name = label.to_owned();
             } else if event.name.is_empty() {
@@ -52,6 +59,16 @@ impl Catalog {
             }
         }
         Ok(events)
+    }
+
+    /// True for one event on each kind of core. Top-down slots mean something else on each.
+    fn can_be_summed(&self, events: &[Event]) -> bool {
+        let fits = |event: &Event| {
+            (event.perf()).is_some_and(|perf| matches!(perf.scope, Scope::Cores(_)))
+                && (&event.unit, event.scale) == (&events[0].unit, events[0].scale)
+                && topdown_role(&self.pmus, event).is_none()
+        };
+        events.len() > 1 && events.iter().all(fits) && events.len() == self.pmus.cores().len()
     }
 
     /// What was typed; on a hybrid CPU, with the kind of core.

@@ -9,7 +9,7 @@ use super::formula::{Formula, Query};
 use super::program::{Operand, Program, Step, Vocabulary};
 use super::{builtin, constants};
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::{Event, Scope, Source, Tool};
+use crate::event::{Event, Scope, Source, Tool, sum_kinds_of_core};
 use crate::plan::Target;
 
 /// A metric whose events have no place in the plan yet.
@@ -185,7 +185,7 @@ impl Vocabulary for Compiler<'_> {
         }
         match self.instances(name) {
             Ok(instances) => {
-                let operand = self.read(instances, program)?;
+                let operand = self.read(sum_kinds_of_core(instances), program)?;
                 self.events.insert(key, operand);
                 Ok(operand)
             }

@@ -29,7 +29,7 @@ fn slots_for(member: &Event) -> Option<Event> {
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Meaning {
     Tool(Tool),
-    Perf(Encoding, Option<String>, Option<Name>),
+    Perf(Encoding, String, Option<String>, Option<Name>),
     Absent(String, Option<Name>),
 }
 
@@ -38,7 +38,9 @@ impl Meaning {
         let cgroup = event.cgroup.clone();
         match &event.source {
             Source::Tool(tool) => Self::Tool(*tool),
-            Source::Perf(perf) => Self::Perf(perf.encoding, perf.filter.clone(), cgroup),
+            Source::Perf(perf) => {
+                Self::Perf(perf.encoding, perf.pmu.clone(), perf.filter.clone(), cgroup)
+            }
             Source::Absent => Self::Absent(event.name.clone(), cgroup),
         }
     }

@@ -25,8 +25,6 @@ enum Naming {
     AsOpened,
     /// One of several instances that are not summed, so it needs its PMU's name.
     WithPmu(String),
-    /// The sum over the kinds of core.
-    WithoutPmu(String),
 }
 
 impl Column {
@@ -47,15 +45,13 @@ impl Column {
                 naming: Naming::AsOpened,
             };
             if let Some(perf) = event.perf().filter(|perf| perf.scope != Scope::AnyCpu) {
-                let on_cores = matches!(perf.scope, Scope::Cores(_));
-                if on_cores && layout.hybrid_merge && !by_cpu {
-                    column.naming = Naming::WithoutPmu(perf.pmu.clone());
-                }
-                let name = column.name(&event.name);
-                let kind = (name, &event.unit, event.scale.to_bits(), &event.cgroup);
-                let nth = times_seen
-                    .entry((kind.clone(), &perf.pmu))
-                    .or_insert(0usize);
+                let kind = (
+                    &event.name,
+                    &event.unit,
+                    event.scale.to_bits(),
+                    &event.cgroup,
+                );
+                let nth = times_seen.entry((kind, &perf.pmu)).or_insert(0usize);
                 *nth += 1;
                 let first = *first_instances.entry((kind, *nth)).or_insert(index);
                 if !by_cpu {
@@ -80,9 +76,6 @@ impl Column {
         match (&self.naming, name.split_once('/')) {
             (Naming::WithPmu(pmu), Some((_, terms))) => format!("{pmu}/{terms}"),
             (Naming::WithPmu(pmu), None) => format!("{name} [{pmu}]"),
-            (Naming::WithoutPmu(pmu), Some((prefix, terms))) if prefix == pmu => {
-                terms.replace('/', ":").trim_end_matches(':').to_owned()
-            }
             _ => name.to_owned(),
         }
     }

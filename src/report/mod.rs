@@ -34,8 +34,6 @@ pub(crate) struct Layout {
     pub align_cgroups: bool,
     /// Show what was counted, without extrapolating.
     pub unscaled: bool,
-    /// Sum the events of one name over the kinds of core.
-    pub hybrid_merge: bool,
     /// Repeat the sum of a `percore` event on each CPU of the core.
     pub core_sum_on_each_cpu: bool,
     /// Leave out the lines whose count is zero.

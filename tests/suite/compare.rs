@@ -42,7 +42,7 @@ fn compare(options: &str, commands: &[&str]) -> Output {
     Process::start(&command_line(options, commands)).finish()
 }
 
-fn compare_workloads(options: &str, [old, new]: [&str; 2]) -> Output {
+pub fn compare_workloads(options: &str, [old, new]: [&str; 2]) -> Output {
     compare(
         &format!("-N --format json {options}"),
         &[&command(old), &command(new)],
@@ -53,7 +53,7 @@ fn document(output: &Output) -> Value {
     serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
 }
 
-fn measurement(output: &Output, command: usize, name: &str) -> Value {
+pub fn measurement(output: &Output, command: usize, name: &str) -> Value {
     let document = document(output);
     let mut all = document["commands"][command]["measurements"]
         .as_array()

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Finding, Verdict, spin};
 use crate::count::Session;
 use crate::error::{ErrorKind, Result};
-use crate::event::{Catalog, Options};
+use crate::event::{Catalog, Options, sum_kinds_of_core};
 use crate::plan::{Plan, Target, TaskSet, Tasks};
 use crate::snapshot::Count;
 
@@ -34,13 +34,8 @@ pub(super) fn check() -> [(&'static str, Finding); 2] {
 
 /// The clock and each of [`HARDWARE`] over a little work; nothing for what does not open.
 fn count(catalog: &Catalog) -> Result<(Option<Count>, [Option<Count>; 2])> {
-    let (mut events, mut places) = (Vec::new(), Vec::new());
-    for name in ["task-clock", HARDWARE[0], HARDWARE[1]] {
-        // A hybrid CPU has the event once for each kind of core.
-        let first = events.len();
-        events.extend(catalog.parse(name)?);
-        places.push(first..events.len());
-    }
+    let list = format!("task-clock,{}", HARDWARE.join(","));
+    let mut events = sum_kinds_of_core(catalog.parse(&list)?);
     events[1..]
         .iter_mut()
         .for_each(|event| event.skippable = true);
@@ -60,12 +55,9 @@ fn count(catalog: &Catalog) -> Result<(Option<Count>, [Option<Count>; 2])> {
     session.enable()?;
     spin(WORK);
     let snapshot = session.snapshot()?;
-    let best = |event: usize| {
-        let opened = (places[event].clone()).filter(|&at| snapshot.events[at].supported);
-        let counts = opened.filter_map(|at| snapshot.rows.first()?.counts[at]);
-        counts.max_by_key(|count| (count.raw, count.running))
-    };
-    Ok((best(0), [best(1), best(2)]))
+    let count =
+        |at: usize| snapshot.rows.first()?.counts[at].filter(|_| snapshot.events[at].supported);
+    Ok((count(0), [count(1), count(2)]))
 }
 
 fn judge_software(clock: Option<Count>) -> Finding {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use super::args::Args;
 use crate::cli::exit::say;
-use crate::event::{Catalog, Event, Options, Source, Tool};
+use crate::event::{Catalog, Event, Options, Source, Tool, sum_kinds_of_core};
 use crate::snapshot::EventInfo;
 
 const DEFAULT_EVENTS: &str = "task-clock,page-faults,cycles,instructions";
@@ -73,12 +73,12 @@ impl Selection {
             quantities: of_process.into(),
         };
         for list in &args.event {
-            for event in catalog.parse(list)? {
+            for event in sum_kinds_of_core(catalog.parse(list)?) {
                 selection.add(event);
             }
         }
         if args.event.is_empty() {
-            for event in catalog.skippable(DEFAULT_EVENTS)? {
+            for event in sum_kinds_of_core(catalog.skippable(DEFAULT_EVENTS)?) {
                 selection.add(event);
             }
         }
@@ -113,7 +113,8 @@ impl Selection {
         if let Some(index) = found {
             return Ok(vec![index]);
         }
-        let indices = catalog.parse(name)?.into_iter().map(|event| {
+        let events = sum_kinds_of_core(catalog.parse(name)?);
+        let indices = events.into_iter().map(|event| {
             let is_same = |other: &Event| event.perf().is_some() && other.source == event.source;
             match self.events.iter().position(is_same) {
                 Some(index) => FIRST_EVENT + index,

@@ -9,7 +9,7 @@ use super::Selector;
 use super::group::{Order, SortKey};
 use super::query::{By, Field, Filter, Query};
 use crate::containers::Resolver;
-use crate::event::{Event, Guests, Source, Tool};
+use crate::event::{Event, Guests, Source, Tool, parts_of_sums};
 use crate::host::cpus::CpuSet;
 use crate::plan::{self, DEFAULT_MAX_CGROUPS, Selection};
 
@@ -168,11 +168,15 @@ impl TableArgs {
 
     pub fn order(&self, events: &[Event]) -> Result<Order> {
         let mut keys = vec![("cpu", SortKey::CpuTime), ("name", SortKey::Name)];
+        for parts in parts_of_sums(events) {
+            let sum = events[parts[0]].part_of.as_ref();
+            keys.extend(sum.map(|(sum, _)| (sum.name.as_str(), SortKey::Events(parts))));
+        }
         let events = events.iter().enumerate();
         keys.extend(
             events
                 .clone()
-                .map(|(at, event)| (event.name.as_str(), SortKey::Event(at))),
+                .map(|(at, event)| (event.name.as_str(), SortKey::Events(vec![at]))),
         );
         Ok(Order {
             key: self.sort_key(&keys)?.unwrap_or_default(),
@@ -184,7 +188,7 @@ impl TableArgs {
     }
 
     /// The key that `--sort` names, if it was given.
-    pub fn sort_key<K: Copy>(&self, keys: &[(&str, K)]) -> Result<Option<K>> {
+    pub fn sort_key<K: Clone>(&self, keys: &[(&str, K)]) -> Result<Option<K>> {
         let Some(wanted) = self.sort.as_deref().map(str::trim) else {
             return Ok(None);
         };
@@ -194,6 +198,6 @@ impl TableArgs {
             let (wanted, names) = (wanted.escape_debug(), names.join(", "));
             format!("cannot sort by '{wanted}'; --sort takes one of: {names}")
         })?;
-        Ok(Some(*key))
+        Ok(Some(key.clone()))
     }
 }

@@ -19,12 +19,13 @@ pub(crate) struct Order {
     pub(super) wall_clocks: Vec<usize>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) enum SortKey {
     #[default]
     CpuTime,
     Name,
-    Event(usize),
+    /// The sum of these: one event, or one for each kind of core.
+    Events(Vec<usize>),
 }
 
 /// Collects the members of each group, in the order of the keys.
@@ -144,10 +145,13 @@ impl Order {
     }
 
     fn weight(&self, row: &Row) -> u128 {
-        u128::from(match self.key {
+        u128::from(match &self.key {
             SortKey::CpuTime => self.work(row).map(|count| count.enabled).max().unwrap_or(0),
             SortKey::Name => 0,
-            SortKey::Event(at) => row.counts[at].map_or(0, |count| count.value),
+            SortKey::Events(events) => {
+                let counts = events.iter().filter_map(|&at| row.counts[at]);
+                counts.fold(0, |sum, count| count.value.saturating_add(sum))
+            }
         })
     }
 }

@@ -10,7 +10,7 @@ use super::book::Limits;
 use crate::cli::default_events::DefaultEvents;
 use crate::cli::exit::say;
 use crate::cli::select;
-use crate::event::{Catalog, Event, Options};
+use crate::event::{self, Catalog, Event, Options};
 
 const SOFTWARE_EVENTS: &str = "cpu-clock,context-switches,cpu-migrations,page-faults";
 /// Each is read at every switch between cgroups, and multiplies the series.
@@ -82,6 +82,7 @@ impl Args {
         for warning in catalog.take_warnings() {
             say(format_args!("ktally: {warning}"));
         }
+        let events = event::sum_kinds_of_core(events);
         let count = events.len();
         ensure!(
             count <= MAX_EVENTS,

@@ -9,8 +9,9 @@ use super::containers::{Containers, Period};
 use super::messages::Messages;
 use super::output::Output;
 use super::settings::Settings;
-use crate::event::{Event, Scope};
+use crate::event::{Event, PerfEvent, Scope, parts_of_sums};
 use crate::host::{nmi_watchdog_is_on, sysfs};
+use crate::plan::{Backend, Plan, Target};
 use crate::report::{Arranger, Footer, Printer, Repeats};
 use crate::snapshot::{Snapshot, Subject};
 
@@ -30,8 +31,8 @@ pub(super) struct Reporter {
     clear_screen: bool,
     repeats: Repeats,
     footer: Footer,
-    /// The events that need one of a core's counters.
-    needs_counter: Vec<bool>,
+    /// Sets of events that need a core's counters, of which one at least should have had one.
+    need_counters: Vec<Vec<usize>>,
 }
 
 impl Reporter {
@@ -59,7 +60,7 @@ impl Reporter {
                 follows_heading: events.is_empty(),
                 ..Footer::default()
             },
-            needs_counter: events.iter().map(needs_counter).collect(),
+            need_counters: need_counters(&settings.plan),
         }
     }
 
@@ -98,12 +99,10 @@ impl Reporter {
             self.arranger
                 .arrange_owned(regrouped.as_ref().unwrap_or(counted)),
         );
-        let mut cells = counted
-            .rows
-            .iter()
-            .flat_map(|row| row.counts.iter().zip(&self.needs_counter));
-        let starved = cells.any(|(count, &needs)| {
-            needs && count.is_some_and(|count| count.enabled > 0 && count.running == 0)
+        let starved = counted.rows.iter().any(|row| {
+            let waited =
+                |&at: &usize| row.counts[at].is_some_and(|c| c.enabled > 0 && c.running == 0);
+            (self.need_counters.iter()).any(|events| events.iter().all(waited))
         });
         self.footer.watchdog_hint |= starved && nmi_watchdog_is_on();
     }
@@ -138,6 +137,19 @@ impl Reporter {
         self.buffer.clear();
         written
     }
+}
+
+fn need_counters(plan: &Plan) -> Vec<Vec<usize>> {
+    // A task's descriptor for one kind of core also waits while the task runs on another kind.
+    let on_tasks = matches!(plan.target, Target::Tasks(_)) && plan.backend != Backend::Bpf;
+    let may_wait = |event: &Event| {
+        let on_cores = |perf: &PerfEvent| matches!(perf.scope, Scope::Cores(_));
+        on_tasks && !event.needs_bpf && event.perf().is_some_and(on_cores)
+    };
+    let events = plan.events.iter().enumerate();
+    let single = events.filter(|(_, event)| needs_counter(event) && !may_wait(event));
+    let single = single.map(|(at, _)| vec![at]);
+    single.chain(parts_of_sums(&plan.events)).collect()
 }
 
 fn needs_counter(event: &Event) -> bool {

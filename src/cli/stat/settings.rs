@@ -9,6 +9,7 @@ use super::schedule::Schedule;
 use super::target::{self, Chosen, is_all_threads};
 use crate::cli::exit::{self, OrExit};
 use crate::event::{self, Catalog, Event};
+use crate::host::topology::Level;
 use crate::metric::{self, Metrics};
 use crate::plan::{CpuRows, Plan, Selection, Target};
 use crate::report::{CgroupColumn, Layout, Split};
@@ -45,6 +46,9 @@ impl Settings {
                 Split::None | Split::Threads => CpuRows::Together,
             },
         };
+        if args.split.hybrid_merge && split != Split::Cpus(Level::Cpu) {
+            plan.events = event::sum_kinds_of_core(plan.events);
+        }
         let metrics = args.metrics.plan(&mut plan, &catalog)?;
         ensure!(
             !(args.split.hybrid_merge && metrics.need_cores_apart),
@@ -137,7 +141,6 @@ fn layout(args: &Args, target: &Target, split: Split, schedule: &Schedule) -> La
         },
         align_cgroups: args.containers.is_given() || args.order.is_given(),
         unscaled: args.output.no_scale,
-        hybrid_merge: args.split.hybrid_merge,
         core_sum_on_each_cpu: args.split.percore_show_thread,
         hide_zeros: is_all_threads(target),
         metric_only: args.output.metric_only || args.metrics.implies_metric_only(),

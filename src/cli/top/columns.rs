@@ -9,7 +9,7 @@ use perf_event_open_sys::bindings as perf;
 use super::model::{Model, Record, Span};
 use super::view::Sort;
 use crate::cli::select::{add, cpu_time, ensure_per_cgroup};
-use crate::event::{Catalog, Event};
+use crate::event::{Catalog, Event, sum_kinds_of_core};
 use crate::metric::{self, Level, Metrics};
 use crate::plan::Plan;
 use crate::snapshot::Count;
@@ -25,17 +25,17 @@ pub(super) struct Column {
     kind: Kind,
 }
 
-/// Where there are several indices, a hybrid CPU counts the event on several PMUs.
+/// An event is given by its position, and is `None` if the machine is known to lack it.
 #[derive(Debug)]
 enum Kind {
     Cpu,
     Limit,
     Throttled,
     Pressure,
-    /// The sum of the first events, times the factor, over the sum of the second.
-    Ratio([Vec<usize>; 2], f64),
-    /// The sum of these events, and the factor to their unit.
-    Rate(Vec<usize>, f64),
+    /// The first event, times the factor, over the second.
+    Ratio([Option<usize>; 2], f64),
+    /// The event, and the factor to its unit.
+    Rate(Option<usize>, f64),
     /// The position of a named metric, and the events that it reads.
     Metric(usize, Vec<usize>),
 }
@@ -80,13 +80,9 @@ impl Columns {
         event_lists: &[String],
         metrics: &metric::Args,
     ) -> Result<Self> {
-        let mut events = std::mem::take(&mut plan.events);
-        let all = |wanted| {
-            (0..events.len())
-                .filter(|&at| code(&events[at]) == Some(wanted))
-                .collect()
-        };
-        let ratio = |of, per, factor| Kind::Ratio([of, per].map(all), factor);
+        let mut events = sum_kinds_of_core(std::mem::take(&mut plan.events));
+        let find = |wanted| events.iter().position(|event| code(event) == Some(wanted));
+        let ratio = |of, per, factor| Kind::Ratio([of, per].map(find), factor);
         let misses = |of| ratio(of, INSTRUCTIONS, 1000.0);
         let mut list = Vec::from(
             [
@@ -97,8 +93,8 @@ impl Columns {
                 ("ipc", "IPC", 2, ratio(INSTRUCTIONS, CYCLES, 1.0)),
                 ("cache-misses", "CMPKI", 2, misses(CACHE_MISSES)),
                 ("branch-misses", "BMPKI", 2, misses(BRANCH_MISSES)),
-                ("context-switches", "CS", 0, Kind::Rate(all(SWITCHES), 1.0)),
-                ("page-faults", "FLT", 0, Kind::Rate(all(FAULTS), 1.0)),
+                ("context-switches", "CS", 0, Kind::Rate(find(SWITCHES), 1.0)),
+                ("page-faults", "FLT", 0, Kind::Rate(find(FAULTS), 1.0)),
             ]
             .map(|(key, title, decimals, kind)| Column {
                 key: key.into(),
@@ -110,9 +106,9 @@ impl Columns {
         );
 
         for event_list in event_lists {
-            for event in catalog.parse(event_list)? {
+            for event in sum_kinds_of_core(catalog.parse(event_list)?) {
                 let decimals = if event.unit.is_empty() { 0 } else { 2 };
-                let kind = Kind::Rate(vec![events.len()], event.scale);
+                let kind = Kind::Rate(Some(events.len()), event.scale);
                 list.push(Column::requested(&event.name, decimals, kind));
                 events.push(event);
             }
@@ -139,7 +135,7 @@ impl Columns {
         let cells = self.cells(&machine, true, model.snapshot.elapsed);
         let is_supported = |&event: &usize| model.snapshot.events[event].supported;
         let is_shown = |&at: &usize| match &self.list[at].kind {
-            Kind::Rate(events, _) => events.iter().any(is_supported),
+            Kind::Rate(event, _) => event.iter().any(is_supported),
             Kind::Ratio(..) => cells[at].number.is_some_and(|number| number > 0.0),
             _ => true,
         };
@@ -177,7 +173,9 @@ impl Columns {
             Kind::Throttled => worst(&|span| span.gauges.throttled_share()),
             Kind::Pressure => worst(&|span| Some(span.gauges.waited? as f64 / 1e6 / seconds)),
             Kind::Ratio(sides, factor) => Cell::plain(ratio(sides, &counts).map(|n| n * factor)),
-            Kind::Rate(events, scale) => Cell::plain(sum(events, &counts).map(|n| n * scale / per)),
+            Kind::Rate(event, scale) => {
+                Cell::plain(value(*event, &counts).map(|n| n * scale / per))
+            }
             Kind::Metric(at, _) => named[*at].into(),
         };
         let marked = |column: &Column| {
@@ -191,15 +189,15 @@ impl Columns {
     }
 }
 
-fn ratio([of, per]: &[Vec<usize>; 2], counts: &[Option<Count>]) -> Option<f64> {
-    Some(sum(of, counts)? / sum(per, counts)?).filter(|ratio| ratio.is_finite())
+fn ratio(&[of, per]: &[Option<usize>; 2], counts: &[Option<Count>]) -> Option<f64> {
+    Some(value(of, counts)? / value(per, counts)?).filter(|ratio| ratio.is_finite())
 }
 
-/// Nothing if the subject ran but the events were never counted.
-fn sum(events: &[usize], counts: &[Option<Count>]) -> Option<f64> {
-    let counted = events.iter().filter_map(|&at| *counts.get(at)?);
-    let values = counted.filter(Count::was_counted).map(|c| c.value as f64);
-    (values.reduce(|a, b| a + b)).or((cpu_time(counts) == 0).then_some(0.0))
+/// Nothing if the subject ran but the event was never counted.
+fn value(event: Option<usize>, counts: &[Option<Count>]) -> Option<f64> {
+    let count = event.and_then(|at| *counts.get(at)?);
+    let value = count.filter(Count::was_counted).map(|c| c.value as f64);
+    value.or((cpu_time(counts) == 0).then_some(0.0))
 }
 
 /// The sum of the limits of the containers that ran, or else of all; nothing if one has none.
@@ -228,12 +226,13 @@ impl Column {
 
     /// The events that its value is made of.
     fn events(&self) -> impl Iterator<Item = usize> {
-        let lists = match &self.kind {
-            Kind::Ratio(sides, _) => &sides[..],
-            Kind::Rate(events, _) | Kind::Metric(_, events) => std::slice::from_ref(events),
-            Kind::Cpu | Kind::Limit | Kind::Throttled | Kind::Pressure => &[],
+        let (own, of_metric) = match &self.kind {
+            Kind::Ratio(sides, _) => (*sides, &[][..]),
+            Kind::Rate(event, _) => ([*event, None], &[][..]),
+            Kind::Metric(_, events) => ([None; 2], &events[..]),
+            Kind::Cpu | Kind::Limit | Kind::Throttled | Kind::Pressure => Default::default(),
         };
-        lists.iter().flatten().copied()
+        own.into_iter().flatten().chain(of_metric.iter().copied())
     }
 
     pub fn title(&self, cumulative: bool) -> String {

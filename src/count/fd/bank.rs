@@ -1,5 +1,7 @@
 //! The open descriptors of one part, whatever they watch.
 
+use rustc_hash::FxHashMap;
+
 use crate::count::meter;
 use crate::count::open::{Opened, Unit};
 use crate::count::sheet::{LineId, Sheet};
@@ -19,11 +21,16 @@ pub(super) struct Bank {
     unread: bool,
 }
 
+/// The growth of each line, task and event, added up over the kinds of core and not yet scaled.
+type TaskSums = FxHashMap<(LineId, u32, usize), Reading>;
+
 /// One unit at one site.
 pub(super) struct OpenGroup {
     line: LineId,
     cpu: Option<u32>,
     can_multiplex: bool,
+    /// The task, if this is its group on one kind of core, whose counts are part of a sum.
+    summed_for: Option<u32>,
     /// Leader first: the event's position in the plan, its counter and its last reading.
     counters: Vec<(usize, Counter, Reading)>,
 }
@@ -169,9 +176,7 @@ impl Bank {
                 sheet.clear_level(event);
             }
         }
-        for group in &mut self.groups {
-            group.read(sheet);
-        }
+        read_groups(&mut self.groups, sheet);
     }
 
     /// Reads the counters on `cpu`, or all of them, for the last time. Dropping the result closes
@@ -180,10 +185,18 @@ impl Bank {
     pub fn retire(&mut self, cpu: Option<u32>, sheet: &mut Sheet) -> Vec<OpenGroup> {
         let on_cpu = |group: &mut OpenGroup| cpu.is_none() || group.cpu == cpu;
         let mut retired: Vec<_> = self.groups.extract_if(.., on_cpu).collect();
-        for group in &mut retired {
-            group.read(sheet);
-        }
+        read_groups(&mut retired, sheet);
         retired
+    }
+}
+
+fn read_groups(groups: &mut [OpenGroup], sheet: &mut Sheet) {
+    let mut sums = TaskSums::default();
+    for group in groups {
+        group.read(&mut sums, sheet);
+    }
+    for ((line, _, event), growth) in sums {
+        sheet.add(line, None, [(event, meter::difference(growth, [0; 3]))]);
     }
 }
 
@@ -193,6 +206,10 @@ impl OpenGroup {
         Self {
             line,
             cpu: site.cpu(),
+            summed_for: match site {
+                Site::Task { tid, .. } if !unit.members[0].event.kinds().is_empty() => Some(tid),
+                _ => None,
+            },
             can_multiplex: unit.can_multiplex(),
             counters: counters
                 .map(|(event, counter)| (event, counter, [0; 3]))
@@ -206,7 +223,7 @@ impl OpenGroup {
             .map_err(|cause| Error::os("switch a counter on or off", cause))
     }
 
-    fn read(&mut self, sheet: &mut Sheet) {
+    fn read(&mut self, sums: &mut TaskSums, sheet: &mut Sheet) {
         for (event, counter, before) in &mut self.counters {
             let Some(mut now) = counter.read() else {
                 sheet.losses.failed_reads += 1;
@@ -219,11 +236,17 @@ impl OpenGroup {
             if sheet.events[*event].is_level {
                 before[0] = 0;
             }
-            sheet.add(
-                self.line,
-                self.cpu,
-                [(*event, meter::difference(now, *before))],
-            );
+            if let Some(tid) = self.summed_for {
+                // Each kind's counter is enabled wherever the task runs, but runs only on its kind.
+                let [raw, enabled, running] = [0, 1, 2].map(|i| now[i].saturating_sub(before[i]));
+                let sum = sums
+                    .entry((self.line, tid, *event))
+                    .or_insert([0, enabled, 0]);
+                *sum = [sum[0] + raw, sum[1].min(enabled), sum[2] + running];
+            } else {
+                let count = meter::difference(now, *before);
+                sheet.add(self.line, self.cpu, [(*event, count)]);
+            }
             *before = now;
         }
     }

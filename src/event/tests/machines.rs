@@ -3,6 +3,44 @@
 use super::*;
 
 #[test]
+fn kinds_of_core_can_be_summed() {
+    let machine = Machine::hybrid();
+    let catalog = machine.catalog();
+    let summed = |list| crate::event::sum_kinds_of_core(catalog.parse(list).unwrap());
+    let names = |list| Vec::from_iter(summed(list).into_iter().map(|event| event.name));
+    assert_eq!(
+        names("cycles:u,cs,{cycles,instructions},cpu/event=0x3c/,cycles/name=c/,cycles:u"),
+        [
+            "cycles:u",
+            "cs",
+            "cycles",
+            "instructions",
+            "cpu/event=0x3c/",
+            "c",
+            "cycles:u"
+        ]
+    );
+    let apart = ["cpu_atom/cycles/", "cpu_core/cycles/"];
+    assert_eq!(names("cpu_atom/cycles/,cpu_core/cycles/"), apart);
+    assert!(
+        summed("topdown-retiring")
+            .iter()
+            .all(|e| e.kinds().is_empty())
+    );
+
+    let sum = summed("instructions:u").remove(0);
+    let encoding = |event: &Event| event.perf().unwrap().encoding;
+    let opened = sum.kinds().iter().map(|kind| encoding(&sum.on_kind(kind)));
+    assert!(
+        opened.eq(catalog
+            .parse("instructions:u")
+            .unwrap()
+            .iter()
+            .map(encoding))
+    );
+}
+
+#[test]
 fn a_family_name_opens_each_instance() {
     let machine = Machine::intel();
     let catalog = machine.catalog();

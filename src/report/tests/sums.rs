@@ -140,10 +140,10 @@ fn instances_of_a_pmu_are_one_line_except_by_cpu() {
 }
 
 #[test]
-fn kinds_of_core_are_summed_only_on_request() {
+fn kinds_of_core_have_a_line_each() {
     let events =
         ["cpu_atom", "cpu_core"].map(|pmu| instance(&format!("{pmu}/cycles/u"), pmu, Scope::Cores));
-    let mut case = Case::new(
+    let case = Case::new(
         events.into(),
         vec![row(Subject::Target, None, &[whole(1), whole(2)])],
     );
@@ -151,8 +151,6 @@ fn kinds_of_core_are_summed_only_on_request() {
         lines(&case),
         ["1,,cpu_atom/cycles/u", "2,,cpu_core/cycles/u"]
     );
-    case.layout.hybrid_merge = true;
-    assert_eq!(lines(&case), ["3,,cycles:u"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Hardware events on the model PMU, where every true count is known.
 
 mod defaults;
+mod hybrid;
 mod package;
 mod rates;
 
@@ -9,6 +10,7 @@ use crate::support::{Suite, model};
 
 pub fn register(suite: &mut Suite) {
     defaults::register(suite);
+    hybrid::register(suite);
     package::register(suite);
     rates::register(suite);
 }
