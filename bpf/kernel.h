@@ -105,6 +105,12 @@ struct task_struct___old {
 };
 
 struct perf_event {
+	struct {
+		u32 type;
+	} attr;
+	unsigned int attach_state;
+	int cpu;
+	void *cgrp;
 	enum perf_event_state state;
 	struct {
 		u64 value;

@@ -8,7 +8,7 @@
 
 enum limit {
 	/* Change it with `struct settings`: other runs read those to share counters. */
-	LAYOUT_VERSION = 2,
+	LAYOUT_VERSION = 3,
 	MAX_COUNTERS = 256,
 	MAX_SHARED = 16,
 	MEMO_ENTRIES = 256,
@@ -69,10 +69,21 @@ enum tag {
 	WHOLE_PROCESS = 1 << 30,
 };
 
+/* The words that describe an event. Those of `config` to `config3` come last. */
+enum identity_word {
+	/* With `bp_type` in its upper half. */
+	IDENTITY_TYPE,
+	IDENTITY_FLAGS,
+	IDENTITY_CONFIG,
+	IDENTITY_WORDS = IDENTITY_CONFIG + 4,
+};
+
 struct shared_counter {
-	/* The event's attributes. */
-	u64 identity[6];
-	u64 map_id;
+	u64 identity[IDENTITY_WORDS];
+	/* The perf event array. */
+	u32 map_id;
+	/* The array that counts its users. */
+	u32 users_id;
 };
 
 /* Frozen before loading, so the verifier removes what a run does not use. */
@@ -98,7 +109,8 @@ struct settings {
 	u32 perf_event_type;
 	/* One more than the highest CPU number. */
 	u32 cpu_slots;
-	u32 unused;
+	/* A bit for each shared counter that another run opened. */
+	u32 adopted;
 	struct shared_counter shared[MAX_SHARED];
 };
 
@@ -170,7 +182,7 @@ struct flush_request {
 
 enum flush_result {
 	FLUSH_DONE,
-	/* Done, but the checked counter has stopped: its CPU has been offline. */
+	/* Done, but the checked counter has stopped, as when its CPU has been offline, or is another event. */
 	FLUSH_DEAD_COUNTER,
 	/* It interrupted a cut and did nothing. */
 	FLUSH_BUSY,

@@ -4,6 +4,7 @@
  * growth is added to the outgoing owner's row. Each `owner_*.h` has the hooks for one kind of owner.
  */
 #include "account.h"
+#include "adopted.h"
 #include "owner_cgroup.h"
 #include "owner_program.h"
 #include "owner_task.h"
@@ -96,5 +97,7 @@ int ktally_flush(struct flush_request *request)
 	cpu->enabled = enable;
 	barrier();
 	cpu->busy = 0;
-	return check && is_dead(cpu, check - 1) ? FLUSH_DEAD_COUNTER : FLUSH_DONE;
+	if (check && (is_dead(cpu, check - 1) || is_other_event(cpu, check - 1)))
+		return FLUSH_DEAD_COUNTER;
+	return FLUSH_DONE;
 }

@@ -13,6 +13,7 @@ mod signals;
 pub(crate) mod stat;
 mod top;
 mod usage;
+mod wait;
 mod workload;
 mod write;
 

@@ -61,6 +61,13 @@ pub(crate) fn keep_spare_descriptors(newest: BorrowedFd<'_>) {
     allow_descriptors(newest.as_raw_fd() as u64 + SPARE_DESCRIPTORS);
 }
 
+/// True if a descriptor that was just opened can stay open without ever starving the run.
+pub(crate) fn can_spare(newest: BorrowedFd<'_>) -> bool {
+    let wanted = newest.as_raw_fd() as u64 + 4 * SPARE_DESCRIPTORS;
+    let hard_limit = getrlimit(Resource::Nofile).maximum;
+    hard_limit.is_none_or(|limit| limit >= wanted)
+}
+
 fn allow_descriptors(wanted: u64) {
     let limit = getrlimit(Resource::Nofile).current;
     if limit.is_some_and(|limit| limit < wanted) {

@@ -152,6 +152,11 @@ fn check(result: i32) -> io::Result<i32> {
     }
 }
 
+/// The word of flags in the attributes of a counter that is neither pinned nor exclusive.
+pub(crate) fn flag_word(encoding: &Encoding) -> u64 {
+    attributes(encoding)._bitfield_1.get(0, 64)
+}
+
 fn attributes(encoding: &Encoding) -> perf_event_attr {
     let mut attr = perf_event_attr::default();
     [attr.config, attr.config1, _, attr.config3] = encoding.config;

@@ -12,16 +12,19 @@ mod sampler;
 
 use std::io::{self, PipeReader};
 use std::net::TcpListener;
+use std::os::fd::AsFd;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::PollFlags;
 
 pub(super) use self::args::Args;
-use self::sampler::Sampler;
+use self::sampler::{Request, Sampler};
 use super::exit::{self, OrExit, say};
-use super::signals::Signals;
+use super::signals::{GRACE, Signals};
+use super::wait;
 use crate::count::Session;
 use crate::event::Event;
 use crate::plan::{Backend, Plan, Target};
@@ -40,6 +43,7 @@ pub(super) fn run(args: Args) -> Result<u8> {
     let sampler = start_counting(&args, events)?;
     let (requests, inbox) = mpsc::channel();
     let (sampler_ended, sampler_lives) = io::pipe()?;
+    let (server_ended, server_lives) = io::pipe()?;
     let sampler = spawn("ktally-sample", move || {
         let _closed_at_the_end = sampler_lives;
         sampler.run(&inbox)
@@ -47,14 +51,21 @@ pub(super) fn run(args: Args) -> Result<u8> {
 
     // The thread that reads from the network gets no capability.
     capabilities::keep_none()?;
-    let server = http::Server::new(listener, requests).context("cannot start the HTTP server")?;
-    spawn("ktally-http", || server.run())?;
+    let server = http::Server::new(listener, requests.clone());
+    let server = server.context("cannot start the HTTP server")?;
+    spawn("ktally-http", || {
+        let _closed_at_the_end = server_lives;
+        server.run()
+    })?;
     say(format_args!("ktally: serving http://{address}/metrics"));
 
-    if is_stopped_first(&signals, &sampler_ended)? {
+    let is_stopped = is_stopped_first(&signals, [&sampler_ended, &server_ended])?;
+    // Its end gives the hardware counters back sooner than our exit would.
+    let _ = requests.send(Request::Stop);
+    if is_stopped {
+        wait::until([sampler_ended.as_fd()], Some(Instant::now() + GRACE))?;
         return Ok(0);
     }
-    // The sampler also ends if the server does.
     if let Ok(outcome) = sampler.join() {
         outcome?;
     }
@@ -116,17 +127,13 @@ fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
     Ok(Sampler::new(session, selector, events, args.limits()))
 }
 
-/// Sleeps until a signal asks us to stop, or else the pipe is closed.
-fn is_stopped_first(signals: &Signals, pipe: &PipeReader) -> Result<bool> {
+/// Sleeps until a signal asks us to stop, or else one of the pipes is closed.
+fn is_stopped_first(signals: &Signals, pipes: [&PipeReader; 2]) -> Result<bool> {
     while signals.take_stop().is_none() {
-        let mut watched = [
-            PollFd::new(pipe, PollFlags::IN),
-            PollFd::new(signals, PollFlags::IN),
-        ];
-        rustix::io::retry_on_intr(|| poll(&mut watched, None))?;
-        if !watched[0].revents().is_empty() {
+        if pipes.iter().any(|pipe| wait::is_ready(pipe, PollFlags::IN)) {
             return Ok(false);
         }
+        wait::until([signals.as_fd(), pipes[0].as_fd(), pipes[1].as_fd()], None)?;
     }
     Ok(true)
 }

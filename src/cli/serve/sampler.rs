@@ -27,6 +27,7 @@ pub(super) enum Request {
     Scrape(oneshot::Sender<Arc<Frame>>),
     /// Answered to show that the sampler is not stuck.
     Ping(oneshot::Sender<()>),
+    Stop,
 }
 
 pub(super) struct Sampler {
@@ -64,7 +65,7 @@ impl Sampler {
         }
     }
 
-    /// Runs until nobody can send a request. It never waits for a client.
+    /// Runs until it is told to stop. It never waits for a client.
     pub fn run(mut self, requests: &Receiver<Request>) -> crate::Result<()> {
         loop {
             let (sampled, took) = self.last_sample;
@@ -85,6 +86,7 @@ impl Sampler {
                 match request {
                     Request::Scrape(reply) => scrapes.push(reply),
                     Request::Ping(reply) => drop(reply.send(())),
+                    Request::Stop => return Ok(()),
                 }
             }
             if !scrapes.is_empty() {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustix::event::PollFlags;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use super::wait::is_ready;
+use crate::cli::wait::is_ready;
 use crate::plan::{Target, TaskSet, Tasks};
 
 /// How often a task without a pidfd is looked at.

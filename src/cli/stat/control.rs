@@ -9,7 +9,7 @@ use rustix::event::PollFlags;
 use rustix::fs::{FileType, Mode, OFlags, fstat, open};
 use rustix::io::Errno;
 
-use super::wait::is_ready;
+use crate::cli::wait::is_ready;
 use crate::name::Name;
 use crate::sys::child::inherited;
 

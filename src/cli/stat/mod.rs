@@ -16,7 +16,6 @@ mod schedule;
 mod series;
 mod settings;
 mod target;
-mod wait;
 
 use anyhow::{Result, anyhow};
 use libbpf_rs::PrintLevel;

@@ -1,6 +1,7 @@
 //! `--batch`: a plain table after each interval.
 
-use std::io::{self, Write};
+use std::io;
+use std::os::fd::AsFd;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -11,12 +12,29 @@ use super::table::{Row, Table};
 use super::text;
 use super::view::View;
 use crate::cli::exit::say;
+use crate::cli::signals::Signals;
+use crate::cli::wait;
+use crate::cli::write::write_all;
+use crate::sys::signal::die_by;
 
-pub(super) fn run(mut sampler: Sampler, columns: &Columns, view: &View) -> Result<()> {
+pub(super) fn run(
+    mut sampler: Sampler,
+    columns: &Columns,
+    view: &View,
+    signals: &Signals,
+) -> Result<()> {
     let mut warnings = Vec::new();
     let mut losses = Default::default();
     while !sampler.is_done() {
-        std::thread::sleep(sampler.due.saturating_duration_since(Instant::now()));
+        wait::until([signals.as_fd()], Some(sampler.due))?;
+        if let Some(signal) = signals.take_stop() {
+            // This gives the hardware counters back sooner than our death would.
+            drop(sampler);
+            die_by(signal.number);
+            return Ok(());
+        } else if Instant::now() < sampler.due {
+            continue;
+        }
         sampler.sample()?;
         let table = Table::new(&sampler.model, columns, view, sampler.selector().query());
         if sampler.model.ticks == 1 {
@@ -29,7 +47,7 @@ pub(super) fn run(mut sampler: Sampler, columns: &Columns, view: &View) -> Resul
         for warning in warnings.drain(..) {
             say(format_args!("ktally: {warning}"));
         }
-        let written = io::stdout().write_all(render(&table, columns, view).as_bytes());
+        let written = write_all(io::stdout(), &render(&table, columns, view));
         written.context("cannot write to standard output")?;
     }
     sampler.selector().ensure_matched()

@@ -42,7 +42,7 @@ pub(super) fn run(
         let mut action = match input {
             Some(Input::Signal(libc::SIGTSTP)) => Action::Suspend,
             Some(Input::Signal(signal)) => {
-                drop(terminal);
+                drop((terminal, sampler));
                 die_by(signal);
                 return Ok(());
             }

@@ -30,6 +30,7 @@ use self::columns::Columns;
 use self::sampler::Sampler;
 use self::view::View;
 use super::default_events::DefaultEvents;
+use super::signals::Signals;
 use super::{exit, select};
 use crate::event::{self, Catalog};
 use crate::metric;
@@ -78,6 +79,12 @@ pub(super) struct Args {
     metrics: metric::Args,
 }
 
+/// Each has the signals that end it.
+enum Output {
+    Screen(terminal::Signals),
+    Batch(Signals),
+}
+
 pub(super) fn run(args: Args) -> Result<u8> {
     let mut plan = Plan {
         target: Target::Cgroups(args.cgroups.without_end(&args.cpus)),
@@ -96,8 +103,10 @@ pub(super) fn run(args: Args) -> Result<u8> {
 
     // After the event tables, which a pipe can hold up, and before any thread.
     let can_draw = io::stdout().is_terminal() && std::env::var("TERM").as_deref() != Ok("dumb");
-    let signals = (can_draw && !args.batch).then(terminal::Signals::catch);
-    let signals = signals.transpose()?;
+    let output = match can_draw && !args.batch {
+        true => Output::Screen(terminal::Signals::catch()?),
+        false => Output::Batch(Signals::catch()?),
+    };
     let mut selector = args.select.start()?;
     if let Target::Cgroups(cgroups) = &mut plan.target {
         selector.follow(cgroups);
@@ -114,9 +123,9 @@ pub(super) fn run(args: Args) -> Result<u8> {
     let interval = Duration::from_millis(args.interval);
     let root = args.cgroups.cgroup_root.as_deref();
     let sampler = Sampler::start(plan, selector, root, interval, args.iterations)?;
-    match signals {
-        Some(signals) => live::run(sampler, &columns, view, signals)?,
-        None => batch::run(sampler, &columns, &view)?,
+    match output {
+        Output::Screen(signals) => live::run(sampler, &columns, view, signals)?,
+        Output::Batch(signals) => batch::run(sampler, &columns, &view, &signals)?,
     }
     Ok(0)
 }

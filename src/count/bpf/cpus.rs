@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::cpu_states::CpuStates;
 use super::layout::Layout;
 use super::object::{FLUSH, Object, refusal, store_counter};
+use super::release::Held;
 use super::table::Table;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::cpus::CpuSet;
@@ -32,6 +33,8 @@ pub(super) struct Cpus {
     pub states: CpuStates,
     /// The CPUs that have counters, each with what its flushes are told.
     equipped: BTreeMap<u32, flush_request>,
+    /// The hardware counters of each CPU that no other run uses.
+    held: BTreeMap<u32, Held>,
     enabled: bool,
 }
 
@@ -42,6 +45,7 @@ impl Cpus {
             table,
             states: CpuStates::new(object)?,
             equipped: BTreeMap::new(),
+            held: BTreeMap::new(),
             enabled: false,
         })
     }
@@ -66,6 +70,7 @@ impl Cpus {
         if self.flush(object, cpu, request)?.is_none() {
             return Ok(false);
         }
+        self.held.remove(&cpu);
         let array = object.map("counters");
         let first_slot = cpu * self.layout.counters() as u32;
         for opening in self.layout.openings.iter().filter(|o| o.unit.covers(cpu)) {
@@ -89,6 +94,11 @@ impl Cpus {
                 if let Some(number) = number {
                     store_counter(&array, first_slot + *number as u32, counter)?;
                 }
+            }
+            if let Some(leader) = counters.into_iter().next()
+                && opening.unit.can_multiplex()
+            {
+                self.held.entry(cpu).or_default().hold(leader);
             }
         }
         self.equipped.insert(cpu, request);

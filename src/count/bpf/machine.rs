@@ -57,6 +57,8 @@ pub(super) struct Machine {
     pub object: Object,
     pub accounts: Accounts,
     pub cpus: Cpus,
+    /// Declared after the object, so that the hooks are off before its counters stop.
+    _shared: SharedCounters,
     losses: MappedWords,
     vital: Vec<&'static str>,
     /// The kernel's losses that have been added to the sheet.
@@ -80,7 +82,7 @@ impl Machine {
         });
 
         let _allowance = LockedMemoryAllowance::take();
-        let shared = SharedCounters::obtain(&layout, &online, cpu_slots)?;
+        let mut shared = SharedCounters::obtain(&layout, &online, cpu_slots)?;
         let mut shape = Shape {
             settings: settings {
                 memory_end: layout.end_of(Access::Memory) as u32,
@@ -89,6 +91,7 @@ impl Machine {
                 counters: layout.counters() as u32,
                 atomic_rows: table.is_shared().into(),
                 cpu_slots,
+                adopted: shared.adopted(),
                 shared: shared.catalogue(),
                 ..recipe.settings
             },
@@ -113,7 +116,7 @@ impl Machine {
             }
         }
         let mut object = Object::load(&shape)?;
-        drop(shared);
+        shared.let_others_start();
         object.attach(&[FLUSH])?;
 
         let mut machine = Self {
@@ -121,6 +124,7 @@ impl Machine {
             cpus: Cpus::new(&object, layout, table)?,
             losses: object.mapped("losses")?,
             object,
+            _shared: shared,
             vital: recipe.vital,
             reported: Losses::default(),
         };

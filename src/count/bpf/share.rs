@@ -1,34 +1,38 @@
 //! Hardware counters that concurrent runs use together, so that they do not multiplex.
 //!
 //! Each run lists its shared counters in its frozen settings. A newcomer finds them through the
-//! loaded programs, because a program has a creator and a map has none. The kernel frees an array,
-//! and closes its counters, with the last run that uses it.
+//! loaded programs. It believes nothing in that list: `bpf/adopted.h` checks each counter. The kernel
+//! frees an array, and closes its counters, with the last run that uses it.
 
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use libbpf_rs::{MapCore, MapFlags, MapHandle, MapType, Program, libbpf_sys};
+use libbpf_rs::{MapCore, MapFlags, MapHandle, Program, libbpf_sys};
+use rustix::thread::{MembarrierCommand, membarrier};
 
-use super::layout::{Layout, Opening};
-use super::object::{FLUSH, counter_array, refusal, store_counter};
+use super::layout::Layout;
+use super::lease::Lease;
+use super::object::FLUSH;
 use crate::error::Result;
 use crate::event::Encoding;
 use crate::host::cpus::CpuSet;
 use crate::sys::bpf::types::{limit, settings, shared_counter};
 use crate::sys::bpf::{ProgramFacts, Wire, program_ids};
+use crate::sys::perf::flag_word;
 
 /// Any file will do that exists everywhere and that only root can open, and so lock.
 const LOCK_FILE: &str = "/proc/vmallocinfo";
 /// Past this, a run goes on with counters of its own.
 const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+/// After its grace period the kernel closes a counter at the next timer tick, of which this is the longest.
+const LONGEST_TICK: Duration = Duration::from_millis(10);
 
-type Identity = [u64; 6];
-
-/// Keep it until the programs are loaded: only then can others find its new arrays.
+/// Keep it for as long as the programs read the counters.
+#[derive(Default)]
 pub(super) struct SharedCounters {
-    arrays: Vec<(shared_counter, MapHandle)>,
-    _lock: Option<File>,
+    leases: Vec<Lease>,
+    lock: Option<File>,
 }
 
 impl SharedCounters {
@@ -38,12 +42,9 @@ impl SharedCounters {
             .iter()
             .filter(|o| layout.shared_position(o).is_some());
         let wanted: Vec<_> = wanted.collect();
-        let (mut arrays, mut made_any) = (Vec::new(), false);
+        let mut shared = Self::default();
         if wanted.is_empty() {
-            return Ok(Self {
-                arrays,
-                _lock: None,
-            });
+            return Ok(shared);
         }
         let lock = lock();
         let offers: Vec<_> = program_ids().filter_map(offers_of).flatten().collect();
@@ -51,36 +52,47 @@ impl SharedCounters {
             let encoding = opening.unit.perf_events().next().map(|perf| perf.encoding);
             let identity = identity(encoding.unwrap_or_default());
             let mut same = offers.iter().filter(|offer| offer.identity == identity);
-            let array = match same.find_map(|offer| adopt(offer, cpu_slots)) {
-                Some(array) => array,
-                None => {
-                    made_any = true;
-                    make(opening, online, cpu_slots)?
-                }
+            let lease = match same.find_map(|&offer| Lease::adopt(offer, cpu_slots)) {
+                Some(lease) => lease,
+                None => Lease::open(opening, identity, online, cpu_slots)?,
             };
-            let info = array
-                .info()
-                .map_err(|cause| refusal("share a counter", cause))?;
-            let map_id = info.info.id.into();
-            arrays.push((shared_counter { identity, map_id }, array));
+            shared.leases.push(lease);
         }
-        Ok(Self {
-            arrays,
-            _lock: lock.filter(|_| made_any),
-        })
+        shared.lock = lock.filter(|_| shared.leases.iter().any(|lease| !lease.is_adopted));
+        Ok(shared)
+    }
+
+    /// Call it once the programs are loaded: only then can others find the new arrays.
+    pub fn let_others_start(&mut self) {
+        self.lock = None;
     }
 
     pub fn catalogue(&self) -> [shared_counter; limit::MAX_SHARED.0 as usize] {
-        std::array::from_fn(|i| {
-            self.arrays
-                .get(i)
-                .map(|(entry, _)| *entry)
-                .unwrap_or_default()
+        std::array::from_fn(|i| self.leases.get(i).map(|l| l.offer).unwrap_or_default())
+    }
+
+    /// A bit for each counter that another run opened.
+    pub fn adopted(&self) -> u32 {
+        let leases = self.leases.iter().enumerate();
+        leases.fold(0, |bits, (i, lease)| {
+            bits | u32::from(lease.is_adopted) << i
         })
     }
 
     pub fn arrays(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.arrays.iter().map(|(_, array)| array.as_fd())
+        self.leases.iter().map(Lease::array)
+    }
+}
+
+impl Drop for SharedCounters {
+    fn drop(&mut self) {
+        let closing = self.leases.iter_mut().map(Lease::leave);
+        // This barrier is a grace period; kernels with `nohz_full` refuse it. The one that the
+        // counters wait for may begin only after the first.
+        let pass_grace_period = |_| membarrier(MembarrierCommand::Global).is_ok();
+        if closing.fold(false, |any, this| any | this) && (0..2).all(pass_grace_period) {
+            std::thread::sleep(LONGEST_TICK);
+        }
     }
 }
 
@@ -97,12 +109,11 @@ fn lock() -> Option<File> {
     Some(file)
 }
 
-/// The shared counters of a program, if it is ours and root or this user loaded it.
+/// The shared counters of a program, if it is one of ktally's.
 fn offers_of(id: u32) -> Option<Vec<shared_counter>> {
     let program = Program::fd_from_id(id).ok()?;
     let facts = ProgramFacts::of(program.as_fd()).ok()?;
-    let trusted = [0, rustix::process::getuid().as_raw()].contains(&facts.creator);
-    if !trusted || facts.name != FLUSH.as_bytes() {
+    if facts.name != FLUSH.as_bytes() {
         return None;
     }
     let mut maps = facts
@@ -116,63 +127,14 @@ fn offers_of(id: u32) -> Option<Vec<shared_counter>> {
     })?;
     let bytes = frozen.lookup(&0_u32.to_ne_bytes(), MapFlags::ANY).ok()??;
     let (settings, _) = settings::split_from(&bytes)?;
-    let in_use = |offer: &shared_counter| {
-        facts
-            .map_ids
-            .iter()
-            .any(|&id| offer.map_id == u64::from(id))
-    };
+    let in_use = |offer: &shared_counter| facts.map_ids.contains(&offer.map_id);
     (settings.layout_version == limit::LAYOUT_VERSION.0)
         .then(|| settings.shared.into_iter().filter(in_use).collect())
 }
 
-fn adopt(offer: &shared_counter, cpu_slots: u32) -> Option<MapHandle> {
-    let array = MapHandle::from_map_id(offer.map_id.try_into().ok()?).ok()?;
-    (array.map_type() == MapType::PerfEventArray && array.max_entries() == cpu_slots)
-        .then_some(array)
-}
-
-fn make(opening: &Opening, online: &CpuSet, cpu_slots: u32) -> Result<MapHandle> {
-    let array = counter_array(cpu_slots)?;
-    for cpu in online.iter().filter(|&cpu| opening.unit.covers(cpu)) {
-        if let Some(counters) = opening.unit.start_on(cpu)? {
-            store_counter(&array, cpu, &counters[0])?;
-        }
-    }
-    Ok(array)
-}
-
-fn identity(encoding: Encoding) -> Identity {
-    let Encoding {
-        type_,
-        config,
-        bp_type,
-        exclude,
-        precise_ip,
-        pinned,
-        exclusive,
-    } = encoding;
-    let crate::event::Exclude {
-        user,
-        kernel,
-        hypervisor,
-        idle,
-        host,
-        guest,
-    } = exclude;
-    let flags = [
-        user, kernel, hypervisor, idle, host, guest, pinned, exclusive,
-    ];
-    let flags = flags.into_iter().fold(u64::from(precise_ip), |bits, flag| {
-        bits << 1 | u64::from(flag)
-    });
-    let [a, b, c, d] = config;
-    [
-        u64::from(bp_type) << 32 | u64::from(type_),
-        flags,
-        a,
-        b,
-        c,
-        d,
-    ]
+/// In the order of `enum identity_word`.
+fn identity(encoding: Encoding) -> [u64; 6] {
+    let kind = u64::from(encoding.bp_type) << 32 | u64::from(encoding.type_);
+    let [a, b, c, d] = encoding.config;
+    [kind, flag_word(&encoding), a, b, c, d]
 }

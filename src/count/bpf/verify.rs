@@ -78,6 +78,7 @@ fn load(
             shared_end,
             counters: ALL,
             atomic_rows,
+            adopted: u32::from(shared_end > untimed_end),
             // The loop over CPUs is slow to verify, and the same in every mix.
             cpu_slots: if memory_end == ALL { MAX_CPUS } else { 2 },
             ..recipe.settings

@@ -10,7 +10,6 @@ const MAX_MAPS: usize = 64;
 
 pub(crate) struct ProgramFacts {
     pub name: Vec<u8>,
-    pub creator: u32,
     pub map_ids: Vec<u32>,
     pub recursion_misses: u64,
     /// The id, in the program's BTF, of its main function; 0 without BTF.
@@ -39,7 +38,6 @@ impl ProgramFacts {
         let name = info.name.iter().map(|c| c.to_ne_bytes()[0]);
         Ok(Self {
             name: name.take_while(|&byte| byte != 0).collect(),
-            creator: info.created_by_uid,
             map_ids,
             recursion_misses: info.recursion_misses,
             function: function.type_id,

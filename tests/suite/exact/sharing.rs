@@ -19,7 +19,7 @@ pub fn register(suite: &mut Suite) {
         needs,
         twelve_runs_share_two_counters_through_pause_exit_and_kill,
     );
-    suite.test(needs, root_shares_no_counter_with_a_user);
+    suite.test(needs, root_adopts_a_users_counters);
 }
 
 const LOOP: &str = "instructions 50000000";
@@ -67,7 +67,7 @@ fn twelve_runs_share_two_counters_through_pause_exit_and_kill() {
     });
 }
 
-fn root_shares_no_counter_with_a_user() {
+fn root_adopts_a_users_counters() {
     let (_level, top) = (paranoid(2), Scratch::new());
     let mut worker = Process::worker(&format!("join {}", *top));
     let runs = [
@@ -78,7 +78,7 @@ fn root_shares_no_counter_with_a_user() {
     ];
     let maps = runs.each_ref().map(|run| run.process.bpf_ids("map_id"));
     let share = |a: usize, b: usize| maps[a].iter().any(|id| maps[b].contains(id));
-    assert!(share(1, 2) && !share(0, 1) && !share(1, 3), "{maps:?}");
+    assert!(share(0, 1) && share(1, 2) && !share(1, 3), "{maps:?}");
     watch(&top)
         .after(NOBODY)
         .workload("")

@@ -4,6 +4,7 @@ mod defaults;
 mod hybrid;
 mod package;
 mod rates;
+mod sharing;
 
 use crate::support::process::eventually;
 use crate::support::{Suite, model};
@@ -13,6 +14,7 @@ pub fn register(suite: &mut Suite) {
     hybrid::register(suite);
     package::register(suite);
     rates::register(suite);
+    sharing::register(suite);
 }
 
 /// The kernel closes the counters of a BPF run a moment after that has ended.

@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 use std::fmt;
+use std::fs::File;
 
 use super::machine::{self, Setting};
 use super::process::eventually;
@@ -113,6 +114,14 @@ impl Truth {
 pub fn statistic(name: &str) -> u64 {
     let text = machine::read(format!("{PARAMETERS}/{name}"));
     text.parse().unwrap()
+}
+
+/// Opens a generic hardware event for all of CPU 0, which starts at once if a counter is free.
+pub fn open_on_first_cpu(event: u32) -> File {
+    let kind = perf_event_open_sys::bindings::PERF_TYPE_HARDWARE;
+    super::sys::open_event(kind, event.into(), None)
+        .unwrap()
+        .into()
 }
 
 /// Changes `read_ns`, `general` or `watchdog` until the result is dropped.
