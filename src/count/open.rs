@@ -316,3 +316,29 @@ fn fall_back(event: &mut Event, cause: &io::Error) -> bool {
     event.name.push(suffix);
     true
 }
+
+#[cfg(all(test, feature = "cli"))]
+mod tests {
+    use super::*;
+    use crate::event::{Catalog, Guests, Options};
+
+    /// The kernel answers `EOPNOTSUPP` while a virtual machine has a mediated PMU.
+    #[test]
+    fn an_event_that_cannot_count_guests_is_renamed_only_as_in_perf() {
+        for (guests, list, name) in [
+            (Guests::Counted, "0:0", "0:0"),
+            (Guests::AsInPerf, "0:0:k", "0:0:kH"),
+        ] {
+            let catalog = Catalog::new(Options {
+                guests,
+                ..Options::default()
+            });
+            let mut event = catalog.parse(list).unwrap().remove(0);
+            let refusal = io::Error::from_raw_os_error(libc::EOPNOTSUPP);
+            assert!(fall_back(&mut event, &refusal));
+            assert!(event.perf().unwrap().encoding.exclude.guest);
+            assert_eq!(event.name, name);
+            assert!(!fall_back(&mut event, &refusal));
+        }
+    }
+}
