@@ -38,15 +38,18 @@ static __always_inline void split_slice(struct cpu_state *cpu, struct posted_mov
 
 	if (!row)
 		return;
-	cpu->slot = next;
 	charge_up_to(&row[WORD_TIME], &baseline[WORD_TIME], move->time);
 	charge_up_to(&row[WORD_SWITCHES], &baseline[WORD_SWITCHES], cpu->switches);
 	for (; i < end; i++)
-		charge_up_to(&row[WORD_COUNTERS + i], &baseline[WORD_COUNTERS + i], counts[i]);
+		charge_up_to(&row[WORD_COUNTERS + i], &cpu->counter[i].count, counts[i]);
 	if (end < settings.counters) {
-		charge_counters(cpu, row, end);
+		charge_untimed(cpu, row, end);
+		if (has_timed_counters())
+			cut_hardware(cpu, row, bpf_ktime_get_ns(), next, false);
 		lose(LOSS_UNCERTAIN_MOVE);
 	}
+	barrier();
+	cpu->slot = next;
 }
 
 /* Global, so that the verifier checks it once for the whole queue. */
@@ -99,7 +102,7 @@ static __always_inline void post_move(struct cpu_state *cpu, u32 number, struct 
 	move->time = bpf_ktime_get_ns();
 	for (u64 i = 0; i < end; i++)
 		bpf_probe_read_kernel(&counts[i], sizeof(u64),
-				      &((struct perf_event *)cpu->event_address[i])->count);
+				      &((struct perf_event *)cpu->counter[i].event)->count);
 	/* User space empties the queue. Sending is also the memory barrier that BPF lacks. */
 	send(&message, sizeof(message));
 	cpu->moves_posted++;

@@ -56,7 +56,7 @@ struct bpf_iter__task {
 };
 
 /* The states of events that do not count are negative. */
-enum perf_event_state { PERF_EVENT_STATE_OFF = -1, PERF_EVENT_STATE_INACTIVE };
+enum perf_event_state { PERF_EVENT_STATE_OFF = -1, PERF_EVENT_STATE_INACTIVE, PERF_EVENT_STATE_ACTIVE };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -115,6 +115,7 @@ struct perf_event {
 	struct {
 		u64 value;
 	} count;
+	u64 tstamp;
 };
 
 struct bpf_event_entry {

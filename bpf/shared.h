@@ -8,12 +8,13 @@
 
 enum limit {
 	/* Change it with `struct settings`: other runs read those to share counters. */
-	LAYOUT_VERSION = 3,
+	LAYOUT_VERSION = 2,
 	MAX_COUNTERS = 256,
 	MAX_SHARED = 16,
 	MEMO_ENTRIES = 256,
 	/* How often the task on a CPU can be moved before that CPU runs a program. */
 	MAX_MOVES = 32,
+	OVERHEAD_SHARE_BITS = 20,
 	NAME_BYTES = 4096,
 	REQUEST_MARK = 1 << 30,
 };
@@ -44,11 +45,26 @@ enum local_row {
 	LOCAL_ROWS,
 };
 
-/* A row: these words, one for each untimed counter, then three for each timed one. */
+/* A row: these words, one for each untimed counter, then those of each timed one. */
 enum word {
 	WORD_TIME,
 	WORD_SWITCHES,
 	WORD_COUNTERS,
+};
+
+enum timed_word {
+	TIMED_COUNT,
+	TIMED_ENABLED,
+	/* For how much of that time it had no counter, or was not read. */
+	TIMED_MISSED,
+	TIMED_WORDS,
+};
+
+/* Under a cap, the row ends with these for each timed counter. They make its counts a fair sample. */
+enum extra_word {
+	EXTRA_COUNT,
+	EXTRA_RUNNING,
+	EXTRA_WORDS,
 };
 
 enum loss {
@@ -98,6 +114,8 @@ struct settings {
 	u32 untimed_end;
 	u32 shared_end;
 	u32 counters;
+	/* The number of timed counters if all of them are shared, else 0. */
+	u32 steady_counters;
 	/* Set if CPUs share rows. */
 	u32 atomic_rows;
 	/* 0 for cgroup v2; else one more than the kernel's index of the perf_event controller. */
@@ -111,6 +129,13 @@ struct settings {
 	u32 cpu_slots;
 	/* A bit for each shared counter that another run opened. */
 	u32 adopted;
+	/* A bit for each timed counter that excludes the kernel, and whether there is any. */
+	u32 has_user_events;
+	u64 user_events[MAX_COUNTERS / 64];
+	/* The cap of `overhead.h`, as a fraction with `OVERHEAD_SHARE_BITS`; 0 for none. */
+	u64 overhead_share;
+	u64 debt_step_ns;
+	u64 long_slice_ns;
 	struct shared_counter shared[MAX_SHARED];
 };
 
@@ -118,6 +143,17 @@ struct memo {
 	u64 cgroup;
 	u32 generation;
 	u32 slot;
+};
+
+/* A counter as it was last read. The last two fields are for those that can be multiplexed. */
+struct counter_state {
+	/* The address of its perf event; 0 on a CPU that lacks the event. */
+	u64 event;
+	u64 count;
+	/* For how long it has been enabled without a counter. */
+	u64 missed;
+	/* The event's `tstamp`, inverted if it had no counter. */
+	u64 stamp;
 };
 
 /* Only its CPU writes it, except where a field says otherwise. */
@@ -138,7 +174,9 @@ struct cpu_state {
 	u32 in_cgroup_hooks;
 	/* The owner: the index in `rows` that the open slice will be added to. */
 	u32 slot;
-	u32 moves_taken;
+	/* One more than the slot that is owed a read of the events that exclude the kernel, or 0. */
+	u32 slot_before_idle;
+	u64 moves_taken;
 	/* Written by the CPU that moves a task, like the next. */
 	u64 moves_posted;
 	/* The process that was last moved while init seemed to run here. See `claim_slice`. */
@@ -153,9 +191,19 @@ struct cpu_state {
 	/* Set while the watched BPF program runs. */
 	u32 in_program;
 	u64 scratch;
-	/* The readings at the start of the open slice, laid out as a row. */
-	u64 baseline[WORD_COUNTERS + 3 * MAX_COUNTERS];
-	u64 event_address[MAX_COUNTERS];
+	u64 last_hardware_cut;
+	/* The state of `overhead.h`. */
+	u64 last_read;
+	u64 last_cost;
+	u64 debt;
+	u64 read_ns;
+	u64 run_start;
+	u64 run_slices;
+	u32 skips_reads;
+	u32 extra_weight;
+	/* The time and the switches at the start of the open slice. */
+	u64 baseline[WORD_COUNTERS];
+	struct counter_state counter[MAX_COUNTERS];
 	struct memo memo[MEMO_ENTRIES];
 };
 

@@ -18,6 +18,8 @@ struct exported_types {
 	enum owner_kind owner_kind;
 	enum local_row local_row;
 	enum word word;
+	enum timed_word timed_word;
+	enum extra_word extra_word;
 	enum loss loss;
 	enum tag tag;
 	enum flush_result flush_result;
@@ -79,7 +81,7 @@ int ktally_flush(struct flush_request *request)
 		cpu->unshared = request->unshared;
 		cpu->counter_base = bpf_get_smp_processor_id() * settings.counters;
 		cpu->slot = slot_of(cpu, ROW_DISCARD);
-		find_counts(cpu);
+		find_events(cpu);
 	}
 	if (cpu->enabled || enable) {
 		bool hooks_switches = settings.owner == OWNER_CGROUP || settings.owner == OWNER_TASK;

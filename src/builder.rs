@@ -8,7 +8,8 @@ use crate::event::{Catalog, Options};
 use crate::host::cpus::{CpuSet, MAX_CPUS};
 use crate::name::Name;
 use crate::plan::{
-    Backend, Cgroups, CpuRows, DEFAULT_MAX_CGROUPS, Plan, Selection, Target, TaskSet, Tasks,
+    Backend, Cgroups, CpuRows, DEFAULT_MAX_CGROUPS, MaxOverhead, Plan, Selection, Target, TaskSet,
+    Tasks,
 };
 
 /// Describes a [`Session`]. Unless told otherwise it counts perf's default events on all CPUs.
@@ -28,6 +29,7 @@ pub struct Builder {
     cgroup_root: Option<PathBuf>,
     max_cgroups: u32,
     forget_ended: bool,
+    max_overhead: f64,
 }
 
 #[derive(Clone, Debug)]
@@ -51,6 +53,7 @@ impl Session {
             cgroup_root: None,
             max_cgroups: DEFAULT_MAX_CGROUPS,
             forget_ended: false,
+            max_overhead: 100.0,
         }
     }
 }
@@ -145,6 +148,14 @@ impl Builder {
         self
     }
 
+    /// The most that BPF may spend on reading hardware counters, in percent of each CPU. Above it
+    /// they are read for a random part of the time and scaled, like multiplexed ones. Software events
+    /// stay exact. The default is 100, which is no cap.
+    pub fn max_overhead(mut self, percent: f64) -> Self {
+        self.max_overhead = percent;
+        self
+    }
+
     /// Opens the counters. They count nothing until [`Session::enable`].
     ///
     /// libbpf's log, which is one for the whole process, is silent during the call. If the counters
@@ -212,6 +223,7 @@ impl Builder {
             events,
             target,
             backend: self.backend,
+            max_overhead: MaxOverhead::from_percent(self.max_overhead)?,
             cpu_rows: if self.per_cpu {
                 CpuRows::Each
             } else {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::host::cpus::CpuSet;
 use crate::host::topology::Level;
@@ -34,6 +35,29 @@ pub(crate) struct Plan {
     pub target: Target,
     pub backend: Backend,
     pub cpu_rows: CpuRows,
+    pub max_overhead: Option<MaxOverhead>,
+}
+
+/// The most of each CPU that BPF may spend on reading hardware counters.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct MaxOverhead {
+    percent: f64,
+}
+
+impl MaxOverhead {
+    /// 100 % is no cap.
+    pub fn from_percent(percent: f64) -> Result<Option<Self>> {
+        if !(0.01..=100.0).contains(&percent) {
+            let message =
+                "the most overhead must be a percentage from 0.01 to 100, which is no cap";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        Ok((percent < 100.0).then_some(Self { percent }))
+    }
+
+    pub fn share(self) -> f64 {
+        self.percent / 100.0
+    }
 }
 
 /// Which CPUs are kept apart. Only for the CPU and cgroup targets.

@@ -23,6 +23,16 @@ pub struct Snapshot {
     pub losses: Losses,
     /// For each event, the CPUs that count it. Filled in only if CPUs are kept apart.
     pub(crate) event_cpus: Arc<[CpuSet]>,
+    pub(crate) hook_cost: HookCost,
+}
+
+/// The CPU time that the BPF programs have taken from other tasks since the session was opened.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct HookCost {
+    /// An estimate, from the number of switches.
+    pub switches: Duration,
+    /// Measured, but only under a cap on overhead.
+    pub hardware_reads: Duration,
 }
 
 /// An event as it was opened.
@@ -105,7 +115,8 @@ pub enum Subject {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Count {
-    /// The count, extrapolated over any time in which the event had no hardware counter.
+    /// The count, extrapolated over any time in which the event had no hardware counter or was not
+    /// read. It is an estimate whenever `running` is less than `enabled`.
     pub value: u64,
     /// What was really counted.
     pub raw: u64,
@@ -132,9 +143,10 @@ impl Count {
         }
     }
 
-    /// False if the subject never ran while the event had a counter.
+    /// False if there is neither a count nor an estimate: the subject never ran while the event had
+    /// a counter, and nothing else says at which rate it would have counted.
     pub fn was_counted(&self) -> bool {
-        self.running > 0
+        self.running > 0 || self.value > 0
     }
 
     /// The share of the enabled time in which the event had a counter, from 0 to 1.

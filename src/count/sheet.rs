@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::host::cpus::CpuSet;
 use crate::name::Name;
 use crate::plan::{BirthListener, CpuRows, Plan, Selection, Target};
-use crate::snapshot::{Count, EventInfo, Losses, Row, RowId, Snapshot, Subject};
+use crate::snapshot::{Count, EventInfo, HookCost, Losses, Row, RowId, Snapshot, Subject};
 
 /// Identifies a line, and gives its place in the output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,6 +34,7 @@ pub(super) struct Sheet {
     pub events: Arc<[EventInfo]>,
     pub elapsed: Duration,
     pub losses: Losses,
+    pub hook_cost: HookCost,
     pub notices: Vec<String>,
     pub denials: Denials,
     pub selector: Selector,
@@ -65,6 +66,7 @@ impl Sheet {
             events: plan.events.iter().map(describe).collect(),
             elapsed: Duration::ZERO,
             losses: Losses::default(),
+            hook_cost: HookCost::default(),
             notices: Vec::new(),
             denials: Denials::default(),
             selector: Selector::default(),
@@ -288,6 +290,7 @@ impl Sheet {
         }
         rows.truncate(filled);
         snapshot.elapsed = self.elapsed;
+        snapshot.hook_cost = self.hook_cost;
         snapshot.events = Arc::clone(&self.events);
         snapshot.event_cpus = Arc::clone(&self.event_cpus);
     }

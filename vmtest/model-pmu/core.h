@@ -8,7 +8,7 @@
 #include "sysfs.h"
 #include "work.h"
 
-static unsigned int general = 8, read_ns;
+static unsigned int general = 8;
 static bool fixed, watchdog, topdown, hybrid;
 module_param(general, uint, 0644);
 MODULE_PARM_DESC(general, "Counters that take any event");
@@ -20,8 +20,6 @@ module_param(topdown, bool, 0444);
 MODULE_PARM_DESC(topdown, "The first kind of core has slots and the top-down events");
 module_param(hybrid, bool, 0444);
 MODULE_PARM_DESC(hybrid, "The upper half of the CPUs are a second kind of core");
-module_param(read_ns, uint, 0644);
-MODULE_PARM_DESC(read_ns, "How long a read takes, as when it traps to a hypervisor");
 
 static int show_statistic(char *page, const struct kernel_param *parameter)
 {

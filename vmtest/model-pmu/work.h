@@ -5,7 +5,8 @@
  * `rate-R-ipc-I` does both.
  *
  * The idle task, kernel threads and the hooks on a switch run in kernel mode. All else counts as
- * user mode, including a task's system calls and interrupts.
+ * user mode, including a task's system calls and interrupts. Where reads trap, the hooks count
+ * nothing, since a guest's counters stand still while the hypervisor runs.
  */
 #pragma once
 
@@ -15,6 +16,10 @@
 #include <linux/sched/clock.h>
 #include <linux/smp.h>
 #include <linux/tracepoint.h>
+
+static unsigned int read_ns;
+module_param(read_ns, uint, 0644);
+MODULE_PARM_DESC(read_ns, "How long a read takes, as when it traps to a hypervisor");
 
 static bool steady;
 module_param(steady, bool, 0444);
@@ -108,8 +113,14 @@ static void begin_task(const struct task_struct *task, const char *name)
 static void before_switch(void *data, bool preempt, struct task_struct *previous,
 			  struct task_struct *next, unsigned int state)
 {
+	struct cpu_work *work = this_cpu_ptr(&cpu_work);
+
 	settle(NULL);
-	this_cpu_write(cpu_work.mode, KERNEL);
+	work->mode = KERNEL;
+	if (read_ns) {
+		work->pace = (struct pace){};
+		memset(work->speed, 0, sizeof(work->speed));
+	}
 }
 
 static void after_switch(void *data, bool preempt, struct task_struct *previous,

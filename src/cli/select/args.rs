@@ -11,7 +11,7 @@ use super::query::{By, Field, Filter, Query};
 use crate::containers::Resolver;
 use crate::event::{Event, Guests, Source, Tool, parts_of_sums};
 use crate::host::cpus::CpuSet;
-use crate::plan::{self, DEFAULT_MAX_CGROUPS, Selection};
+use crate::plan::{self, DEFAULT_MAX_CGROUPS, MaxOverhead, Selection};
 
 const HEADING: &str = "Containers";
 
@@ -53,6 +53,34 @@ pub(crate) struct CpuArgs {
     /// Count on these CPUs alone, such as 0,2-5
     #[arg(short = 'C', long, value_name = "LIST", value_parser = some_online_cpus)]
     cpu: Option<CpuSet>,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct OverheadArgs {
+    /// Spend at most this share of each CPU on reading hardware counters with BPF; above it they are
+    /// sampled and scaled. 100 is no cap [default: 1 in top and serve, 100 in stat]
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    max_overhead: Option<f64>,
+}
+
+impl OverheadArgs {
+    /// For a run that someone waits for, and whose counts should be exact.
+    pub fn uncapped_by_default(&self) -> crate::Result<Option<MaxOverhead>> {
+        MaxOverhead::from_percent(self.max_overhead.unwrap_or(100.0))
+    }
+
+    /// For a run without an end.
+    pub fn capped_by_default(&self) -> crate::Result<Option<MaxOverhead>> {
+        MaxOverhead::from_percent(self.max_overhead.unwrap_or(1.0))
+    }
+}
+
+fn percentage(text: &str) -> Result<f64> {
+    let number = text.trim().trim_end_matches('%').trim_end().parse();
+    let percent = number.unwrap_or(f64::NAN);
+    MaxOverhead::from_percent(percent)?;
+    Ok(percent)
 }
 
 /// The argument of `-C`.

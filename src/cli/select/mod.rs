@@ -12,7 +12,9 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashSet;
 
-pub(crate) use self::args::{Args, CgroupArgs, CpuArgs, NameArgs, TableArgs, cpu_list};
+pub(crate) use self::args::{
+    Args, CgroupArgs, CpuArgs, NameArgs, OverheadArgs, TableArgs, cpu_list,
+};
 pub(crate) use self::group::{EndedGroups, Order, add, cpu_time, gather, keep_top};
 pub(crate) use self::query::{By, Key, Query};
 use crate::containers::Resolver;

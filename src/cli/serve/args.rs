@@ -49,6 +49,9 @@ pub(in crate::cli) struct Args {
 
     #[command(flatten)]
     pub(super) cpus: select::CpuArgs,
+
+    #[command(flatten)]
+    pub(super) overhead: select::OverheadArgs,
 }
 
 impl Args {

@@ -5,16 +5,18 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::host::read_value;
+use crate::snapshot::HookCost;
 
 #[derive(Debug, Default)]
 pub(super) struct Cost {
     pub snapshot: Duration,
     pub cpu: Duration,
+    pub hooks: HookCost,
     pub resident_bytes: Option<usize>,
 }
 
 impl Cost {
-    pub fn measure(snapshot: Duration) -> Self {
+    pub fn measure(snapshot: Duration, hooks: HookCost) -> Self {
         let statm = read_value("/proc/self/statm").unwrap_or_default();
         let pages = statm
             .split(' ')
@@ -22,6 +24,7 @@ impl Cost {
             .and_then(|n| n.parse::<usize>().ok());
         Self {
             snapshot,
+            hooks,
             cpu: clock_gettime(ClockId::ProcessCPUTime)
                 .try_into()
                 .unwrap_or_default(),

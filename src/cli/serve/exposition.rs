@@ -189,6 +189,18 @@ impl Frame {
         let mut line = encoder.encode_descriptor("ktally_cpu_seconds", help, None, Counter)?;
         line.encode_counter::<NoLabelSet, _, u64>(&self.cost.cpu.as_secs_f64(), None)?;
 
+        let help = "Estimated CPU time that the BPF programs took from other tasks.";
+        let mut family = encoder.encode_descriptor("ktally_hook_seconds", help, None, Counter)?;
+        let hooks = self.cost.hooks;
+        for (part, time) in [
+            ("switches", hooks.switches),
+            ("hardware_reads", hooks.hardware_reads),
+        ] {
+            let labels = [("part", part)];
+            let mut line = family.encode_family(&labels)?;
+            line.encode_counter::<NoLabelSet, _, u64>(&time.as_secs_f64(), None)?;
+        }
+
         let help = "1 if this machine can count the event, else 0.";
         let mut family = encoder.encode_descriptor("ktally_event_supported", help, None, Gauge)?;
         for (_, event) in self.distinct_events() {

@@ -90,6 +90,7 @@ fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
         events,
         target: Target::Cgroups(cgroups),
         backend: Backend::Bpf,
+        max_overhead: args.overhead.capped_by_default()?,
         ..Plan::default()
     })?;
     for notice in session.notices() {

@@ -14,7 +14,7 @@ use super::labels::{HOST, IDLE, Labels};
 use crate::cli::exit::say;
 use crate::cli::select::Selector;
 use crate::count::Session;
-use crate::snapshot::{EventInfo, Losses, Row, Subject};
+use crate::snapshot::{EventInfo, HookCost, Losses, Row, Subject};
 
 const TICK: Duration = Duration::from_secs(5);
 /// A snapshot interrupts every CPU, so a flood of scrapes must not set the pace.
@@ -37,6 +37,7 @@ pub(super) struct Sampler {
     feed: Feed,
     book: Book,
     losses: Losses,
+    hook_cost: HookCost,
     started: Instant,
     /// When the last snapshot was done, and how long it took.
     last_sample: (Instant, Duration),
@@ -59,6 +60,7 @@ impl Sampler {
             events,
             feed: Feed::default(),
             losses: Losses::default(),
+            hook_cost: HookCost::default(),
             started,
             last_sample: (started, Duration::ZERO),
             frames: Vec::new(),
@@ -111,7 +113,7 @@ impl Sampler {
             events: Arc::clone(&self.events),
             page: self.book.scrape(self.started.elapsed()),
             losses: self.losses,
-            cost: Cost::measure(self.last_sample.1),
+            cost: Cost::measure(self.last_sample.1, self.hook_cost),
         });
         self.frames.push((Arc::downgrade(&frame), Instant::now()));
         Ok(frame)
@@ -131,6 +133,7 @@ impl Sampler {
         let began = Instant::now();
         let snapshot = self.session.snapshot()?;
         self.note_losses(snapshot.losses);
+        self.hook_cost = snapshot.hook_cost;
         let charges = self
             .feed
             .charges(snapshot.rows, |row| labels_of(row, &self.selector));

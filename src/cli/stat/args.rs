@@ -90,6 +90,8 @@ pub(super) struct TargetArgs {
     /// Count with perf descriptors alone
     #[arg(long, overrides_with = "bpf_counters")]
     pub no_bpf_counters: bool,
+    #[command(flatten)]
+    pub overhead: crate::cli::select::OverheadArgs,
     /// Accepted for perf's sake; counters are shared without a pinned map
     #[arg(long = "bpf-attr-map", value_name = "PATH")]
     pub _bpf_attr_map: Option<PathBuf>,

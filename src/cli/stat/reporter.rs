@@ -101,7 +101,7 @@ impl Reporter {
         );
         let starved = counted.rows.iter().any(|row| {
             let waited =
-                |&at: &usize| row.counts[at].is_some_and(|c| c.enabled > 0 && c.running == 0);
+                |&at: &usize| row.counts[at].is_some_and(|c| c.enabled > 0 && !c.was_counted());
             (self.need_counters.iter()).any(|events| events.iter().all(waited))
         });
         self.footer.watchdog_hint |= starved && nmi_watchdog_is_on();

@@ -39,6 +39,7 @@ impl Settings {
             events: events(args, &chosen.target, &catalog).or_exit(exit::USAGE)?,
             target: chosen.target.clone(),
             backend: target::backend(&args.target),
+            max_overhead: args.target.overhead.uncapped_by_default()?,
             cpu_rows: match split {
                 // `-v` prints what each CPU counted.
                 Split::Cpus(_) if args.output.verbose > 0 => CpuRows::Each,

@@ -76,6 +76,8 @@ pub(super) struct Args {
     #[command(flatten)]
     cpus: select::CpuArgs,
     #[command(flatten)]
+    overhead: select::OverheadArgs,
+    #[command(flatten)]
     metrics: metric::Args,
 }
 
@@ -88,6 +90,7 @@ enum Output {
 pub(super) fn run(args: Args) -> Result<u8> {
     let mut plan = Plan {
         target: Target::Cgroups(args.cgroups.without_end(&args.cpus)),
+        max_overhead: args.overhead.capped_by_default()?,
         ..Plan::default()
     };
     let catalog = Catalog::new(event::Options {

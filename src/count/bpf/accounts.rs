@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::layout::{Layout, Output};
-use super::pools::Pools;
+use super::layout::{Layout, Output, Words};
+use super::pools::{Pool, Pools};
 use super::table::{CpuGroup, LOCAL_ROWS, Table};
+use crate::count::estimate::{History, Peers};
 use crate::count::sheet::{LineId, Sheet};
 use crate::snapshot::Count;
 use crate::sys::bpf::MappedWords;
-use crate::sys::perf::Reading;
 
 /// The lines that a row's counts go to: its own, and those of everything that includes it.
 #[derive(Clone, Default)]
@@ -58,8 +58,10 @@ pub(super) struct Accounts {
     views: Vec<View>,
     /// Scratch space, reused for every row.
     now: Vec<u64>,
-    growth: Vec<(usize, Reading)>,
+    growth: Pool,
     pools: Pools,
+    /// For each output, what all rows have shown of it, and what each row has.
+    rates: Vec<(Peers, Vec<History>)>,
     /// Rows that were used and are free again, and the lowest that was never used.
     returned: Vec<u32>,
     fresh: u32,
@@ -94,7 +96,8 @@ impl Accounts {
             row_words: layout.row_words(),
             chains: BTreeMap::new(),
             now: Vec::new(),
-            growth: Vec::new(),
+            growth: Pool::default(),
+            rates: vec![Default::default(); layout.outputs.len()],
             pools: Pools::default(),
             returned: Vec::new(),
             fresh: LOCAL_ROWS,
@@ -148,6 +151,9 @@ impl Accounts {
         for view in 0..self.views.len() {
             self.settle(row, &chain, view, false, sheet);
         }
+        for (_, histories) in &mut self.rates {
+            histories.get_mut(row as usize).map(std::mem::take);
+        }
         if row >= LOCAL_ROWS {
             self.returned.push(row);
         }
@@ -163,9 +169,17 @@ impl Accounts {
             }
         }
         self.chains = chains;
-        for (line, cpu, counts) in self.pools.drain() {
-            sheet.add(line, cpu, counts);
+        for ((line, cpu), pool) in self.pools.drain() {
+            let counts = pool.filled(|output, gap| self.rates[output].0.fill(gap));
+            sheet.add(
+                line,
+                cpu,
+                counts
+                    .iter()
+                    .map(|&(at, count)| (self.outputs[at].event, count)),
+            );
         }
+        (self.rates.iter_mut()).for_each(|(peers, _)| peers.end_period());
     }
 
     /// Pools a row's growth for its lines. With `introduce`, its own line gets a row even for none.
@@ -190,25 +204,29 @@ impl Accounts {
         if !grew && !introduce {
             return;
         }
-        self.growth.clear();
-        for output in outputs.iter().map(|&at| &self.outputs[at]) {
-            let growth = output
-                .words
-                .map(|words| words.map(|w| self.now[w].saturating_sub(before[w])));
-            self.growth.push((output.event, growth.unwrap_or_default()));
+        let Pool { counts, gaps } = &mut self.growth;
+        counts.clear();
+        gaps.clear();
+        for &at in &*outputs {
+            let words = self.outputs[at].words;
+            let growth = words.growth(|word| self.now[word].saturating_sub(before[word]));
+            let (count, gap) = if matches!(words, Words::Timed { .. }) && growth.has_any() {
+                let (peers, histories) = &mut self.rates[at];
+                histories.resize(histories.len().max(row as usize + 1), History::default());
+                histories[row as usize].estimate(growth, peers)
+            } else {
+                (growth.count(), None)
+            };
+            gaps.extend(gap.map(|gap| (counts.len(), gap)));
+            counts.push((at, count));
         }
         if grew {
             seen.set(row, &self.now);
         }
         let own = chain.0.as_deref().map_or(0, |(lines, _)| lines.len());
         for line in chain.lines().take(if introduce { own } else { 0 }) {
-            sheet.add(
-                line,
-                *cpu,
-                self.growth
-                    .iter()
-                    .map(|(event, _)| (*event, Count::default())),
-            );
+            let nothing = |&at: &usize| (self.outputs[at].event, Count::default());
+            sheet.add(line, *cpu, outputs.iter().map(nothing));
         }
         for line in chain.lines().take_while(|_| grew) {
             self.pools.add(line, *cpu, &self.growth);

@@ -45,6 +45,15 @@ impl CpuStates {
         }
     }
 
+    /// The switches that the hook has seen, and the nanoseconds of reads that a cap has timed.
+    pub fn switches_and_read_time(&self) -> (u64, u64) {
+        let sum = |offset| self.all().map(|state| state.load(offset)).sum();
+        (
+            sum(offset_of!(cpu_state, switches)),
+            sum(offset_of!(cpu_state, read_ns)),
+        )
+    }
+
     /// True if every hook that was looking up a row when this was called has finished.
     pub fn wait_for_hooks(&self) -> bool {
         // The word holds `in_cgroup_hooks` too.
@@ -74,9 +83,11 @@ impl<'a> CpuState<'a> {
         self.load(offset_of!(cpu_state, cgroup))
     }
 
-    pub fn slot(self) -> u32 {
-        let [a, b, c, d, ..] = self.load(offset_of!(cpu_state, slot)).to_ne_bytes();
-        u32::from_ne_bytes([a, b, c, d])
+    /// The owner's slot, and the slot that is still owed a read, if any.
+    pub fn slots(self) -> (u32, Option<u32>) {
+        let [a, b, c, d, owed @ ..] = self.load(offset_of!(cpu_state, slot)).to_ne_bytes();
+        let slot = u32::from_ne_bytes([a, b, c, d]);
+        (slot, u32::from_ne_bytes(owed).checked_sub(1))
     }
 
     /// For a CPU that is offline, and so cannot be flushed.
@@ -90,4 +101,5 @@ impl<'a> CpuState<'a> {
 const _: () = {
     assert!(offset_of!(cpu_state, slot) % 8 == 0 && offset_of!(cpu_state, in_switch) % 8 == 0);
     assert!(offset_of!(cpu_state, in_cgroup_hooks) == offset_of!(cpu_state, in_switch) + 4);
+    assert!(offset_of!(cpu_state, slot_before_idle) == offset_of!(cpu_state, slot) + 4);
 };

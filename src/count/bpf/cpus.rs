@@ -21,6 +21,8 @@ const BUSY_PAUSE: Duration = Duration::from_micros(100);
 pub(super) struct Owner {
     pub cpu: u32,
     pub row: u32,
+    /// The row that ran before the idle task, if its last counts have not been read yet.
+    pub row_before_idle: Option<u32>,
     /// The id of the running task's cgroup.
     pub cgroup: u64,
     /// True if the task has been moved, which the other fields do not show yet.
@@ -135,10 +137,12 @@ impl Cpus {
             let state = self.states.of(cpu);
             // In this order: a move leaves the queue only after it has changed the owner.
             let has_moves = state.has_moves();
+            let (slot, before_idle) = state.slots();
             state.is_enabled().then(|| Owner {
                 cpu,
                 has_moves,
-                row: self.table.row_in(state.slot(), cpu),
+                row: self.table.row_in(slot, cpu),
+                row_before_idle: before_idle.map(|slot| self.table.row_in(slot, cpu)),
                 cgroup: state.cgroup(),
             })
         };

@@ -5,14 +5,17 @@ use perf_event_open_sys::bindings::{
     PERF_TYPE_SOFTWARE,
 };
 
+use crate::count::estimate::Growth;
 use crate::count::open::{Unit, is_kernels_own};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::PerfEvent;
-use crate::sys::bpf::types::{limit, word};
+use crate::sys::bpf::types::{extra_word, limit, timed_word, word};
 
 pub(super) const MAX_COUNTERS: usize = limit::MAX_COUNTERS.0 as usize;
 const TIME: usize = word::WORD_TIME.0 as usize;
 const SWITCHES: usize = word::WORD_SWITCHES.0 as usize;
+pub(super) const TIMED_WORDS: usize = timed_word::TIMED_WORDS.0 as usize;
+pub(super) const EXTRA_WORDS: usize = extra_word::EXTRA_WORDS.0 as usize;
 const FIRST_COUNTER: usize = word::WORD_COUNTERS.0 as usize;
 
 /// The ways to read a counter, cheapest first. Counters are numbered in this order.
@@ -20,7 +23,7 @@ const FIRST_COUNTER: usize = word::WORD_COUNTERS.0 as usize;
 pub(super) enum Access {
     /// The kernel keeps the count in memory.
     Memory,
-    /// The count alone: it is never multiplexed, or its group's leader has the times.
+    /// The count alone: it is never multiplexed.
     Untimed,
     /// Count and times, from a counter that other runs may use too.
     Shared,
@@ -40,10 +43,43 @@ pub(super) struct Opening {
 pub(super) struct Output {
     /// Its position in the plan.
     pub event: usize,
-    /// The words of a row with its count, time enabled and time running; `None` if it has none.
-    pub words: Option<[usize; 3]>,
+    pub words: Words,
     /// The unit that says on which CPUs it counts.
     pub unit: Unit,
+}
+
+/// The words of a row that hold an event's result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Words {
+    None,
+    /// The count of an event that always has a counter.
+    Count(usize),
+    /// Where those of `timed_word` begin, and under a cap those of `extra_word`.
+    Timed {
+        first: usize,
+        extra: Option<usize>,
+    },
+}
+
+impl Words {
+    /// `of` gives the growth of one word.
+    pub fn growth(self, of: impl Fn(usize) -> u64) -> Growth {
+        match self {
+            Self::None => Growth::default(),
+            Self::Count(count) => Growth::new([count, TIME, TIME].map(of)),
+            Self::Timed { first, extra } => {
+                let timed = |part: timed_word| of(first + part.0 as usize);
+                let extra = |part: extra_word| extra.map_or(0, |at| of(at + part.0 as usize));
+                let enabled = timed(timed_word::TIMED_ENABLED);
+                Growth {
+                    raw: timed(timed_word::TIMED_COUNT),
+                    enabled,
+                    running: enabled.saturating_sub(timed(timed_word::TIMED_MISSED)),
+                    extra: [extra_word::EXTRA_COUNT, extra_word::EXTRA_RUNNING].map(extra),
+                }
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -52,6 +88,8 @@ pub(super) struct Layout {
     pub outputs: Vec<Output>,
     /// How each counter is read.
     accesses: Vec<Access>,
+    /// Whether the timed counters are read under a cap on overhead.
+    capped: bool,
 }
 
 /// The word that holds an event's count without any counter being read.
@@ -72,7 +110,12 @@ pub(super) fn derived_word(perf: &PerfEvent, hooks_switches: bool) -> Option<usi
 
 impl Layout {
     /// Lays out units that the kernel takes. The `refused` ones get a place with nothing in it.
-    pub fn new(units: Vec<Unit>, refused: Vec<Unit>, hooks_switches: bool) -> Result<Self> {
+    pub fn new(
+        units: Vec<Unit>,
+        refused: Vec<Unit>,
+        hooks_switches: bool,
+        capped: bool,
+    ) -> Result<Self> {
         // Where nothing is multiplexed, a group means nothing.
         let units: Vec<Unit> = (units.into_iter())
             .flat_map(|unit| {
@@ -83,7 +126,10 @@ impl Layout {
                 }
             })
             .collect();
-        let mut layout = Self::default();
+        let mut layout = Self {
+            capped,
+            ..Self::default()
+        };
         let mut reads: Vec<(Access, usize, usize)> = Vec::new();
         let mut opening_of = Vec::new();
         for unit in &units {
@@ -125,7 +171,7 @@ impl Layout {
             let event = unit.members[0].index;
             layout.outputs.push(Output {
                 event,
-                words: None,
+                words: Words::None,
                 unit,
             });
         }
@@ -134,14 +180,14 @@ impl Layout {
 
     fn add_outputs(&mut self, unit: &Unit, opening: usize, hooks_switches: bool) {
         let counters = self.openings[opening].counters.clone();
-        let [enabled, running] = match counters[0] {
-            Some(leader) if unit.can_multiplex() => [1, 2].map(|i| self.word_of(leader) + i),
-            _ => [TIME; 2],
-        };
         for ((event, perf), counter) in unit.indices().zip(unit.perf_events()).zip(counters) {
-            let words = match derived_word(perf, hooks_switches) {
-                Some(count) => Some([count, TIME, TIME]),
-                None => counter.map(|counter| [self.word_of(counter), enabled, running]),
+            let words = match counter {
+                None => derived_word(perf, hooks_switches).map_or(Words::None, Words::Count),
+                Some(counter) if unit.can_multiplex() => Words::Timed {
+                    first: self.word_of(counter),
+                    extra: self.capped.then(|| self.extra_word_of(counter)),
+                },
+                Some(counter) => Words::Count(self.word_of(counter)),
             };
             let unit = unit.clone();
             self.outputs.push(Output { event, words, unit });
@@ -164,11 +210,32 @@ impl Layout {
     }
 
     pub fn row_words(&self) -> usize {
-        self.word_of(self.counters())
+        match self.capped {
+            true => self.extra_word_of(self.counters()),
+            false => self.word_of(self.counters()),
+        }
     }
 
     fn word_of(&self, counter: usize) -> usize {
-        FIRST_COUNTER + counter + 2 * counter.saturating_sub(self.end_of(Access::Untimed))
+        let untimed = counter.min(self.end_of(Access::Untimed));
+        FIRST_COUNTER + untimed + (counter - untimed) * TIMED_WORDS
+    }
+
+    fn extra_word_of(&self, counter: usize) -> usize {
+        self.word_of(self.counters()) + (counter - self.end_of(Access::Untimed)) * EXTRA_WORDS
+    }
+
+    /// A bit for each timed counter that cannot grow while the idle task runs.
+    pub fn user_events(&self) -> [u64; MAX_COUNTERS / 64] {
+        let mut bits = [0; MAX_COUNTERS / 64];
+        for opening in self.openings.iter().filter(|o| o.unit.can_multiplex()) {
+            for (perf, counter) in opening.unit.perf_events().zip(&opening.counters) {
+                if let Some(counter) = counter.filter(|_| perf.encoding.exclude.kernel) {
+                    bits[counter / 64] |= 1 << (counter % 64);
+                }
+            }
+        }
+        bits
     }
 }
 
@@ -190,6 +257,8 @@ fn accesses(
             })
         } else if derived_word(perf, hooks_switches).is_some() {
             None
+        } else if unit.can_multiplex() {
+            Some(Access::Timed)
         } else if is_kernels_own(perf) {
             Some(Access::Memory)
         } else {
@@ -210,38 +279,27 @@ mod tests {
             .into_iter()
             .enumerate()
             .map(|(index, event)| Member { index, event });
-        Layout::new(Unit::split(members.collect()), Vec::new(), true)
+        Layout::new(Unit::split(members.collect()), Vec::new(), true, false)
     }
 
-    fn words(layout: &Layout) -> Vec<[usize; 3]> {
-        layout
-            .outputs
-            .iter()
-            .map(|output| output.words.unwrap())
-            .collect()
+    fn words(layout: &Layout) -> Vec<Words> {
+        layout.outputs.iter().map(|output| output.words).collect()
     }
 
     #[test]
     fn clocks_and_switches_need_no_counter() {
         let layout = layout("cpu-clock,task-clock:u,cs,cs:u,{faults,cs}").unwrap();
-        let expected = [
-            [0, 0, 0],
-            [0, 0, 0],
-            [1, 0, 0],
-            [2, 0, 0],
-            [3, 0, 0],
-            [1, 0, 0],
-        ];
+        let expected = [0, 0, 1, 2, 3, 1].map(Words::Count);
         assert_eq!(words(&layout), expected);
         assert_eq!((layout.counters(), layout.openings.len()), (2, 2));
     }
 
     #[test]
-    fn members_take_their_leaders_times_and_repeats_share_a_counter() {
-        let layout = layout("0:0,{0:1,0:2,faults},0:0").unwrap();
-        let expected = [[4, 5, 6], [7, 8, 9], [3, 8, 9], [2, 8, 9], [4, 5, 6]];
+    fn members_have_times_and_repeats_share_a_counter() {
+        let layout = layout("0:0,{0:1,0:2:u,faults},0:0").unwrap();
+        let expected = [2, 5, 8, 11, 2].map(|first| Words::Timed { first, extra: None });
         assert_eq!(words(&layout), expected);
-        assert_eq!(layout.row_words(), 10);
+        assert_eq!((layout.row_words(), layout.user_events()[0]), (14, 0b100));
     }
 
     #[test]

@@ -2,11 +2,13 @@
 
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::accounts::Accounts;
 use super::cpus::Cpus;
 use super::layout::{Access, Layout, derived_word};
 use super::object::{FLUSH, LockedMemoryAllowance, Object, Shape};
+use super::overhead::{SWITCH_COST, with_cap};
 use super::share::SharedCounters;
 use super::table::{Demand, LOCAL_ROWS, Table};
 use crate::count::open::Unit;
@@ -14,8 +16,8 @@ use crate::count::sheet::Sheet;
 use crate::error::{Error, Result};
 use crate::host::cpus::CpuSet;
 use crate::host::hotplug::CpuChange;
-use crate::plan::Plan;
-use crate::snapshot::Losses;
+use crate::plan::{MaxOverhead, Plan};
+use crate::snapshot::{HookCost, Losses};
 use crate::sys::bpf::types::{limit, loss, owner_kind, settings};
 use crate::sys::bpf::{MappedWords, ProgramFacts};
 use crate::sys::perf::{Counter, Site, Start};
@@ -76,7 +78,7 @@ impl Machine {
 
         let owner = owner_kind(recipe.settings.owner);
         let hooks_switches = [owner_kind::OWNER_CGROUP, owner_kind::OWNER_TASK].contains(&owner);
-        let (layout, _probes) = lay_out(units, &online, hooks_switches, sheet)?;
+        let (layout, _probes) = lay_out(plan, units, &online, hooks_switches, sheet)?;
         let table = Table::new(&cpus, &online, recipe.rows, layout.row_words(), |cpu| {
             sheet.cpu_to_row.of(cpu)
         });
@@ -93,7 +95,9 @@ impl Machine {
                 cpu_slots,
                 adopted: shared.adopted(),
                 shared: shared.catalogue(),
-                ..recipe.settings
+                has_user_events: layout.user_events().iter().any(|&bits| bits != 0).into(),
+                user_events: layout.user_events(),
+                ..with_cap(recipe.settings, plan.max_overhead.map(MaxOverhead::share))
             },
             programs: recipe.programs,
             entries: recipe.entries,
@@ -175,6 +179,11 @@ impl Machine {
     /// Adds all rows, and the kernel's losses, to the sheet.
     pub fn collect(&mut self, sheet: &mut Sheet) -> Result<()> {
         self.accounts.settle_all(sheet);
+        let (switches, read_ns) = self.cpus.states.switches_and_read_time();
+        sheet.hook_cost = HookCost {
+            switches: SWITCH_COST.mul_f64(switches as f64),
+            hardware_reads: Duration::from_nanos(read_ns),
+        };
         let mut losses = Losses {
             failed_reads: self.lost(loss::LOSS_FAILED_READ),
             ring_overflows: self.lost(loss::LOSS_RING_FULL),
@@ -199,6 +208,7 @@ impl Machine {
 /// Tries each unit on one CPU. Keep the counters that come with the result until the real ones are
 /// open: the last close of a tracepoint's counter blocks for tens of milliseconds.
 fn lay_out(
+    plan: &Plan,
     units: &[Unit],
     online: &CpuSet,
     hooks_switches: bool,
@@ -232,5 +242,9 @@ fn lay_out(
             probes.extend(counters);
         }
     }
-    Ok((Layout::new(accepted, refused, hooks_switches)?, probes))
+    let capped = plan.max_overhead.is_some();
+    Ok((
+        Layout::new(accepted, refused, hooks_switches, capped)?,
+        probes,
+    ))
 }

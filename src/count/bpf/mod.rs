@@ -14,6 +14,7 @@ mod lease;
 pub(super) mod log;
 mod machine;
 mod object;
+mod overhead;
 mod pools;
 mod program;
 mod refusal;

@@ -166,6 +166,10 @@ impl Shape<'_> {
             program.set_autoload(self.programs.iter().any(|name| program.name() == *name));
         }
         let settings = settings {
+            steady_counters: match self.settings.shared_end == self.settings.counters {
+                true => self.settings.counters - self.settings.untimed_end,
+                false => 0,
+            },
             perf_event_type: types.perf_event().unwrap_or(0),
             ..self.settings
         };

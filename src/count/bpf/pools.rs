@@ -1,21 +1,56 @@
-//! What each line has gained since the last snapshot, not yet scaled. Pure.
+//! What each line has gained since the last snapshot. Pure.
 //!
-//! A brief cgroup may run only while an event has no counter, and scaled alone it would add nothing
-//! to its parent. So a line's rows are pooled first, and scaled together.
+//! The gaps of rows that never had a counter wait here too, until the rest of the period has shown
+//! at which rate to fill them.
 
 use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use crate::count::meter;
+use crate::count::estimate::Gap;
 use crate::count::sheet::LineId;
 use crate::snapshot::Count;
-use crate::sys::perf::Reading;
 
-/// For each event that applies: its position in the plan, and its growth.
-type Growth = Vec<(usize, Reading)>;
+/// The counts of some outputs, and the gaps that they lack.
+#[derive(Clone, Default)]
+pub(super) struct Pool {
+    /// Each with its output's position.
+    pub counts: Vec<(usize, Count)>,
+    /// Each with a position in `counts`.
+    pub gaps: Vec<(usize, Gap)>,
+}
 
-pub(super) struct Pools<Line = LineId>(FxHashMap<(Line, Option<u32>), Growth>);
+impl Pool {
+    fn add(&mut self, more: &Self) {
+        for ((_, sum), (_, count)) in self.counts.iter_mut().zip(&more.counts) {
+            *sum += *count;
+        }
+        for &(at, gap) in &more.gaps {
+            let kind = |gap: &Gap| match *gap {
+                Gap::Filled(_) => None,
+                Gap::Open(_, class) => Some(class),
+            };
+            let is_alike =
+                |(own, other): &&mut (usize, Gap)| *own == at && kind(other) == kind(&gap);
+            let (Gap::Filled(amount) | Gap::Open(amount, _)) = gap;
+            match self.gaps.iter_mut().find(is_alike) {
+                Some((_, Gap::Filled(sum) | Gap::Open(sum, _))) => *sum += amount,
+                None => self.gaps.push((at, gap)),
+            }
+        }
+    }
+
+    /// `fill` gives the count for a gap of an output.
+    pub fn filled(mut self, fill: impl Fn(usize, Gap) -> u64) -> Vec<(usize, Count)> {
+        for (at, gap) in self.gaps {
+            let (output, count) = &mut self.counts[at];
+            count.value = count.value.saturating_add(fill(*output, gap));
+        }
+        self.counts
+    }
+}
+
+pub(super) struct Pools<Line = LineId>(FxHashMap<(Line, Option<u32>), Pool>);
 
 impl<Line> Default for Pools<Line> {
     fn default() -> Self {
@@ -24,31 +59,15 @@ impl<Line> Default for Pools<Line> {
 }
 
 impl<Line: Eq + Hash> Pools<Line> {
-    /// For one CPU, `growth` always lists the same events.
-    pub fn add(&mut self, line: Line, cpu: Option<u32>, growth: &[(usize, Reading)]) {
-        let more = |pool: &mut Growth| {
-            for ((_, sum), (_, more)) in pool.iter_mut().zip(growth) {
-                *sum = [0, 1, 2].map(|i| sum[i].saturating_add(more[i]));
-            }
-        };
-        self.0
-            .entry((line, cpu))
-            .and_modify(more)
-            .or_insert_with(|| growth.to_vec());
+    /// For one CPU, `growth` always lists the same outputs.
+    pub fn add(&mut self, line: Line, cpu: Option<u32>, growth: &Pool) {
+        (self.0.entry((line, cpu)))
+            .and_modify(|pool| pool.add(growth))
+            .or_insert_with(|| growth.clone());
     }
 
-    pub fn drain(
-        &mut self,
-    ) -> impl Iterator<
-        Item = (
-            Line,
-            Option<u32>,
-            impl Iterator<Item = (usize, Count)> + Clone,
-        ),
-    > {
-        let scale = |(event, sum)| (event, meter::difference(sum, [0; 3]));
-        let pools = std::mem::take(&mut self.0).into_iter();
-        pools.map(move |((line, cpu), pool)| (line, cpu, pool.into_iter().map(scale)))
+    pub fn drain(&mut self) -> impl Iterator<Item = ((Line, Option<u32>), Pool)> + use<Line> {
+        std::mem::take(&mut self.0).into_iter()
     }
 }
 
@@ -57,15 +76,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_child_that_never_had_the_counter_still_weighs_in_its_parent() {
+    fn children_that_never_had_the_counter_still_weigh_in_their_parent() {
         let mut pools = Pools::default();
-        pools.add("parent", None, &[(0, [100, 10, 10])]);
-        pools.add("parent", None, &[(0, [0, 10, 0])]);
-        let values: Vec<_> = pools
-            .drain()
-            .flat_map(|(.., counts)| counts)
-            .map(|(_, c)| c.value)
-            .collect();
-        assert_eq!(values, [200]);
+        let child = |raw, running, gap: Option<Gap>| Pool {
+            counts: vec![(7, Count::scaled(raw, 10, running))],
+            gaps: Vec::from_iter(gap.map(|gap| (0, gap))),
+        };
+        pools.add("parent", None, &child(100, 10, None));
+        for gap in [Gap::Open(10.0, 1), Gap::Open(10.0, 1), Gap::Filled(5.0)] {
+            pools.add("parent", None, &child(0, 0, Some(gap)));
+        }
+        let (_, pool) = pools.drain().next().unwrap();
+        assert_eq!(pool.gaps.len(), 2);
+        let counts = pool.filled(|_, gap| match gap {
+            Gap::Filled(count) => count as u64,
+            Gap::Open(time, _) => 10 * time as u64,
+        });
+        let (output, count) = counts[0];
+        assert_eq!((output, count.value, count.enabled), (7, 305, 40));
     }
 }

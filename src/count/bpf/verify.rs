@@ -2,9 +2,10 @@
 
 use std::os::fd::AsFd;
 
-use super::layout::MAX_COUNTERS;
+use super::layout::{EXTRA_WORDS, MAX_COUNTERS, TIMED_WORDS};
 use super::machine::{IPI_HOOK, Recipe};
 use super::object::{self, FLUSH, LockedMemoryAllowance, Object, Shape};
+use super::overhead::with_cap;
 use super::{cgroups, program, tasks};
 use crate::error::{Error, Result};
 use crate::host::cpus::MAX_CPUS;
@@ -13,11 +14,12 @@ use crate::sys::bpf::types::{limit, owner_kind, settings, word};
 const ALL: u32 = MAX_COUNTERS as u32;
 const SHARED: u32 = limit::MAX_SHARED.0;
 /// Where the memory, untimed and shared counters end. The first mix has every kind.
-const MIXES: [[u32; 3]; 4] = [
+const MIXES: [[u32; 3]; 5] = [
     [ALL / 4, ALL / 2, ALL / 2 + SHARED],
     [ALL, ALL, ALL],
     [0, ALL, ALL],
     [0, 0, SHARED],
+    [ALL - SHARED, ALL - SHARED, ALL],
 ];
 
 /// Loads each combination without attaching it, and tells `passed` of it.
@@ -70,7 +72,7 @@ fn load(
     let arrays: Result<Vec<_>> = (untimed_end..shared_end)
         .map(|_| object::counter_array(1))
         .collect();
-    let arrays = arrays?;
+    let (arrays, capped) = (arrays?, atomic_rows == 1);
     Object::load(&Shape {
         settings: settings {
             memory_end,
@@ -81,11 +83,17 @@ fn load(
             adopted: u32::from(shared_end > untimed_end),
             // The loop over CPUs is slow to verify, and the same in every mix.
             cpu_slots: if memory_end == ALL { MAX_CPUS } else { 2 },
-            ..recipe.settings
+            // Where rows are shared, the hardware counters take every other path too.
+            has_user_events: atomic_rows,
+            user_events: [0x5555_5555_5555_5555; _],
+            ..with_cap(recipe.settings, capped.then_some(0.01))
         },
         programs: recipe.programs,
         entries: recipe.entries,
-        row_bytes: (word::WORD_COUNTERS.0 + ALL + 2 * (ALL - untimed_end)) * 8,
+        row_bytes: (word::WORD_COUNTERS.0
+            + untimed_end
+            + (TIMED_WORDS + EXTRA_WORDS) as u32 * (ALL - untimed_end))
+            * 8,
         shared: arrays.iter().map(AsFd::as_fd).collect(),
         watched: recipe.watched.as_ref(),
     })

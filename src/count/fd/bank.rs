@@ -1,11 +1,11 @@
 //! The open descriptors of one part, whatever they watch.
 
-use rustc_hash::FxHashMap;
-
-use crate::count::meter;
+use super::estimates::{Estimates, Source};
+use crate::count::estimate::Growth;
 use crate::count::open::{Opened, Unit};
 use crate::count::sheet::{LineId, Sheet};
 use crate::error::{Error, Result};
+use crate::event::Scope;
 use crate::snapshot::Count;
 use crate::sys::perf::{Counter, Reading, Site, Start};
 
@@ -19,18 +19,17 @@ pub(super) struct Bank {
     enabled: bool,
     /// Whether a counter may have grown since it was read.
     unread: bool,
+    estimates: Estimates,
 }
-
-/// The growth of each line, task and event, added up over the kinds of core and not yet scaled.
-type TaskSums = FxHashMap<(LineId, u32, usize), Reading>;
 
 /// One unit at one site.
 pub(super) struct OpenGroup {
     line: LineId,
     cpu: Option<u32>,
     can_multiplex: bool,
-    /// The task, if this is its group on one kind of core, whose counts are part of a sum.
-    summed_for: Option<u32>,
+    task: Option<u32>,
+    /// Whether time without a counter is worth an estimate.
+    fills_gaps: bool,
     /// Leader first: the event's position in the plan, its counter and its last reading.
     counters: Vec<(usize, Counter, Reading)>,
 }
@@ -44,6 +43,7 @@ impl Bank {
             groups: Vec::new(),
             enabled: false,
             unread: false,
+            estimates: Estimates::default(),
         }
     }
 
@@ -176,7 +176,7 @@ impl Bank {
                 sheet.clear_level(event);
             }
         }
-        read_groups(&mut self.groups, sheet);
+        read_groups(&mut self.groups, &mut self.estimates, sheet);
     }
 
     /// Reads the counters on `cpu`, or all of them, for the last time. Dropping the result closes
@@ -185,31 +185,38 @@ impl Bank {
     pub fn retire(&mut self, cpu: Option<u32>, sheet: &mut Sheet) -> Vec<OpenGroup> {
         let on_cpu = |group: &mut OpenGroup| cpu.is_none() || group.cpu == cpu;
         let mut retired: Vec<_> = self.groups.extract_if(.., on_cpu).collect();
-        read_groups(&mut retired, sheet);
+        read_groups(&mut retired, &mut self.estimates, sheet);
+        if cpu.is_none() {
+            // Each run of a command stands alone.
+            self.estimates = Estimates::default();
+        }
         retired
     }
 }
 
-fn read_groups(groups: &mut [OpenGroup], sheet: &mut Sheet) {
-    let mut sums = TaskSums::default();
+fn read_groups(groups: &mut [OpenGroup], estimates: &mut Estimates, sheet: &mut Sheet) {
     for group in groups {
-        group.read(&mut sums, sheet);
+        group.read(estimates, sheet);
     }
-    for ((line, _, event), growth) in sums {
-        sheet.add(line, None, [(event, meter::difference(growth, [0; 3]))]);
-    }
+    estimates.end_period(sheet);
 }
 
 impl OpenGroup {
     fn new(unit: &Unit, counters: Vec<Counter>, site: Site<'_>, line: LineId) -> Self {
         let counters = unit.indices().zip(counters);
+        let task = match site {
+            Site::Task { tid, .. } => Some(tid),
+            Site::Cpu(_) | Site::Cgroup { .. } => None,
+        };
+        // A task's event for one kind of core rightly stands still while the task is on another.
+        let is_one_kind = task.is_some()
+            && unit.members[0].event.kinds().is_empty()
+            && (unit.perf_events()).any(|perf| matches!(perf.scope, Scope::Cores(_)));
         Self {
             line,
             cpu: site.cpu(),
-            summed_for: match site {
-                Site::Task { tid, .. } if !unit.members[0].event.kinds().is_empty() => Some(tid),
-                _ => None,
-            },
+            task,
+            fills_gaps: unit.can_multiplex() && !is_one_kind,
             can_multiplex: unit.can_multiplex(),
             counters: counters
                 .map(|(event, counter)| (event, counter, [0; 3]))
@@ -223,7 +230,7 @@ impl OpenGroup {
             .map_err(|cause| Error::os("switch a counter on or off", cause))
     }
 
-    fn read(&mut self, sums: &mut TaskSums, sheet: &mut Sheet) {
+    fn read(&mut self, estimates: &mut Estimates, sheet: &mut Sheet) {
         for (event, counter, before) in &mut self.counters {
             let Some(mut now) = counter.read() else {
                 sheet.losses.failed_reads += 1;
@@ -233,19 +240,24 @@ impl OpenGroup {
                 // The times of a cgroup's counter can differ by a little, which must not scale it.
                 now[2] = now[1];
             }
-            if sheet.events[*event].is_level {
+            let (line, cpu, task, event) = (self.line, self.cpu, self.task, *event);
+            let is_level = sheet.events[event].is_level;
+            if is_level {
                 before[0] = 0;
             }
-            if let Some(tid) = self.summed_for {
-                // Each kind's counter is enabled wherever the task runs, but runs only on its kind.
-                let [raw, enabled, running] = [0, 1, 2].map(|i| now[i].saturating_sub(before[i]));
-                let sum = sums
-                    .entry((self.line, tid, *event))
-                    .or_insert([0, enabled, 0]);
-                *sum = [sum[0] + raw, sum[1].min(enabled), sum[2] + running];
+            let growth = Growth::new([0, 1, 2].map(|i| now[i].saturating_sub(before[i])));
+            if self.fills_gaps && !is_level {
+                estimates.add(
+                    Source {
+                        line,
+                        cpu,
+                        task,
+                        event,
+                    },
+                    growth,
+                );
             } else {
-                let count = meter::difference(now, *before);
-                sheet.add(self.line, self.cpu, [(*event, count)]);
+                sheet.add(line, cpu, [(event, growth.count())]);
             }
             *before = now;
         }

@@ -5,6 +5,7 @@ mod births;
 mod canary;
 mod changes;
 mod cpus;
+mod estimates;
 mod tasks;
 
 use super::open::Unit;

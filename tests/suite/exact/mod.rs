@@ -19,7 +19,7 @@ mod programs;
 mod random;
 mod refusals;
 mod renames;
-mod running;
+pub mod running;
 mod shards;
 mod sharing;
 mod tasks;

@@ -2,8 +2,10 @@
 
 mod defaults;
 mod hybrid;
+mod multiplexing;
 mod package;
 mod rates;
+mod reads;
 mod sharing;
 
 use crate::support::process::eventually;
@@ -12,8 +14,10 @@ use crate::support::{Suite, model};
 pub fn register(suite: &mut Suite) {
     defaults::register(suite);
     hybrid::register(suite);
+    multiplexing::register(suite);
     package::register(suite);
     rates::register(suite);
+    reads::register(suite);
     sharing::register(suite);
 }
 

@@ -147,6 +147,18 @@ impl Scrape {
         wanted.map(|(name, value)| (&**name, *value as u64))
     }
 
+    /// The sum of an event's series that hold `text`.
+    pub fn sum(&self, event: &str, text: &str) -> f64 {
+        let label = format!("event=\"{event}\"");
+        let is_wanted = |name: &str| {
+            name.starts_with("container_perf_events_total{")
+                && name.contains(&label)
+                && name.contains(text)
+        };
+        let series = self.0.iter().filter(|(name, _)| is_wanted(name));
+        series.map(|(_, value)| value).sum()
+    }
+
     pub fn calls(&self, text: &str) -> Vec<u64> {
         self.series(text).map(|(_, calls)| calls).collect()
     }

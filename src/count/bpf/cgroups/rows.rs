@@ -172,7 +172,11 @@ impl CgroupRows {
         for owner in machine.cpus.owners().filter(|owner| owner.has_moves) {
             machine.flush(owner.cpu)?;
         }
-        Ok(Some(machine.cpus.owners().map(|owner| owner.row).collect()))
+        let rows = machine
+            .cpus
+            .owners()
+            .map(|owner| [Some(owner.row), owner.row_before_idle]);
+        Ok(Some(rows.flatten().flatten().collect()))
     }
 
     /// Takes rows back, hands them out again and reports who was late; says when to call again.

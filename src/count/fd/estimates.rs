@@ -1,0 +1,49 @@
+//! Scales what descriptors have counted in one period, and adds it to the sheet.
+
+use rustc_hash::FxHashMap;
+
+use crate::count::estimate::{Growth, History, Peers};
+use crate::count::sheet::{LineId, Sheet};
+
+/// One event of one line, on one CPU or in one task.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Source {
+    pub line: LineId,
+    pub cpu: Option<u32>,
+    pub task: Option<u32>,
+    pub event: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Estimates {
+    period: FxHashMap<Source, Growth>,
+    histories: FxHashMap<Source, History>,
+    peers: FxHashMap<usize, Peers>,
+}
+
+impl Estimates {
+    /// A source that is added again is a task's counter on a further kind of core. Each of those is
+    /// enabled wherever the task runs, but runs only on its own kind.
+    pub fn add(&mut self, source: Source, growth: Growth) {
+        let add_kind = |sum: &mut Growth| {
+            sum.raw += growth.raw;
+            sum.enabled = sum.enabled.min(growth.enabled);
+            sum.running += growth.running;
+        };
+        (self.period.entry(source).and_modify(add_kind)).or_insert(growth);
+    }
+
+    pub fn end_period(&mut self, sheet: &mut Sheet) {
+        let estimate = |(source, growth): (Source, Growth)| {
+            let peers = self.peers.entry(source.event).or_default();
+            let history = self.histories.entry(source).or_default();
+            (source, history.estimate(growth, peers))
+        };
+        let estimated: Vec<_> = self.period.drain().map(estimate).collect();
+        for (source, (mut count, gap)) in estimated {
+            count.value += gap.map_or(0, |gap| self.peers[&source.event].fill(gap));
+            sheet.add(source.line, source.cpu, [(source.event, count)]);
+        }
+        self.peers.values_mut().for_each(Peers::end_period);
+    }
+}
