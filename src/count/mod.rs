@@ -1,7 +1,7 @@
 //! Counting: from a plan to snapshots.
 //!
 //! `route` deals a plan's events out to parts: `bpf`, `fd` and `tool`. Each part adds what it has
-//! counted to the one `sheet` of totals, of which a snapshot is a copy.
+//! counted to the session's `totals`, of which a snapshot is a copy.
 
 mod access;
 mod bpf;
@@ -9,7 +9,6 @@ mod bpf;
 pub(crate) mod capacity;
 mod cpu_rows;
 mod descendants;
-mod engine;
 mod estimate;
 mod fd;
 mod open;
@@ -20,9 +19,10 @@ mod route;
 mod selector;
 mod service;
 mod session;
-mod sheet;
+mod state;
 mod stuck;
 mod tool;
+mod totals;
 mod uncore;
 
 #[cfg(feature = "cli")]

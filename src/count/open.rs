@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::AsFd;
 
 use super::refusal;
-use super::sheet::Sheet;
+use super::totals::Totals;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, PerfEvent, Scope};
 use crate::host::cpus::CpuSet;
@@ -100,12 +100,12 @@ impl Unit {
     }
 
     /// Finds the form in which the kernel takes this unit at `site`, and notes changed names and
-    /// unsupported events in the sheet. `None` if the site has gone.
+    /// unsupported events in the totals. `None` if the site has gone.
     pub fn settle(
         mut self,
         site: Site<'_>,
         start: Start,
-        sheet: &mut Sheet,
+        totals: &mut Totals,
     ) -> Result<Option<Settled>> {
         let mut settled = Settled::default();
         let as_given = self.clone();
@@ -114,9 +114,9 @@ impl Unit {
                 Ok(counters) => {
                     let lost_guests = |p: &PerfEvent| p.prefers_guests && p.encoding.exclude.guest;
                     if self.perf_events().any(lost_guests)
-                        && !sheet.notices.iter().any(|notice| notice == NO_GUESTS)
+                        && !totals.notices.iter().any(|notice| notice == NO_GUESTS)
                     {
-                        sheet.notices.push(NO_GUESTS.into());
+                        totals.notices.push(NO_GUESTS.into());
                     }
                     settled.counted.push((self, counters));
                     return Ok(Some(settled));
@@ -127,23 +127,23 @@ impl Unit {
                     if !fall_back(event, &refused.cause) {
                         break refused;
                     }
-                    sheet.event_mut(*index).name.clone_from(&event.name);
+                    totals.event_mut(*index).name.clone_from(&event.name);
                 }
             }
         };
         let failed = &self.members[member].event;
         if failed.skippable {
             if refusal::is_denial(&cause) {
-                as_given.name_events(sheet);
+                as_given.name_events(totals);
                 let explain = || refusal::explain(failed, site, cause);
-                sheet.denials.add(self.indices(), explain);
+                totals.denials.add(self.indices(), explain);
             }
-            self.mark_unsupported(sheet);
+            self.mark_unsupported(totals);
         } else if self.members.len() > 1 && failed.group.is_some_and(|group| group.weak) {
             // A fallback that did not help the group must not stay with one of its members.
-            as_given.name_events(sheet);
+            as_given.name_events(totals);
             for single in as_given.singly() {
-                let Some(single) = single.settle(site, start, sheet)? else {
+                let Some(single) = single.settle(site, start, totals)? else {
                     return Ok(None);
                 };
                 settled.counted.extend(single.counted);
@@ -151,7 +151,7 @@ impl Unit {
             }
             return Ok(Some(settled));
         } else if refusal::is_lack(&cause) && (member > 0 || self.members.len() == 1) {
-            sheet.event_mut(self.members[member].index).supported = false;
+            totals.event_mut(self.members[member].index).supported = false;
         } else {
             return Err(refusal::explain(failed, site, cause));
         }
@@ -160,7 +160,7 @@ impl Unit {
     }
 
     /// What is opened for sums over the kinds of core: a unit for each kind that has one of `cpus`.
-    /// Their members keep their positions, so the sheet adds the kinds up.
+    /// Their members keep their positions, so the kinds are added up in the totals.
     pub fn on_each_kind(self, cpus: Option<&CpuSet>) -> Vec<Self> {
         let is_sum = |member: &Member| !member.event.kinds().is_empty();
         if !self.members.iter().any(is_sum) {
@@ -201,15 +201,15 @@ impl Unit {
             .all(|perf| is_kernels_own(perf) || perf.pmu == "msr")
     }
 
-    fn name_events(&self, sheet: &mut Sheet) {
+    fn name_events(&self, totals: &mut Totals) {
         for Member { index, event } in &self.members {
-            sheet.event_mut(*index).name.clone_from(&event.name);
+            totals.event_mut(*index).name.clone_from(&event.name);
         }
     }
 
-    pub fn mark_unsupported(&self, sheet: &mut Sheet) {
+    pub fn mark_unsupported(&self, totals: &mut Totals) {
         for index in self.indices() {
-            sheet.event_mut(index).supported = false;
+            totals.event_mut(index).supported = false;
         }
     }
 

@@ -3,21 +3,21 @@
 use std::os::fd::OwnedFd;
 use std::time::Instant;
 
-use super::sheet::Sheet;
+use super::totals::Totals;
 use crate::error::Result;
 use crate::host::hotplug::CpuChange;
 use crate::host::process::CpuTimes;
 
-/// Counts some of a plan's events. A part opens disabled, and adds only differences to the sheet.
+/// Counts some of a plan's events. A part opens disabled, and adds only differences to the totals.
 pub(super) trait Part: Send {
-    fn set_enabled(&mut self, enabled: bool, sheet: &mut Sheet) -> Result<()>;
+    fn set_enabled(&mut self, enabled: bool, totals: &mut Totals) -> Result<()>;
 
     /// Adds what was counted since the last call.
-    fn read(&mut self, sheet: &mut Sheet) -> Result<()>;
+    fn read(&mut self, totals: &mut Totals) -> Result<()>;
 
     /// Prepares for a command that is held before `exec`. If `enabling`, `set_enabled` follows at
     /// once, and the command counts from its `exec`.
-    fn watch_command(&mut self, _pid: u32, _enabling: bool, _sheet: &mut Sheet) -> Result<()> {
+    fn watch_command(&mut self, _pid: u32, _enabling: bool, _sheet: &mut Totals) -> Result<()> {
         Ok(())
     }
 
@@ -26,12 +26,12 @@ pub(super) trait Part: Send {
     /// What it needs from the service thread.
     fn needs(&self) -> Result<Needs>;
 
-    fn cpu_changed(&mut self, _change: CpuChange, _sheet: &mut Sheet) -> Result<()> {
+    fn cpu_changed(&mut self, _change: CpuChange, _sheet: &mut Totals) -> Result<()> {
         Ok(())
     }
 
     /// Does its background work, and says when to call again at the latest.
-    fn service(&mut self, _sheet: &mut Sheet) -> Result<Option<Instant>> {
+    fn service(&mut self, _sheet: &mut Totals) -> Result<Option<Instant>> {
         Ok(None)
     }
 }

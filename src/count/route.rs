@@ -2,7 +2,7 @@
 
 use super::open::{Member, Unit};
 use super::part::Part;
-use super::sheet::Sheet;
+use super::totals::Totals;
 use super::{bpf, fd, tool};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Source;
@@ -11,8 +11,8 @@ use crate::host::process;
 use crate::plan::{Backend, MAX_EVENTS, Plan, Selection, Target, TaskSet};
 
 /// Opens the parts of a plan, in the order in which they are enabled and read.
-pub(super) fn open_parts(plan: &Plan, sheet: &mut Sheet) -> Result<Vec<Box<dyn Part>>> {
-    check(plan, sheet)?;
+pub(super) fn open_parts(plan: &Plan, totals: &mut Totals) -> Result<Vec<Box<dyn Part>>> {
+    check(plan, totals)?;
     let members = plan.events.iter().cloned().enumerate();
     let (tools, members): (Vec<_>, Vec<_>) = members
         .map(|(index, event)| Member { index, event })
@@ -26,11 +26,11 @@ pub(super) fn open_parts(plan: &Plan, sheet: &mut Sheet) -> Result<Vec<Box<dyn P
 
     let mut parts: Vec<Box<dyn Part>> = Vec::new();
     if !by_bpf.is_empty() || only_bpf_can_count(&plan.target) {
-        match bpf::open(plan, &by_bpf, sheet) {
+        match bpf::open(plan, &by_bpf, totals) {
             Ok(opened) => parts.extend(opened),
             Err(error) if may_fall_back(plan, &error) => {
                 let notice = format!("counting with the kernel's cgroup events, because {error}");
-                sheet.notices.push(notice);
+                totals.notices.push(notice);
                 by_descriptors.extend(by_bpf);
             }
             Err(error) if error.concerns_bpf && !needs_bpf(plan) => {
@@ -42,22 +42,22 @@ pub(super) fn open_parts(plan: &Plan, sheet: &mut Sheet) -> Result<Vec<Box<dyn P
     }
     // Even with nothing to count, some part must give the target its rows.
     if !by_descriptors.is_empty() || parts.is_empty() {
-        parts.push(fd::open(&plan.target, by_descriptors, sheet)?);
+        parts.push(fd::open(&plan.target, by_descriptors, totals)?);
     }
     if !ownerless.is_empty() {
         if let Some(chosen) = plan.target.cpus() {
             super::uncore::open_on(chosen, &mut ownerless);
         }
         let cpus = Target::Cpus(plan.target.cpus().cloned());
-        parts.push(fd::open(&cpus, ownerless, sheet)?);
+        parts.push(fd::open(&cpus, ownerless, totals)?);
     }
     if !tools.is_empty() {
-        parts.push(Box::new(tool::Tools::open(&plan.target, &tools, sheet)));
+        parts.push(Box::new(tool::Tools::open(&plan.target, &tools, totals)));
     }
     Ok(parts)
 }
 
-fn check(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
+fn check(plan: &Plan, totals: &mut Totals) -> Result<()> {
     if plan.events.len() > MAX_EVENTS {
         let count = plan.events.len();
         let message = format!(
@@ -73,7 +73,7 @@ fn check(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
         let online = CpuSet::online()?;
         let mut missing = cpus.iter().filter(|&cpu| !online.contains(cpu));
         if let Some(cpu) = missing.next() {
-            sheet.notices.push(match missing.count() {
+            totals.notices.push(match missing.count() {
                 0 => format!("CPU {cpu} is not online"),
                 more => format!("CPU {cpu} and {more} more are not online"),
             });
@@ -88,7 +88,7 @@ fn check(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
             .filter(|&id| !process::exists(id))
             .collect();
         if !missing.is_empty() {
-            sheet.notices.push(process::describe_missing(&missing));
+            totals.notices.push(process::describe_missing(&missing));
         }
     }
     Ok(())

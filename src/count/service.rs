@@ -7,21 +7,21 @@ use std::time::Instant;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
 
-use super::engine::Engine;
+use super::state::SessionState;
 use crate::error::{Error, Result};
 use crate::host::hotplug::Announcements;
 use crate::sys::thread::without_signals;
 
 #[derive(Clone)]
-pub(super) struct Shared(Arc<Mutex<Engine>>);
+pub(super) struct Shared(Arc<Mutex<SessionState>>);
 
 impl Shared {
-    pub fn new(engine: Engine) -> Self {
-        Self(Arc::new(Mutex::new(engine)))
+    pub fn new(state: SessionState) -> Self {
+        Self(Arc::new(Mutex::new(state)))
     }
 
     /// This one lock also keeps flushes of the BPF programs from overlapping.
-    pub fn lock(&self) -> MutexGuard<'_, Engine> {
+    pub fn lock(&self) -> MutexGuard<'_, SessionState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -33,7 +33,7 @@ pub(super) struct Service {
 }
 
 struct Worker {
-    engine: Shared,
+    state: Shared,
     stop: Arc<OwnedFd>,
     hotplug: Option<Announcements>,
     messages: Vec<OwnedFd>,
@@ -41,8 +41,8 @@ struct Worker {
 
 impl Service {
     /// `None` if no part needs it.
-    pub fn start(engine: &Shared) -> Result<Option<Self>> {
-        let needs: Result<Vec<_>> = engine.lock().parts.iter().map(|p| p.needs()).collect();
+    pub fn start(state: &Shared) -> Result<Option<Self>> {
+        let needs: Result<Vec<_>> = state.lock().parts.iter().map(|p| p.needs()).collect();
         let needs = needs?;
         if !needs
             .iter()
@@ -55,7 +55,7 @@ impl Service {
         // Where a sandbox forbids the socket, the parts notice dead counters when they are read.
         let hotplug = needs.iter().any(|n| n.hotplug);
         let worker = Worker {
-            engine: engine.clone(),
+            state: state.clone(),
             stop: Arc::clone(&stop),
             hotplug: hotplug.then(Announcements::subscribe).and_then(Result::ok),
             messages: needs.into_iter().filter_map(|n| n.messages).collect(),
@@ -99,16 +99,16 @@ impl Worker {
     fn work(&self) -> Option<Instant> {
         let changes: Vec<_> = self.hotplug.iter().flat_map(Announcements::take).collect();
         let mut due = None;
-        let mut engine = self.engine.lock();
-        let outcome = engine.each(|part, sheet| {
+        let mut state = self.state.lock();
+        let outcome = state.each(|part, totals| {
             for &change in &changes {
-                part.cpu_changed(change, sheet)?;
+                part.cpu_changed(change, totals)?;
             }
-            due = due.into_iter().chain(part.service(sheet)?).min();
+            due = due.into_iter().chain(part.service(totals)?).min();
             Ok(())
         });
         if let Err(failure) = outcome {
-            engine.failure.get_or_insert(failure);
+            state.failure.get_or_insert(failure);
         }
         due
     }

@@ -4,11 +4,11 @@ use std::fmt;
 
 use rustc_hash::FxHashSet;
 
-use super::engine::{Engine, Stopwatch};
 use super::route;
 use super::service::{Service, Shared};
-use super::sheet::Sheet;
+use super::state::{SessionState, Stopwatch};
 use super::stuck::Unproven;
+use super::totals::Totals;
 use crate::error::Result;
 use crate::name::Name;
 use crate::plan::Plan;
@@ -21,46 +21,46 @@ use crate::snapshot::Snapshot;
 pub struct Session {
     // Declared first, so that the thread stops before the counters close.
     _service: Option<Service>,
-    engine: Shared,
+    state: Shared,
     notices: Vec<String>,
 }
 
 impl Session {
     /// Opens the counters, disabled.
     pub(crate) fn open(plan: Plan) -> Result<Self> {
-        let mut sheet = Sheet::new(&plan)?;
-        let parts = route::open_parts(&plan, &mut sheet)?;
-        let notices = sheet.take_notices()?;
-        let engine = Shared::new(Engine {
+        let mut totals = Totals::new(&plan)?;
+        let parts = route::open_parts(&plan, &mut totals)?;
+        let notices = totals.take_notices()?;
+        let state = Shared::new(SessionState {
             parts,
-            sheet,
+            totals,
             stopwatch: Stopwatch::default(),
             unproven: Unproven::new(&plan),
             failure: None,
         });
         Ok(Self {
-            _service: Service::start(&engine)?,
-            engine,
+            _service: Service::start(&state)?,
+            state,
             notices,
         })
     }
 
     /// Starts or resumes counting. Does nothing if it is enabled.
     pub fn enable(&mut self) -> Result<()> {
-        let mut engine = self.engine.lock();
-        if !engine.stopwatch.is_running() {
-            engine.stopwatch.set_running(true);
-            engine.each(|part, sheet| part.set_enabled(true, sheet))?;
+        let mut state = self.state.lock();
+        if !state.stopwatch.is_running() {
+            state.stopwatch.set_running(true);
+            state.each(|part, totals| part.set_enabled(true, totals))?;
         }
         Ok(())
     }
 
     /// Pauses counting. Does nothing if it is disabled.
     pub fn disable(&mut self) -> Result<()> {
-        let mut engine = self.engine.lock();
-        if engine.stopwatch.is_running() {
-            engine.each(|part, sheet| part.set_enabled(false, sheet))?;
-            engine.stopwatch.set_running(false);
+        let mut state = self.state.lock();
+        if state.stopwatch.is_running() {
+            state.each(|part, totals| part.set_enabled(false, totals))?;
+            state.stopwatch.set_running(false);
         }
         Ok(())
     }
@@ -75,7 +75,7 @@ impl Session {
     /// The same, in the memory of any earlier snapshot, which is much cheaper for thousands of
     /// rows. After an error, `snapshot` is unchanged.
     pub fn snapshot_into(&mut self, snapshot: &mut Snapshot) -> Result<()> {
-        self.engine.lock().snapshot_into(snapshot)
+        self.state.lock().snapshot_into(snapshot)
     }
 
     /// What the user should be told about how the counters were opened, a line each.
@@ -86,31 +86,31 @@ impl Session {
     /// The positions of the events that a notice says were left out for want of a privilege.
     #[cfg(feature = "cli")]
     pub(crate) fn denied_events(&self) -> Vec<usize> {
-        Vec::from_iter(self.engine.lock().sheet.denials.events.iter().copied())
+        Vec::from_iter(self.state.lock().totals.denials.events.iter().copied())
     }
 
     /// The cgroup names and patterns that have matched nothing so far.
     pub fn unmatched(&self) -> Vec<Name> {
-        self.engine.lock().sheet.selector.unmatched()
+        self.state.lock().totals.selector.unmatched()
     }
 
     /// The removed cgroups whose rows are still kept.
     pub(crate) fn ended_cgroups(&self) -> Vec<Name> {
-        self.engine.lock().sheet.ended_cgroups()
+        self.state.lock().totals.ended_cgroups()
     }
 
     /// Makes the next snapshot the last one with those of `cgroups` that it shows as ended. It
     /// forgets no others.
     pub(crate) fn forget_after_next_snapshot(&self, cgroups: FxHashSet<Name>) {
-        self.engine.lock().sheet.forget_next = Some(cgroups);
+        self.state.lock().totals.forget_next = Some(cgroups);
     }
 
     /// Names the command of the next run, started but held before `exec`; call it while disabled,
     /// whatever the target. With `enable` it also enables: a command target from the `exec`, any
     /// other at once. Without, call `enable` only after the `exec`.
     pub(crate) fn watch_command(&mut self, pid: u32, enable: bool) -> Result<()> {
-        (self.engine.lock()).each(|part, sheet| part.watch_command(pid, enable, sheet))?;
-        (self.notices).extend(self.engine.lock().sheet.take_notices()?);
+        (self.state.lock()).each(|part, totals| part.watch_command(pid, enable, totals))?;
+        (self.notices).extend(self.state.lock().totals.take_notices()?);
         if enable { self.enable() } else { Ok(()) }
     }
 
@@ -120,7 +120,7 @@ impl Session {
         user: std::time::Duration,
         system: std::time::Duration,
     ) {
-        for part in &mut self.engine.lock().parts {
+        for part in &mut self.state.lock().parts {
             part.command_exited([user, system]);
         }
     }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::descendants::Descendants;
 use super::open::Member;
 use super::part::{Needs, Part};
-use super::sheet::{LineId, Sheet};
+use super::totals::{LineId, Totals};
 use crate::error::Result;
 use crate::event::{Source, Tool};
 use crate::host::cpus::CpuSet;
@@ -27,7 +27,7 @@ pub(super) struct Tools {
     follows_command: bool,
     /// The last times of each CPU or task.
     seen: FxHashMap<u32, CpuTimes>,
-    /// The elapsed time that has been added to the sheet.
+    /// The elapsed time that has been added to the totals.
     reported: Duration,
     enabled: bool,
 }
@@ -53,7 +53,7 @@ enum Clock {
 
 impl Tools {
     /// Call it after the other parts, which make the threads' lines.
-    pub fn open(target: &Target, members: &[Member], sheet: &mut Sheet) -> Self {
+    pub fn open(target: &Target, members: &[Member], totals: &mut Totals) -> Self {
         let tool = |member: &Member| match member.event.source {
             Source::Tool(tool) => Some((member.index, tool)),
             _ => None,
@@ -69,7 +69,7 @@ impl Tools {
         Self {
             events,
             clock: if has_times {
-                Clock::of(target, sheet)
+                Clock::of(target, totals)
             } else {
                 Clock::Unused
             },
@@ -80,8 +80,8 @@ impl Tools {
         }
     }
 
-    /// Reads the times, and adds their growth to the sheet if counting is enabled.
-    fn poll(&mut self, sheet: &mut Sheet) {
+    /// Reads the times, and adds their growth to the totals if counting is enabled.
+    fn poll(&mut self, totals: &mut Totals) {
         for (line, cpu, key, now) in self.clock.read() {
             let before = self.seen.entry(key).or_insert(now.unwrap_or_default());
             let now = now.unwrap_or(*before);
@@ -98,10 +98,10 @@ impl Tools {
                 Tool::Duration => None,
             });
             if let Some(cpu) = cpu {
-                sheet.note_cpu(cpu, counts.clone().map(|(event, _)| event));
+                totals.note_cpu(cpu, counts.clone().map(|(event, _)| event));
             }
             // Where CPUs are kept apart, a command's times stand in the first one's row.
-            sheet.add(line, cpu.or(sheet.first_cpu(line)), counts);
+            totals.add(line, cpu.or(totals.first_cpu(line)), counts);
         }
     }
 
@@ -114,23 +114,23 @@ impl Tools {
 }
 
 impl Clock {
-    fn of(target: &Target, sheet: &mut Sheet) -> Self {
+    fn of(target: &Target, totals: &mut Totals) -> Self {
         let Target::Tasks(tasks) = target else {
-            return Self::Cpus(sheet.line(Subject::Target), target.cpus().cloned());
+            return Self::Cpus(totals.line(Subject::Target), target.cpus().cloned());
         };
         match &tasks.which {
             TaskSet::Command => Self::Unused,
-            _ if tasks.per_thread => Self::Threads(sheet.thread_lines()),
-            TaskSet::All => Self::Cpus(sheet.line(Subject::Target), None),
+            _ if tasks.per_thread => Self::Threads(totals.thread_lines()),
+            TaskSet::All => Self::Cpus(totals.line(Subject::Target), None),
             TaskSet::Processes(pids) if tasks.inherit => {
-                Self::Descendants(sheet.line(Subject::Target), Descendants::new(pids))
+                Self::Descendants(totals.line(Subject::Target), Descendants::new(pids))
             }
             TaskSet::Processes(pids) => Self::Processes {
-                line: sheet.line(Subject::Target),
+                line: totals.line(Subject::Target),
                 pids: pids.clone(),
             },
             TaskSet::Threads(tids) => {
-                let line = sheet.line(Subject::Target);
+                let line = totals.line(Subject::Target);
                 Self::Threads(tids.iter().map(|&tid| (line, tid)).collect())
             }
         }
@@ -170,34 +170,34 @@ fn count(time: Duration) -> Count {
 }
 
 impl Part for Tools {
-    fn set_enabled(&mut self, enabled: bool, sheet: &mut Sheet) -> Result<()> {
+    fn set_enabled(&mut self, enabled: bool, totals: &mut Totals) -> Result<()> {
         // A command that counts from its start has no earlier times to leave out.
         if !(enabled && self.enabled) {
-            self.poll(sheet);
+            self.poll(totals);
         }
         self.enabled = enabled;
         Ok(())
     }
 
-    fn read(&mut self, sheet: &mut Sheet) -> Result<()> {
+    fn read(&mut self, totals: &mut Totals) -> Result<()> {
         if self.enabled || self.seen.is_empty() {
-            self.poll(sheet);
+            self.poll(totals);
         }
-        let growth = count(sheet.elapsed - self.reported);
-        self.reported = sheet.elapsed;
+        let growth = count(totals.elapsed - self.reported);
+        self.reported = totals.elapsed;
         for &(event, tool) in &self.events {
             if tool == Tool::Duration {
-                sheet.add_everywhere(event, growth);
+                totals.add_everywhere(event, growth);
             }
         }
         Ok(())
     }
 
-    fn watch_command(&mut self, pid: u32, enable: bool, sheet: &mut Sheet) -> Result<()> {
+    fn watch_command(&mut self, pid: u32, enable: bool, totals: &mut Totals) -> Result<()> {
         if !self.follows_command {
             return Ok(());
         }
-        let line = sheet.line(Subject::Target);
+        let line = totals.line(Subject::Target);
         self.clock = Clock::Command {
             line,
             pid,
@@ -206,7 +206,7 @@ impl Part for Tools {
         self.seen = [(pid, CpuTimes::default())].into_iter().collect();
         self.enabled = enable;
         if !enable {
-            self.poll(sheet);
+            self.poll(totals);
         }
         Ok(())
     }
@@ -224,13 +224,13 @@ impl Part for Tools {
         })
     }
 
-    fn service(&mut self, sheet: &mut Sheet) -> Result<Option<Instant>> {
+    fn service(&mut self, totals: &mut Totals) -> Result<Option<Instant>> {
         if !self.polls() {
             return Ok(None);
         }
         let start = Instant::now();
         if self.enabled {
-            self.poll(sheet);
+            self.poll(totals);
         }
         Ok(Some(start + POLL_PERIOD.max(start.elapsed() * POLL_DUTY)))
     }

@@ -7,7 +7,7 @@ use super::cpu_states::CpuStates;
 use super::layout::Layout;
 use super::object::{FLUSH, Object, refusal, store_counter};
 use super::release::Held;
-use super::table::Table;
+use super::row_table::RowTable;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::cpus::CpuSet;
 use crate::sys::bpf::types::{flush_request, flush_result, limit};
@@ -31,7 +31,7 @@ pub(super) struct Owner {
 
 pub(super) struct Cpus {
     layout: Layout,
-    table: Table,
+    table: RowTable,
     pub states: CpuStates,
     /// The CPUs that have counters, each with what its flushes are told.
     equipped: BTreeMap<u32, flush_request>,
@@ -41,7 +41,7 @@ pub(super) struct Cpus {
 }
 
 impl Cpus {
-    pub fn new(object: &Object, layout: Layout, table: Table) -> Result<Self> {
+    pub fn new(object: &Object, layout: Layout, table: RowTable) -> Result<Self> {
         Ok(Self {
             layout,
             table,

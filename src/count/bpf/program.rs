@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use libbpf_rs::Program;
 
-use super::machine::Recipe;
+use super::loaded::LoadSpec;
 use super::refusal::refusal;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::bpf::ProgramFacts;
@@ -41,11 +41,11 @@ impl Watched {
         Ok(Self { program, function })
     }
 
-    pub fn recipe(self) -> Recipe {
-        let mut recipe = Recipe::new(owner_kind::OWNER_PROGRAM);
-        recipe.programs.extend(HOOKS);
-        recipe.vital.extend(HOOKS);
-        recipe.watched = Some((self.program, self.function));
-        recipe
+    pub fn spec(self) -> LoadSpec {
+        let mut spec = LoadSpec::new(owner_kind::OWNER_PROGRAM);
+        spec.programs.extend(HOOKS);
+        spec.vital.extend(HOOKS);
+        spec.watched = Some((self.program, self.function));
+        spec
     }
 }

@@ -6,12 +6,12 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use libbpf_rs::{MapCore, MapFlags};
 
-use super::accounts::Chain;
-use super::machine::{Machine, Recipe};
+use super::loaded::{LoadSpec, LoadedPrograms};
 use super::object::{LockedMemoryAllowance, refusal};
-use super::table::Demand;
+use super::row_sums::LineChain;
+use super::row_table::Demand;
 use crate::count::open::Unit;
-use crate::count::sheet::Sheet;
+use crate::count::totals::Totals;
 use crate::error::{Error, Result};
 use crate::host::process;
 use crate::plan::{self, Plan, TaskSet};
@@ -36,43 +36,43 @@ impl Tasks {
         plan: &Plan,
         wanted: &plan::Tasks,
         units: &[Unit],
-        sheet: &mut Sheet,
-    ) -> Result<(Self, Machine)> {
+        totals: &mut Totals,
+    ) -> Result<(Self, LoadedPrograms)> {
         let follows_command = matches!(wanted.which, TaskSet::Command);
         // With room for the threads that start while the programs load.
         let room = 2 * process::threads(&wanted.which)?.len() as u32 + 1024;
 
-        let (mut recipe, hooks) = recipe(follows_command, wanted.inherit, room);
+        let (mut spec, hooks) = spec(follows_command, wanted.inherit, room);
         let per_thread = wanted.per_thread && !follows_command;
         if per_thread {
-            recipe.rows = Demand {
+            spec.rows = Demand {
                 wanted: room,
                 least: room,
             };
         }
-        let mut machine = Machine::load(plan, units, recipe, sheet)?;
-        machine.object.attach(&hooks)?;
+        let mut programs = LoadedPrograms::load(plan, units, spec, totals)?;
+        programs.object.attach(&hooks)?;
         let _allowance = LockedMemoryAllowance::take();
-        let iterator = bpf::attach_iterator(machine.object.program(ATTACH));
+        let iterator = bpf::attach_iterator(programs.object.program(ATTACH));
         let this = Self {
             iterator: iterator.map_err(|cause| refusal("look for tasks", cause))?,
             follows_command,
         };
         if !per_thread {
-            let chain = Chain::default().below(vec![sheet.line(Subject::Target)]);
-            machine.accounts.open(MAIN_ROW, chain, sheet);
+            let chain = LineChain::default().below(vec![totals.line(Subject::Target)]);
+            programs.sums.open(MAIN_ROW, chain, totals);
         }
 
         let mut rows = BTreeMap::new();
         if per_thread || !matches!(wanted.which, TaskSet::Processes(_)) {
             for tid in process::threads(&wanted.which).unwrap_or_default() {
-                match per_thread.then(|| own_row(tid, &mut machine, sheet)) {
+                match per_thread.then(|| own_row(tid, &mut programs, totals)) {
                     None => drop(rows.insert(tid, MAIN_ROW)),
                     Some(Some(row)) => drop(rows.insert(tid, row)),
-                    Some(None) => sheet.losses.tasks_without_row += 1,
+                    Some(None) => totals.losses.tasks_without_row += 1,
                 }
             }
-            this.tag(&rows, &machine)?;
+            this.tag(&rows, &programs)?;
         }
         if let TaskSet::Processes(pids) = &wanted.which {
             // A thread that started since the listing counts as the main thread's.
@@ -86,11 +86,11 @@ impl Tasks {
             this.tag_processes(
                 &leaders.map(whole).collect(),
                 wanted.inherit,
-                &machine,
-                sheet,
+                &programs,
+                totals,
             )?;
         }
-        Ok((this, machine))
+        Ok((this, programs))
     }
 
     /// Once every thread has a tag, each new one inherits it. Until then, look again.
@@ -98,29 +98,29 @@ impl Tasks {
         &self,
         tags: &BTreeMap<u32, u32>,
         inherit: bool,
-        machine: &Machine,
-        sheet: &mut Sheet,
+        programs: &LoadedPrograms,
+        totals: &mut Totals,
     ) -> Result<()> {
         for _ in 0..MOST_PASSES {
-            if !self.tag(tags, machine)? || !inherit {
+            if !self.tag(tags, programs)? || !inherit {
                 return Ok(());
             }
         }
-        sheet.losses.tasks_without_row += 1;
+        totals.losses.tasks_without_row += 1;
         Ok(())
     }
 
-    pub fn watch_command(&self, pid: u32, machine: &Machine) -> Result<()> {
+    pub fn watch_command(&self, pid: u32, programs: &LoadedPrograms) -> Result<()> {
         if self.follows_command {
-            self.tag(&[(pid, MAIN_ROW | tag::TAG_ARMED.0)].into(), machine)?;
+            self.tag(&[(pid, MAIN_ROW | tag::TAG_ARMED.0)].into(), programs)?;
         }
         Ok(())
     }
 
     /// Gives each thread its tag unless it has one. True if any had none.
-    fn tag(&self, tags: &BTreeMap<u32, u32>, machine: &Machine) -> Result<bool> {
+    fn tag(&self, tags: &BTreeMap<u32, u32>, programs: &LoadedPrograms) -> Result<bool> {
         let refuse = |cause| refusal("look for tasks", cause);
-        let wanted = machine.object.map("wanted_tags");
+        let wanted = programs.object.map("wanted_tags");
         for (tid, value) in tags {
             wanted
                 .update(&tid.to_ne_bytes(), &value.to_ne_bytes(), MapFlags::ANY)
@@ -137,31 +137,31 @@ impl Tasks {
     }
 }
 
-fn own_row(tid: u32, machine: &mut Machine, sheet: &mut Sheet) -> Option<u32> {
-    let row = machine.accounts.take_free_row()?;
-    let chain = Chain::default().below(vec![sheet.task_line(tid, true)]);
-    machine.accounts.open(row, chain, sheet);
+fn own_row(tid: u32, programs: &mut LoadedPrograms, totals: &mut Totals) -> Option<u32> {
+    let row = programs.sums.take_free_row()?;
+    let chain = LineChain::default().below(vec![totals.task_line(tid, true)]);
+    programs.sums.open(row, chain, totals);
     Some(row)
 }
 
 /// Also gives the programs to attach, in order. `room` is for the threads at the start.
-pub(super) fn recipe(
+pub(super) fn spec(
     follows_command: bool,
     inherit: bool,
     room: u32,
-) -> (Recipe, Vec<&'static str>) {
-    let mut recipe = Recipe::new(owner_kind::OWNER_TASK);
-    recipe.settings.follows_command = follows_command.into();
-    recipe.vital.extend(inherit.then_some("ktally_fork"));
-    recipe.vital.push("ktally_tasks");
-    let mut hooks = recipe.vital.clone();
+) -> (LoadSpec, Vec<&'static str>) {
+    let mut spec = LoadSpec::new(owner_kind::OWNER_TASK);
+    spec.settings.follows_command = follows_command.into();
+    spec.vital.extend(inherit.then_some("ktally_fork"));
+    spec.vital.push("ktally_tasks");
+    let mut hooks = spec.vital.clone();
     if follows_command {
         hooks.splice(..0, ["ktally_rename", "ktally_exec"]);
     }
-    recipe.programs.extend(hooks.iter().chain([&ATTACH]));
-    recipe.entries = vec![
+    spec.programs.extend(hooks.iter().chain([&ATTACH]));
+    spec.entries = vec![
         ("task_tags", room + if inherit { NEW_TASKS } else { 0 }),
         ("wanted_tags", room),
     ];
-    (recipe, hooks)
+    (spec, hooks)
 }

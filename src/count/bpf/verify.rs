@@ -3,7 +3,7 @@
 use std::os::fd::AsFd;
 
 use super::layout::{EXTRA_WORDS, MAX_COUNTERS, TIMED_WORDS};
-use super::machine::{IPI_HOOK, Recipe};
+use super::loaded::{IPI_HOOK, LoadSpec};
 use super::object::{self, FLUSH, LockedMemoryAllowance, Object, Shape};
 use super::overhead::with_cap;
 use super::{cgroups, program, tasks};
@@ -26,17 +26,17 @@ const MIXES: [[u32; 3]; 5] = [
 pub(crate) fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
     super::refusal::check_requirements()?;
     let _allowance = LockedMemoryAllowance::take();
-    let mut check = |name: &str, recipe: Recipe, atomic: u32, mix: [u32; 3]| {
+    let mut check = |name: &str, spec: LoadSpec, atomic: u32, mix: [u32; 3]| {
         let name = format!("{name}, atomic {atomic}, counters {mix:?} of {ALL}");
         let object =
-            load(recipe, atomic, mix).map_err(|e| Error::new(e.kind(), format!("{name}: {e}")))?;
+            load(spec, atomic, mix).map_err(|e| Error::new(e.kind(), format!("{name}: {e}")))?;
         passed(&name);
         Ok::<_, Error>(object)
     };
     let of_cgroups = |v1, idle| {
-        let mut recipe = cgroups::recipe::recipe(v1, idle, 1024, 1024)?;
-        recipe.programs.push(IPI_HOOK);
-        Ok::<_, Error>(recipe)
+        let mut spec = cgroups::spec::spec(v1, idle, 1024, 1024)?;
+        spec.programs.push(IPI_HOOK);
+        Ok::<_, Error>(spec)
     };
     for atomic in [0, 1] {
         for (v1, idle) in [(false, false), (false, true), (true, false), (true, true)] {
@@ -45,19 +45,19 @@ pub(crate) fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
         }
         for command in [false, true] {
             let name = format!("tasks, command {command}");
-            check(&name, tasks::recipe(command, true, 1).0, atomic, MIXES[0])?;
+            check(&name, tasks::spec(command, true, 1).0, atomic, MIXES[0])?;
         }
     }
     for mix in &MIXES[1..] {
         check("cgroups", of_cgroups(true, true)?, 1, *mix)?;
     }
     // These two have local rows alone, which are never shared.
-    let cpus = check("CPUs", Recipe::new(owner_kind::OWNER_CPU), 0, MIXES[0])?;
+    let cpus = check("CPUs", LoadSpec::new(owner_kind::OWNER_CPU), 0, MIXES[0])?;
     let id = libbpf_rs::Program::id_from_fd(cpus.program(FLUSH));
     let id = id.map_err(|cause| object::refusal("find its own program", cause))?;
     check(
         "BPF program",
-        program::Watched::find(id)?.recipe(),
+        program::Watched::find(id)?.spec(),
         0,
         MIXES[0],
     )
@@ -65,7 +65,7 @@ pub(crate) fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
 }
 
 fn load(
-    recipe: Recipe,
+    spec: LoadSpec,
     atomic_rows: u32,
     [memory_end, untimed_end, shared_end]: [u32; 3],
 ) -> Result<Object> {
@@ -86,15 +86,15 @@ fn load(
             // Where rows are shared, the hardware counters take every other path too.
             has_user_events: atomic_rows,
             user_events: [0x5555_5555_5555_5555; _],
-            ..with_cap(recipe.settings, capped.then_some(0.01))
+            ..with_cap(spec.settings, capped.then_some(0.01))
         },
-        programs: recipe.programs,
-        entries: recipe.entries,
+        programs: spec.programs,
+        entries: spec.entries,
         row_bytes: (word::WORD_COUNTERS.0
             + untimed_end
             + (TIMED_WORDS + EXTRA_WORDS) as u32 * (ALL - untimed_end))
             * 8,
         shared: arrays.iter().map(AsFd::as_fd).collect(),
-        watched: recipe.watched.as_ref(),
+        watched: spec.watched.as_ref(),
     })
 }

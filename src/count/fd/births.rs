@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use perf_event_open_sys::bindings::{PERF_RECORD_CGROUP, perf_event_mmap_page};
 
-use super::canary::dummy;
+use super::hotplug_probe::dummy;
 use crate::sys::bpf::MappedWords;
 use crate::sys::perf::Counter;
 

@@ -14,8 +14,8 @@ use rustix::fs::inotify::{self, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
 use super::births::Births;
-use super::canary::Canary;
-use crate::count::sheet::Sheet;
+use super::hotplug_probe::HotplugProbe;
+use crate::count::totals::Totals;
 use crate::host::cgroup::{Found, Hierarchy, child_path};
 use crate::host::cpus::CpuSet;
 use crate::sys::perf::Site;
@@ -77,10 +77,10 @@ impl Changes {
     }
 
     /// Notes a cgroup of the start, before its children are listed.
-    pub fn watch(&mut self, mount: &Path, found: &Found<'_>, sheet: &Sheet) -> io::Result<()> {
+    pub fn watch(&mut self, mount: &Path, found: &Found<'_>, totals: &Totals) -> io::Result<()> {
         match &mut self.source {
             Source::Births { counted, .. } => drop(counted.insert(found.id)),
-            Source::Directories(paths) if sheet.selector.may_choose_below(found.path) => {
+            Source::Directories(paths) if totals.selector.may_choose_below(found.path) => {
                 let directory = mount.join(std::ffi::OsStr::from_bytes(found.path));
                 let wanted = WatchFlags::CREATE | WatchFlags::MOVE;
                 match inotify::add_watch(&self.ready, directory, wanted) {
@@ -96,23 +96,23 @@ impl Changes {
     }
 
     /// Adds the changes so far to the losses.
-    pub fn take(&self, sheet: &mut Sheet) {
+    pub fn take(&self, totals: &mut Totals) {
         match &self.source {
             Source::Births { cpus, counted } => {
                 for births in cpus.values() {
                     let is_whole = births.take(|id, path| {
                         let path = path.strip_prefix(b"/").unwrap_or(path);
-                        let missed = !counted.contains(&id) && is_selected(path, sheet);
-                        sheet.losses.cgroups_not_followed += u64::from(missed);
+                        let missed = !counted.contains(&id) && is_selected(path, totals);
+                        totals.losses.cgroups_not_followed += u64::from(missed);
                     });
-                    sheet.losses.cgroups_not_followed += u64::from(!is_whole);
+                    totals.losses.cgroups_not_followed += u64::from(!is_whole);
                 }
             }
-            Source::Directories(paths) => self.take_from_inotify(paths, sheet),
+            Source::Directories(paths) => self.take_from_inotify(paths, totals),
         }
     }
 
-    fn take_from_inotify(&self, paths: &FxHashMap<i32, Vec<u8>>, sheet: &mut Sheet) {
+    fn take_from_inotify(&self, paths: &FxHashMap<i32, Vec<u8>>, totals: &mut Totals) {
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut events = inotify::Reader::new(&self.ready, &mut buffer);
         // The two halves of a rename share a cookie; a creation has none.
@@ -122,11 +122,11 @@ impl Changes {
             let path = place.and_then(|(parent, name)| child_path(parent, name.to_bytes()));
             let matters = event.events().contains(ReadFlags::QUEUE_OVERFLOW)
                 || path.is_some_and(|path| {
-                    is_selected(&path, sheet) || sheet.selector.may_choose_below(&path)
+                    is_selected(&path, totals) || totals.selector.may_choose_below(&path)
                 });
             if matters && (event.cookie() == 0 || event.cookie() != reported_rename) {
                 reported_rename = event.cookie();
-                sheet.losses.cgroups_not_followed += 1;
+                totals.losses.cgroups_not_followed += 1;
             }
         }
     }
@@ -138,7 +138,7 @@ fn has_controller(hierarchy: &Hierarchy) -> bool {
     let can_count = |path: &[u8]| {
         hierarchy.open_cgroup(path).is_ok_and(|directory| {
             let directory = directory.as_fd();
-            Canary::open(Site::Cgroup { directory, cpu }).is_ok()
+            HotplugProbe::open(Site::Cgroup { directory, cpu }).is_ok()
         })
     };
     let mut has_it = false;
@@ -149,6 +149,6 @@ fn has_controller(hierarchy: &Hierarchy) -> bool {
     walked.is_ok() && has_it
 }
 
-fn is_selected(path: &[u8], sheet: &mut Sheet) -> bool {
-    !sheet.selector.choose(path).is_empty()
+fn is_selected(path: &[u8], totals: &mut Totals) -> bool {
+    !totals.selector.choose(path).is_empty()
 }

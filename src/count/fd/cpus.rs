@@ -6,12 +6,12 @@ use std::time::Instant;
 use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 
-use super::bank::Bank;
-use super::canary::Canary;
 use super::changes::Changes;
+use super::counter_set::CounterSet;
+use super::hotplug_probe::HotplugProbe;
 use crate::count::open::Unit;
 use crate::count::part::{Needs, Part};
-use crate::count::sheet::{LineId, Sheet};
+use crate::count::totals::{LineId, Totals};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::cgroup::{Hierarchy, perf_event_is_v1};
 use crate::host::cpus::{CpuSet, package_of};
@@ -23,12 +23,12 @@ use crate::snapshot::Subject;
 use crate::sys::perf::{Site, Start};
 
 pub(super) struct CpuCounters {
-    bank: Bank,
+    counters: CounterSet,
     subjects: Subjects,
     /// `None` is all CPUs.
     wanted: Option<CpuSet>,
     /// The CPUs that have counters.
-    open: FxHashMap<u32, Option<Canary>>,
+    open: FxHashMap<u32, Option<HotplugProbe>>,
 }
 
 enum Subjects {
@@ -45,26 +45,27 @@ struct Cgroups {
 }
 
 impl CpuCounters {
-    pub fn open(target: &Target, bank: Bank, sheet: &mut Sheet) -> Result<Self> {
+    pub fn open(target: &Target, counters: CounterSet, totals: &mut Totals) -> Result<Self> {
         let subjects = match target {
             Target::Cgroups(cgroups) => Subjects::Cgroups(Cgroups::find(
                 Hierarchy::open(cgroups.root.as_deref())?,
-                sheet,
+                totals,
             )?),
-            _ => Subjects::Machine(sheet.line(Subject::Target)),
+            _ => Subjects::Machine(totals.line(Subject::Target)),
         };
         let mut this = Self {
-            bank,
+            counters,
             subjects,
             wanted: target.cpus().cloned(),
             open: FxHashMap::default(),
         };
         for cpu in CpuSet::online()?.iter() {
-            this.open_cpu(cpu, sheet)?;
+            this.open_cpu(cpu, totals)?;
         }
         if let Subjects::Machine(line) = this.subjects {
             let first = this.wanted.as_ref().and_then(|cpus| cpus.iter().next());
-            this.bank.give_up_on_untried(line, first.or(Some(0)), sheet);
+            this.counters
+                .give_up_on_untried(line, first.or(Some(0)), totals);
         }
         Ok(this)
     }
@@ -81,11 +82,11 @@ impl CpuCounters {
     }
 
     /// False if the CPU is not wanted.
-    fn open_cpu(&mut self, cpu: u32, sheet: &mut Sheet) -> Result<bool> {
+    fn open_cpu(&mut self, cpu: u32, totals: &mut Totals) -> Result<bool> {
         if !self.is_wanted(cpu) {
             return Ok(false);
         }
-        let _dead = self.bank.retire(Some(cpu), sheet);
+        let _dead = self.counters.retire(Some(cpu), totals);
         self.open.remove(&cpu);
         let others = &self.open;
         let package_is_open = |unit: &Unit| {
@@ -100,7 +101,13 @@ impl CpuCounters {
         };
         match &self.subjects {
             Subjects::Machine(line) => {
-                (self.bank).open_at(Site::Cpu(cpu), Start::WhenEnabled, *line, sheet, wanted)?;
+                (self.counters).open_at(
+                    Site::Cpu(cpu),
+                    Start::WhenEnabled,
+                    *line,
+                    totals,
+                    wanted,
+                )?;
             }
             Subjects::Cgroups(cgroups) => {
                 for (path, lines) in &cgroups.chosen {
@@ -118,36 +125,37 @@ impl CpuCounters {
                         check_controller(site, path, &cgroups.hierarchy)?;
                     }
                     for &line in lines {
-                        self.bank
-                            .open_at(site, Start::WhenEnabled, line, sheet, wanted)?;
+                        self.counters
+                            .open_at(site, Start::WhenEnabled, line, totals, wanted)?;
                     }
                 }
             }
         }
-        self.open.insert(cpu, Canary::open(Site::Cpu(cpu)).ok());
+        self.open
+            .insert(cpu, HotplugProbe::open(Site::Cpu(cpu)).ok());
         Ok(true)
     }
 }
 
 impl Cgroups {
-    fn find(hierarchy: Hierarchy, sheet: &mut Sheet) -> Result<Self> {
+    fn find(hierarchy: Hierarchy, totals: &mut Totals) -> Result<Self> {
         let mut chosen = Vec::new();
         privileges::reserve_descriptors(CpuSet::online()?.iter().len() as u64);
         let mut changes = Changes::listen(&hierarchy);
-        sheet.losses.unreadable_cgroups = hierarchy.walk(|found| {
+        totals.losses.unreadable_cgroups = hierarchy.walk(|found| {
             if let Ok(listening) = &mut changes
-                && let Err(cause) = listening.watch(hierarchy.mount(), found, sheet)
+                && let Err(cause) = listening.watch(hierarchy.mount(), found, totals)
             {
                 changes = Err(cause);
             }
-            let lines = sheet.cgroup_lines(found.path);
+            let lines = totals.cgroup_lines(found.path);
             if !lines.is_empty() {
                 chosen.push((found.path.to_vec(), lines));
             }
-            Ok(sheet.selector.may_choose_below(found.path))
+            Ok(totals.selector.may_choose_below(found.path))
         })?;
         if let Err(cause) = &changes {
-            sheet.notices.push(format!(
+            totals.notices.push(format!(
                 "cgroups that are made after the start will be neither counted nor reported, because inotify failed: {cause}; use --bpf-counters, or raise the limits in /proc/sys/fs/inotify"
             ));
         }
@@ -178,7 +186,7 @@ impl Cgroups {
 
 /// Without the controller every event would fail with `ENOENT`, as if the machine lacked it.
 fn check_controller(site: Site<'_>, path: &[u8], hierarchy: &Hierarchy) -> Result<()> {
-    match Canary::open(site) {
+    match HotplugProbe::open(site) {
         Err(e) if e.raw_os_error() == Some(libc::ENOENT) && hierarchy.open_cgroup(path).is_ok() => {
             let (name, mount) = (Name::from(path), hierarchy.mount().display());
             let remedy = match perf_event_is_v1() {
@@ -195,24 +203,24 @@ fn check_controller(site: Site<'_>, path: &[u8], hierarchy: &Hierarchy) -> Resul
 }
 
 impl Part for CpuCounters {
-    fn set_enabled(&mut self, enabled: bool, _: &mut Sheet) -> Result<()> {
-        self.bank.set_enabled(enabled)
+    fn set_enabled(&mut self, enabled: bool, _: &mut Totals) -> Result<()> {
+        self.counters.set_enabled(enabled)
     }
 
-    fn read(&mut self, sheet: &mut Sheet) -> Result<()> {
-        self.bank.read(sheet);
+    fn read(&mut self, totals: &mut Totals) -> Result<()> {
+        self.counters.read(totals);
         // This catches changes that were not announced, as after a suspend.
         for cpu in CpuSet::online()?.iter() {
             if self.is_wanted(cpu)
                 && self
                     .open
                     .get(&cpu)
-                    .is_none_or(|canary| canary.as_ref().is_some_and(Canary::is_dead))
+                    .is_none_or(|probe| probe.as_ref().is_some_and(HotplugProbe::is_dead))
             {
-                self.cpu_changed(CpuChange { cpu, online: true }, sheet)?;
+                self.cpu_changed(CpuChange { cpu, online: true }, totals)?;
             }
         }
-        self.service(sheet).map(drop)
+        self.service(totals).map(drop)
     }
 
     fn needs(&self) -> Result<Needs> {
@@ -227,9 +235,9 @@ impl Part for CpuCounters {
         })
     }
 
-    fn service(&mut self, sheet: &mut Sheet) -> Result<Option<Instant>> {
+    fn service(&mut self, totals: &mut Totals) -> Result<Option<Instant>> {
         if let Some(changes) = self.changes() {
-            changes.take(sheet);
+            changes.take(totals);
         }
         Ok(None)
     }
@@ -237,22 +245,22 @@ impl Part for CpuCounters {
     fn cpu_changed(
         &mut self,
         CpuChange { cpu, online }: CpuChange,
-        sheet: &mut Sheet,
+        totals: &mut Totals,
     ) -> Result<()> {
         if let Some(changes) = self.changes().filter(|_| online) {
-            changes.take(sheet);
+            changes.take(totals);
             // If it has gone offline again, its return will be announced too.
             if changes
                 .listen_on(cpu)
                 .is_err_and(|e| e.raw_os_error() != Some(libc::ENODEV))
             {
-                sheet.losses.cgroups_not_followed += 1;
+                totals.losses.cgroups_not_followed += 1;
             }
         }
         // An uncore counter moves to another CPU of its package and goes on, so nothing is closed
         // when a CPU leaves.
-        if online && self.open_cpu(cpu, sheet)? && self.bank.is_enabled() {
-            sheet.losses.late_cpus += 1;
+        if online && self.open_cpu(cpu, totals)? && self.counters.is_enabled() {
+            totals.losses.late_cpus += 1;
         }
         Ok(())
     }

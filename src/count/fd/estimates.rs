@@ -1,9 +1,9 @@
-//! Scales what descriptors have counted in one period, and adds it to the sheet.
+//! Scales what descriptors have counted in one period, and adds it to the totals.
 
 use rustc_hash::FxHashMap;
 
 use crate::count::estimate::{Growth, History, Peers};
-use crate::count::sheet::{LineId, Sheet};
+use crate::count::totals::{LineId, Totals};
 
 /// One event of one line, on one CPU or in one task.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -33,7 +33,7 @@ impl Estimates {
         (self.period.entry(source).and_modify(add_kind)).or_insert(growth);
     }
 
-    pub fn end_period(&mut self, sheet: &mut Sheet) {
+    pub fn end_period(&mut self, totals: &mut Totals) {
         let estimate = |(source, growth): (Source, Growth)| {
             let peers = self.peers.entry(source.event).or_default();
             let history = self.histories.entry(source).or_default();
@@ -42,7 +42,7 @@ impl Estimates {
         let estimated: Vec<_> = self.period.drain().map(estimate).collect();
         for (source, (mut count, gap)) in estimated {
             count.value += gap.map_or(0, |gap| self.peers[&source.event].fill(gap));
-            sheet.add(source.line, source.cpu, [(source.event, count)]);
+            totals.add(source.line, source.cpu, [(source.event, count)]);
         }
         self.peers.values_mut().for_each(Peers::end_period);
     }

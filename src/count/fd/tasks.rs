@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::bank::Bank;
+use super::counter_set::CounterSet;
 use crate::count::parallel;
 use crate::count::part::{Needs, Part};
-use crate::count::sheet::{LineId, Sheet};
+use crate::count::totals::{LineId, Totals};
 use crate::error::Result;
 use crate::host::{privileges, process};
 use crate::plan::{TaskSet, Tasks};
@@ -18,23 +18,23 @@ const BATCH: usize = 64;
 
 pub(super) struct TaskCounters {
     tasks: Tasks,
-    bank: Bank,
+    counters: CounterSet,
     /// The kernel will enable the counters, at the command's `exec`.
     starts_on_exec: bool,
 }
 
 impl TaskCounters {
-    pub fn open(tasks: &Tasks, bank: Bank, sheet: &mut Sheet) -> Result<Self> {
+    pub fn open(tasks: &Tasks, counters: CounterSet, totals: &mut Totals) -> Result<Self> {
         let mut this = Self {
             tasks: tasks.clone(),
-            bank,
+            counters,
             starts_on_exec: false,
         };
         let mut threads = process::threads(&tasks.which)?;
         // A thread born meanwhile may or may not have inherited counters, and nothing tells
         // which. Opening more could count it twice, so start over.
         for tries_left in (0..ATTACH_TRIES).rev() {
-            this.attach(&threads, Start::WhenEnabled, sheet)?;
+            this.attach(&threads, Start::WhenEnabled, totals)?;
             if !matches!(tasks.which, TaskSet::Processes(_)) {
                 break;
             }
@@ -43,46 +43,46 @@ impl TaskCounters {
             if newcomers == 0 {
                 break;
             } else if tries_left == 0 {
-                sheet.notices.push(format!(
+                totals.notices.push(format!(
                     "{newcomers} threads that started during the attach may not be counted; --bpf-counters misses none"
                 ));
             } else {
-                this.bank.retire(None, sheet);
+                this.counters.retire(None, totals);
                 threads = now;
             }
         }
         Ok(this)
     }
 
-    fn attach(&mut self, threads: &BTreeSet<u32>, start: Start, sheet: &mut Sheet) -> Result<()> {
+    fn attach(&mut self, threads: &BTreeSet<u32>, start: Start, totals: &mut Totals) -> Result<()> {
         // Helper threads would look like newcomers in our own process.
         let alone = threads.len() <= BATCH || threads.contains(&std::process::id());
         let mut threads = threads.iter().copied();
-        while (alone || !self.bank.is_settled())
+        while (alone || !self.counters.is_settled())
             && let Some(tid) = threads.next()
         {
-            let line = sheet.task_line(tid, self.tasks.per_thread);
-            (self.bank).open_at(self.site(tid), start, line, sheet, |_| true)?;
+            let line = totals.task_line(tid, self.tasks.per_thread);
+            (self.counters).open_at(self.site(tid), start, line, totals, |_| true)?;
         }
-        self.attach_in_parallel(threads, start, sheet)
+        self.attach_in_parallel(threads, start, totals)
     }
 
-    /// Each open interrupts the thread's CPU and waits for it. The bank must be settled.
+    /// Each open interrupts the thread's CPU and waits for it. The set must be settled.
     fn attach_in_parallel(
         &mut self,
         threads: impl Iterator<Item = u32>,
         start: Start,
-        sheet: &mut Sheet,
+        totals: &mut Totals,
     ) -> Result<()> {
         let threads: Vec<_> = threads
-            .map(|tid| (tid, sheet.task_line(tid, self.tasks.per_thread)))
+            .map(|tid| (tid, totals.task_line(tid, self.tasks.per_thread)))
             .collect();
         if threads.is_empty() {
             return Ok(());
         }
-        privileges::reserve_descriptors((threads.len() * self.bank.width()) as u64);
+        privileges::reserve_descriptors((threads.len() * self.counters.width()) as u64);
         let open = |&(tid, line): &(u32, LineId)| {
-            (self.bank).open_settled(self.site(tid), start, line, |_| true)
+            (self.counters).open_settled(self.site(tid), start, line, |_| true)
         };
         let batches: Vec<_> = threads.chunks(BATCH).collect();
         let opened = parallel::map(&batches, |batch| {
@@ -90,8 +90,8 @@ impl TaskCounters {
         });
         for (batch, opened) in batches.into_iter().zip(opened) {
             for (&(tid, line), opened) in batch.iter().zip(opened?) {
-                self.bank
-                    .keep(opened, self.site(tid), line, sheet, |_| true)?;
+                self.counters
+                    .keep(opened, self.site(tid), line, totals, |_| true)?;
             }
         }
         Ok(())
@@ -104,31 +104,31 @@ impl TaskCounters {
 }
 
 impl Part for TaskCounters {
-    fn set_enabled(&mut self, enabled: bool, _: &mut Sheet) -> Result<()> {
+    fn set_enabled(&mut self, enabled: bool, _: &mut Totals) -> Result<()> {
         if std::mem::take(&mut self.starts_on_exec) && enabled {
-            self.bank.expect_enabling();
+            self.counters.expect_enabling();
             return Ok(());
         }
-        self.bank.set_enabled(enabled)
+        self.counters.set_enabled(enabled)
     }
 
-    fn read(&mut self, sheet: &mut Sheet) -> Result<()> {
-        self.bank.read(sheet);
+    fn read(&mut self, totals: &mut Totals) -> Result<()> {
+        self.counters.read(totals);
         Ok(())
     }
 
-    fn watch_command(&mut self, pid: u32, enable: bool, sheet: &mut Sheet) -> Result<()> {
+    fn watch_command(&mut self, pid: u32, enable: bool, totals: &mut Totals) -> Result<()> {
         if !matches!(self.tasks.which, TaskSet::Command) {
             return Ok(());
         }
         self.starts_on_exec = enable;
-        let previous = self.bank.retire(None, sheet);
+        let previous = self.counters.retire(None, totals);
         let start = if enable {
             Start::OnExec
         } else {
             Start::WhenEnabled
         };
-        self.attach(&[pid].into(), start, sheet)?;
+        self.attach(&[pid].into(), start, totals)?;
         drop(previous);
         Ok(())
     }

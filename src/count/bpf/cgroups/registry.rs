@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::count::bpf::accounts::Chain;
-use crate::count::sheet::LineId;
+use crate::count::bpf::row_sums::LineChain;
+use crate::count::totals::LineId;
 
 pub(super) struct KnownCgroup {
     /// `None` if it cannot be selected, and neither can anything below it.
@@ -13,7 +13,7 @@ pub(super) struct KnownCgroup {
     /// Its own lines; none if it is not selected.
     pub lines: Vec<LineId>,
     /// What includes its descendants.
-    pub inherited: Chain,
+    pub inherited: LineChain,
 }
 
 #[derive(Default)]
@@ -107,7 +107,7 @@ mod tests {
                 parent,
                 row: None,
                 lines: Vec::new(),
-                inherited: Chain::default(),
+                inherited: LineChain::default(),
             };
             registry.insert(id, cgroup);
         }

@@ -10,8 +10,8 @@ use rustc_hash::FxHashSet;
 
 use super::channel::Channel;
 use super::registry::KnownCgroup;
-use crate::count::bpf::accounts::{Accounts, Chain};
-use crate::count::sheet::{LineId, Sheet};
+use crate::count::bpf::row_sums::{LineChain, RowSums};
+use crate::count::totals::{LineId, Totals};
 use crate::error::Result;
 
 /// The time between rounds, and the least for which a row drains. By then, every CPU has seen that
@@ -26,7 +26,7 @@ pub(super) struct Leaver {
     pub row: Option<u32>,
     lines: Vec<LineId>,
     /// Its lines end only when no descendant includes them any more.
-    chain: Chain,
+    chain: LineChain,
 }
 
 impl Leaver {
@@ -44,7 +44,7 @@ impl Leaver {
             id,
             row,
             lines: Vec::new(),
-            chain: Chain::default(),
+            chain: LineChain::default(),
         }
     }
 
@@ -123,8 +123,8 @@ impl Retirements {
         &mut self,
         owners: &FxHashSet<u32>,
         channel: &Channel,
-        accounts: &mut Accounts,
-        sheet: &mut Sheet,
+        sums: &mut RowSums,
+        totals: &mut Totals,
     ) -> Result<()> {
         let is_unused = |leaver: &Leaver| {
             (leaver.row).is_none_or(|row| !owners.contains(&row) && !channel.has_exiting_tasks(row))
@@ -136,12 +136,12 @@ impl Retirements {
                 return true;
             }
             if let Some(row) = leaver.row.take() {
-                accounts.close(row, sheet);
+                sums.close(row, totals);
             }
             if !leaver.lines.is_empty() && !leaver.chain.is_last_use() {
                 return true;
             }
-            leaver.lines.iter().for_each(|&line| sheet.release(line));
+            leaver.lines.iter().for_each(|&line| totals.release(line));
             false
         });
         let (done, held) = std::mem::take(&mut self.removed)

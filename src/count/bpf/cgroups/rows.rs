@@ -8,10 +8,10 @@ use rustc_hash::FxHashSet;
 use super::channel::Channel;
 use super::registry::{CgroupRegistry, KnownCgroup};
 use super::retirement::{Leaver, Retirements};
-use crate::count::bpf::accounts::Chain;
-use crate::count::bpf::machine::Machine;
+use crate::count::bpf::loaded::LoadedPrograms;
 use crate::count::bpf::object::Object;
-use crate::count::sheet::Sheet;
+use crate::count::bpf::row_sums::LineChain;
+use crate::count::totals::Totals;
 use crate::error::Result;
 use crate::sys::bpf::types::local_row;
 
@@ -54,10 +54,10 @@ impl CgroupRows {
         id: u64,
         parent: Option<u64>,
         path: Option<Vec<u8>>,
-        above: &Chain,
-        sheet: &mut Sheet,
+        above: &LineChain,
+        totals: &mut Totals,
     ) {
-        let lines = path.as_deref().map(|path| sheet.cgroup_lines(path));
+        let lines = path.as_deref().map(|path| totals.cgroup_lines(path));
         let lines = lines.unwrap_or_default();
         let cgroup = KnownCgroup {
             path: path.map(Into::into),
@@ -70,7 +70,13 @@ impl CgroupRows {
     }
 
     /// Sends the counts of a row, which the kernel already charges the cgroup to, to its lines.
-    pub fn open_row(&mut self, id: u64, row: u32, machine: &mut Machine, sheet: &mut Sheet) {
+    pub fn open_row(
+        &mut self,
+        id: u64,
+        row: u32,
+        programs: &mut LoadedPrograms,
+        totals: &mut Totals,
+    ) {
         let Some(cgroup) = self.registry.get(id) else {
             return;
         };
@@ -79,7 +85,7 @@ impl CgroupRows {
         } else {
             cgroup.inherited.clone()
         };
-        machine.accounts.open(row, chain, sheet);
+        programs.sums.open(row, chain, totals);
         if cgroup.lines.is_empty() {
             self.retirements.note_unwanted(id);
         }
@@ -88,22 +94,27 @@ impl CgroupRows {
     }
 
     /// Gives a selected cgroup a row if it has none. If none is free, it waits for one.
-    pub fn find_row(&mut self, id: u64, machine: &mut Machine, sheet: &mut Sheet) -> Result<()> {
+    pub fn find_row(
+        &mut self,
+        id: u64,
+        programs: &mut LoadedPrograms,
+        totals: &mut Totals,
+    ) -> Result<()> {
         let lacks_row = |cgroup: &&KnownCgroup| cgroup.row.is_none() && !cgroup.lines.is_empty();
         let Some(cgroup) = self.registry.get(id).filter(lacks_row) else {
             return Ok(());
         };
         let row = match cgroup.is_root() {
             true => Some(local_row::ROW_MAIN.0),
-            false => machine.accounts.take_free_row(),
+            false => programs.sums.take_free_row(),
         };
         if let Some(row) = row {
-            if self.assign(id, row, machine, sheet)? {
-                self.note_late(id, machine);
+            if self.assign(id, row, programs, totals)? {
+                self.note_late(id, programs);
             }
-        } else if self.registry.selected() > machine.accounts.capacity() {
+        } else if self.registry.selected() > programs.sums.capacity() {
             let is_new = self.waiting.insert(id, true).is_none();
-            sheet.losses.cgroups_without_row += u64::from(is_new);
+            totals.losses.cgroups_without_row += u64::from(is_new);
         } else {
             self.unreported += usize::from(self.waiting.insert(id, false) != Some(false));
         }
@@ -115,22 +126,22 @@ impl CgroupRows {
         &mut self,
         id: u64,
         row: u32,
-        machine: &mut Machine,
-        sheet: &mut Sheet,
+        programs: &mut LoadedPrograms,
+        totals: &mut Totals,
     ) -> Result<bool> {
         let assigned = self.channel.assign(id, row)?;
         if assigned {
             self.changed = true;
-            self.open_row(id, row, machine, sheet);
+            self.open_row(id, row, programs, totals);
         } else {
-            machine.accounts.return_row(row);
+            programs.sums.return_row(row);
         }
         Ok(assigned)
     }
 
     /// Notes that a cgroup's counts have gone to another row, unless nothing was being counted.
-    pub fn note_late(&mut self, id: u64, machine: &Machine) {
-        if self.was_enabled || machine.is_enabled() {
+    pub fn note_late(&mut self, id: u64, programs: &LoadedPrograms) {
+        if self.was_enabled || programs.is_enabled() {
             self.late.insert(id);
         }
     }
@@ -163,16 +174,16 @@ impl CgroupRows {
     }
 
     /// The rows that own a CPU, if it is time for a round of retirements.
-    pub fn begin_round(&mut self, machine: &Machine) -> Result<Option<FxHashSet<u32>>> {
-        self.was_enabled |= machine.is_enabled();
-        if !self.retirements.begin_round() || !machine.cpus.states.wait_for_hooks() {
+    pub fn begin_round(&mut self, programs: &LoadedPrograms) -> Result<Option<FxHashSet<u32>>> {
+        self.was_enabled |= programs.is_enabled();
+        if !self.retirements.begin_round() || !programs.cpus.states.wait_for_hooks() {
             return Ok(None);
         }
         // A move in a queue names a row too.
-        for owner in machine.cpus.owners().filter(|owner| owner.has_moves) {
-            machine.flush(owner.cpu)?;
+        for owner in programs.cpus.owners().filter(|owner| owner.has_moves) {
+            programs.flush(owner.cpu)?;
         }
-        let rows = machine
+        let rows = programs
             .cpus
             .owners()
             .map(|owner| [Some(owner.row), owner.row_before_idle]);
@@ -183,13 +194,13 @@ impl CgroupRows {
     pub fn settle(
         &mut self,
         owners: Option<FxHashSet<u32>>,
-        machine: &mut Machine,
-        sheet: &mut Sheet,
+        programs: &mut LoadedPrograms,
+        totals: &mut Totals,
     ) -> Result<Option<Instant>> {
         if let Some(owners) = owners {
             self.unassign_unwanted()?;
-            let (channel, accounts) = (&self.channel, &mut machine.accounts);
-            (self.retirements).finish_round(&owners, channel, accounts, sheet)?;
+            let (channel, sums) = (&self.channel, &mut programs.sums);
+            (self.retirements).finish_round(&owners, channel, sums, totals)?;
             self.changed = true;
         }
         if self.was_enabled && std::mem::take(&mut self.unreported) > 0 {
@@ -201,20 +212,20 @@ impl CgroupRows {
         }
         let mut served = FxHashSet::default();
         while let Some((&id, _)) = self.waiting.first_key_value()
-            && let Some(row) = machine.accounts.take_free_row()
+            && let Some(row) = programs.sums.take_free_row()
         {
             self.stop_waiting(id);
-            served.extend(self.assign(id, row, machine, sheet)?.then_some(id));
+            served.extend(self.assign(id, row, programs, totals)?.then_some(id));
         }
-        self.channel.refill(|| machine.accounts.take_free_row());
+        self.channel.refill(|| programs.sums.take_free_row());
 
         if std::mem::take(&mut self.changed) {
-            machine.cpus.states.forget_memos();
+            programs.cpus.states.forget_memos();
         }
-        sheet.losses.late_cgroups += self.late.len() as u64;
+        totals.losses.late_cgroups += self.late.len() as u64;
         served.extend(std::mem::take(&mut self.late));
-        self.flush_cpus_of(&served, machine)?;
-        self.was_enabled = machine.is_enabled();
+        self.flush_cpus_of(&served, programs)?;
+        self.was_enabled = programs.is_enabled();
         Ok(self.retirements.next_round())
     }
 
@@ -236,15 +247,15 @@ impl CgroupRows {
     }
 
     /// Interrupts the CPUs whose task may have a new owner, now that these cgroups have new rows.
-    fn flush_cpus_of(&self, cgroups: &FxHashSet<u64>, machine: &Machine) -> Result<()> {
+    fn flush_cpus_of(&self, cgroups: &FxHashSet<u64>, programs: &LoadedPrograms) -> Result<()> {
         if cgroups.is_empty() {
             return Ok(());
         }
-        for owner in machine.cpus.owners().filter(|owner| owner.cgroup != 0) {
+        for owner in programs.cpus.owners().filter(|owner| owner.cgroup != 0) {
             // A cgroup without a row of its own may be below any of them.
             let has_row = (self.registry.get(owner.cgroup)).is_some_and(|own| own.row.is_some());
             if !has_row || cgroups.contains(&owner.cgroup) {
-                machine.flush(owner.cpu)?;
+                programs.flush(owner.cpu)?;
             }
         }
         Ok(())

@@ -1,22 +1,22 @@
-//! From the kernel's rows to the sheet's lines, parents included.
+//! From the kernel's rows to the totals' lines, parents included.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::layout::{Layout, Output, Words};
-use super::pools::{Pool, Pools};
-use super::table::{CpuGroup, LOCAL_ROWS, Table};
+use super::pending::{Pending, PendingCounts};
+use super::row_table::{CpuGroup, LOCAL_ROWS, RowTable};
 use crate::count::estimate::{History, Peers};
-use crate::count::sheet::{LineId, Sheet};
+use crate::count::totals::{LineId, Totals};
 use crate::snapshot::Count;
 use crate::sys::bpf::MappedWords;
 
 /// The lines that a row's counts go to: its own, and those of everything that includes it.
 #[derive(Clone, Default)]
-pub(super) struct Chain(Option<Arc<(Vec<LineId>, Chain)>>);
+pub(super) struct LineChain(Option<Arc<(Vec<LineId>, LineChain)>>);
 
-impl Chain {
+impl LineChain {
     /// This chain with `lines` in front.
     pub fn below(&self, lines: Vec<LineId>) -> Self {
         if lines.is_empty() {
@@ -47,19 +47,19 @@ impl Chain {
     }
 }
 
-pub(super) struct Accounts {
+pub(super) struct RowSums {
     words: MappedWords,
-    table: Table,
+    table: RowTable,
     outputs: Vec<Output>,
     row_words: usize,
     /// The rows in use.
-    chains: BTreeMap<u32, Chain>,
+    chains: BTreeMap<u32, LineChain>,
     /// One view of all CPUs together, or one for each group of CPUs.
     views: Vec<View>,
     /// Scratch space, reused for every row.
     now: Vec<u64>,
-    growth: Pool,
-    pools: Pools,
+    growth: Pending,
+    pending: PendingCounts,
     /// For each output, what all rows have shown of it, and what each row has.
     rates: Vec<(Peers, Vec<History>)>,
     /// Rows that were used and are free again, and the lowest that was never used.
@@ -76,7 +76,7 @@ struct View {
     introduced: bool,
 }
 
-/// The words of each row as last added to the sheet. The kernel's are never reset, so nothing but
+/// The words of each row as last added to the totals. The kernel's are never reset, so nothing but
 /// the programs writes them. A row that has never counted takes no room.
 struct Seen {
     /// Where each row's words start; 0 is a row of zeros.
@@ -84,8 +84,8 @@ struct Seen {
     words: Vec<u64>,
 }
 
-impl Accounts {
-    pub fn new(words: MappedWords, table: Table, layout: &Layout) -> Self {
+impl RowSums {
+    pub fn new(words: MappedWords, table: RowTable, layout: &Layout) -> Self {
         let whole = table.groups.iter().filter(|group| group.label.is_none());
         let view = |group| View::new(group, &layout.outputs, layout.row_words());
         Self {
@@ -96,17 +96,17 @@ impl Accounts {
             row_words: layout.row_words(),
             chains: BTreeMap::new(),
             now: Vec::new(),
-            growth: Pool::default(),
+            growth: Pending::default(),
             rates: vec![Default::default(); layout.outputs.len()],
-            pools: Pools::default(),
+            pending: PendingCounts::default(),
             returned: Vec::new(),
             fresh: LOCAL_ROWS,
         }
     }
 
-    pub fn add_cpu(&mut self, cpu: u32, sheet: &mut Sheet) {
+    pub fn add_cpu(&mut self, cpu: u32, totals: &mut Totals) {
         let counted = self.outputs.iter().filter(|output| output.unit.covers(cpu));
-        sheet.note_cpu(cpu, counted.map(|output| output.event));
+        totals.note_cpu(cpu, counted.map(|output| output.event));
         if let Some(group) = self.table.group_of(cpu)
             && (self.views.iter()).all(|view| view.group.label != group.label)
         {
@@ -134,22 +134,22 @@ impl Accounts {
     }
 
     /// Sends a row's counts to `chain` from now on.
-    pub fn open(&mut self, row: u32, chain: Chain, sheet: &mut Sheet) {
+    pub fn open(&mut self, row: u32, chain: LineChain, totals: &mut Totals) {
         for view in 0..self.views.len() {
-            self.settle(row, &chain, view, true, sheet);
+            self.settle(row, &chain, view, true, totals);
         }
         self.chains.insert(row, chain);
     }
 
-    pub fn chain_of(&self, row: u32) -> Chain {
+    pub fn chain_of(&self, row: u32) -> LineChain {
         self.chains.get(&row).cloned().unwrap_or_default()
     }
 
     /// Adds a row's last counts and frees it. No CPU may still have it as its owner.
-    pub fn close(&mut self, row: u32, sheet: &mut Sheet) {
+    pub fn close(&mut self, row: u32, totals: &mut Totals) {
         let chain = self.chains.remove(&row).unwrap_or_default();
         for view in 0..self.views.len() {
-            self.settle(row, &chain, view, false, sheet);
+            self.settle(row, &chain, view, false, totals);
         }
         for (_, histories) in &mut self.rates {
             histories.get_mut(row as usize).map(std::mem::take);
@@ -159,19 +159,19 @@ impl Accounts {
         }
     }
 
-    pub fn settle_all(&mut self, sheet: &mut Sheet) {
+    pub fn settle_all(&mut self, totals: &mut Totals) {
         let chains = std::mem::take(&mut self.chains);
         for view in 0..self.views.len() {
             let introduce = !std::mem::replace(&mut self.views[view].introduced, true);
             let introduce = introduce && self.views[view].group.label.is_some();
             for (&row, chain) in &chains {
-                self.settle(row, chain, view, introduce, sheet);
+                self.settle(row, chain, view, introduce, totals);
             }
         }
         self.chains = chains;
-        for ((line, cpu), pool) in self.pools.drain() {
-            let counts = pool.filled(|output, gap| self.rates[output].0.fill(gap));
-            sheet.add(
+        for ((line, cpu), pending) in self.pending.drain() {
+            let counts = pending.filled(|output, gap| self.rates[output].0.fill(gap));
+            totals.add(
                 line,
                 cpu,
                 counts
@@ -182,8 +182,15 @@ impl Accounts {
         (self.rates.iter_mut()).for_each(|(peers, _)| peers.end_period());
     }
 
-    /// Pools a row's growth for its lines. With `introduce`, its own line gets a row even for none.
-    fn settle(&mut self, row: u32, chain: &Chain, view: usize, introduce: bool, sheet: &mut Sheet) {
+    /// Notes a row's growth for its lines. With `introduce`, its own line gets a row even for none.
+    fn settle(
+        &mut self,
+        row: u32,
+        chain: &LineChain,
+        view: usize,
+        introduce: bool,
+        totals: &mut Totals,
+    ) {
         let View {
             group,
             outputs,
@@ -204,7 +211,7 @@ impl Accounts {
         if !grew && !introduce {
             return;
         }
-        let Pool { counts, gaps } = &mut self.growth;
+        let Pending { counts, gaps } = &mut self.growth;
         counts.clear();
         gaps.clear();
         for &at in &*outputs {
@@ -226,10 +233,10 @@ impl Accounts {
         let own = chain.0.as_deref().map_or(0, |(lines, _)| lines.len());
         for line in chain.lines().take(if introduce { own } else { 0 }) {
             let nothing = |&at: &usize| (self.outputs[at].event, Count::default());
-            sheet.add(line, *cpu, outputs.iter().map(nothing));
+            totals.add(line, *cpu, outputs.iter().map(nothing));
         }
         for line in chain.lines().take_while(|_| grew) {
-            self.pools.add(line, *cpu, &self.growth);
+            self.pending.add(line, *cpu, &self.growth);
         }
     }
 }

@@ -7,7 +7,7 @@ use perf_event_open_sys::bindings::{PERF_COUNT_SW_DUMMY, PERF_TYPE_SOFTWARE};
 use crate::event::Encoding;
 use crate::sys::perf::{Counter, Site, Start};
 
-pub(super) struct Canary {
+pub(super) struct HotplugProbe {
     leader: Counter,
     _member: Counter,
 }
@@ -21,7 +21,7 @@ pub(super) fn dummy() -> Encoding {
     }
 }
 
-impl Canary {
+impl HotplugProbe {
     pub fn open(site: Site<'_>) -> io::Result<Self> {
         let dummy = dummy();
         let leader = Counter::open_for_group_size(&dummy, site)?;

@@ -4,15 +4,15 @@ use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::accounts::Accounts;
 use super::cpus::Cpus;
 use super::layout::{Access, Layout, derived_word};
 use super::object::{FLUSH, LockedMemoryAllowance, Object, Shape};
 use super::overhead::{SWITCH_COST, with_cap};
+use super::row_sums::RowSums;
+use super::row_table::{Demand, LOCAL_ROWS, RowTable};
 use super::share::SharedCounters;
-use super::table::{Demand, LOCAL_ROWS, Table};
 use crate::count::open::Unit;
-use crate::count::sheet::Sheet;
+use crate::count::totals::Totals;
 use crate::error::{Error, Result};
 use crate::host::cpus::CpuSet;
 use crate::host::hotplug::CpuChange;
@@ -25,9 +25,9 @@ use crate::sys::perf::{Counter, Site, Start};
 /// Follows a cgroup's moved task on its own CPU. Loaded if some counter can be read only there.
 pub(super) const IPI_HOOK: &str = "ktally_ipi";
 
-/// What one kind of owner asks of the machine.
-pub(super) struct Recipe {
-    /// Its own settings; the machine adds those about counters and rows.
+/// What one kind of owner asks to have loaded.
+pub(super) struct LoadSpec {
+    /// Its own settings; loading adds those about counters and rows.
     pub settings: settings,
     pub programs: Vec<&'static str>,
     /// The programs of which no run may be skipped.
@@ -38,7 +38,7 @@ pub(super) struct Recipe {
     pub watched: Option<(OwnedFd, u32)>,
 }
 
-impl Recipe {
+impl LoadSpec {
     pub fn new(owner: owner_kind) -> Self {
         Self {
             settings: settings {
@@ -55,32 +55,32 @@ impl Recipe {
     }
 }
 
-pub(super) struct Machine {
+pub(super) struct LoadedPrograms {
     pub object: Object,
-    pub accounts: Accounts,
+    pub sums: RowSums,
     pub cpus: Cpus,
     /// Declared after the object, so that the hooks are off before its counters stop.
     _shared: SharedCounters,
     losses: MappedWords,
     vital: Vec<&'static str>,
-    /// The kernel's losses that have been added to the sheet.
+    /// The kernel's losses that have been added to the totals.
     reported: Losses,
 }
 
-impl Machine {
+impl LoadedPrograms {
     /// Loads the programs and gives each CPU its counters. The owner's hooks are not attached yet.
-    pub fn load(plan: &Plan, units: &[Unit], recipe: Recipe, sheet: &mut Sheet) -> Result<Self> {
+    pub fn load(plan: &Plan, units: &[Unit], spec: LoadSpec, totals: &mut Totals) -> Result<Self> {
         let (possible, online) = (CpuSet::possible()?, CpuSet::online()?);
         let wanted = |cpu: &u32| plan.target.cpus().is_none_or(|cpus| cpus.contains(*cpu));
         let cpus: CpuSet = possible.iter().filter(wanted).collect();
         let online: CpuSet = online.iter().filter(wanted).collect();
         let cpu_slots = possible.iter().next_back().map_or(1, |last| last + 1);
 
-        let owner = owner_kind(recipe.settings.owner);
+        let owner = owner_kind(spec.settings.owner);
         let hooks_switches = [owner_kind::OWNER_CGROUP, owner_kind::OWNER_TASK].contains(&owner);
-        let (layout, _probes) = lay_out(plan, units, &online, hooks_switches, sheet)?;
-        let table = Table::new(&cpus, &online, recipe.rows, layout.row_words(), |cpu| {
-            sheet.cpu_to_row.of(cpu)
+        let (layout, _probes) = lay_out(plan, units, &online, hooks_switches, totals)?;
+        let table = RowTable::new(&cpus, &online, spec.rows, layout.row_words(), |cpu| {
+            totals.cpu_to_row.of(cpu)
         });
 
         let _allowance = LockedMemoryAllowance::take();
@@ -97,13 +97,13 @@ impl Machine {
                 shared: shared.catalogue(),
                 has_user_events: layout.user_events().iter().any(|&bits| bits != 0).into(),
                 user_events: layout.user_events(),
-                ..with_cap(recipe.settings, plan.max_overhead.map(MaxOverhead::share))
+                ..with_cap(spec.settings, plan.max_overhead.map(MaxOverhead::share))
             },
-            programs: recipe.programs,
-            entries: recipe.entries,
+            programs: spec.programs,
+            entries: spec.entries,
             row_bytes: layout.row_words() as u32 * 8,
             shared: shared.arrays().collect(),
-            watched: recipe.watched.as_ref(),
+            watched: spec.watched.as_ref(),
         };
         shape.entries.extend([
             ("cpu_states", cpu_slots),
@@ -123,19 +123,19 @@ impl Machine {
         shared.let_others_start();
         object.attach(&[FLUSH])?;
 
-        let mut machine = Self {
-            accounts: Accounts::new(object.mapped("rows")?, table.clone(), &layout),
+        let mut programs = Self {
+            sums: RowSums::new(object.mapped("rows")?, table.clone(), &layout),
             cpus: Cpus::new(&object, layout, table)?,
             losses: object.mapped("losses")?,
             object,
             _shared: shared,
-            vital: recipe.vital,
+            vital: spec.vital,
             reported: Losses::default(),
         };
         for cpu in online.iter() {
-            machine.cpu_changed(CpuChange { cpu, online: true }, sheet)?;
+            programs.cpu_changed(CpuChange { cpu, online: true }, totals)?;
         }
-        Ok(machine)
+        Ok(programs)
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -143,10 +143,10 @@ impl Machine {
     }
 
     /// Closes every CPU's open slice, sets its flag, and revives CPUs that returned unannounced.
-    pub fn set_enabled(&mut self, enabled: bool, sheet: &mut Sheet) -> Result<()> {
+    pub fn set_enabled(&mut self, enabled: bool, totals: &mut Totals) -> Result<()> {
         let was_enabled = self.is_enabled();
         for cpu in self.cpus.sweep_and_check(&self.object, enabled)? {
-            self.revive(cpu, was_enabled, sheet)?;
+            self.revive(cpu, was_enabled, totals)?;
         }
         Ok(())
     }
@@ -156,18 +156,18 @@ impl Machine {
         self.cpus.refresh(&self.object, cpu)
     }
 
-    pub fn cpu_changed(&mut self, change: CpuChange, sheet: &mut Sheet) -> Result<()> {
+    pub fn cpu_changed(&mut self, change: CpuChange, totals: &mut Totals) -> Result<()> {
         if change.online {
-            self.revive(change.cpu, self.is_enabled(), sheet)
+            self.revive(change.cpu, self.is_enabled(), totals)
         } else {
             self.cpus.left(&self.object, change.cpu)
         }
     }
 
-    fn revive(&mut self, cpu: u32, is_late: bool, sheet: &mut Sheet) -> Result<()> {
+    fn revive(&mut self, cpu: u32, is_late: bool, totals: &mut Totals) -> Result<()> {
         if self.cpus.equip(&self.object, cpu)? {
-            self.accounts.add_cpu(cpu, sheet);
-            sheet.losses.late_cpus += u64::from(is_late);
+            self.sums.add_cpu(cpu, totals);
+            totals.losses.late_cpus += u64::from(is_late);
         }
         Ok(())
     }
@@ -176,11 +176,11 @@ impl Machine {
         self.losses[kind.0 as usize].load(Relaxed)
     }
 
-    /// Adds all rows, and the kernel's losses, to the sheet.
-    pub fn collect(&mut self, sheet: &mut Sheet) -> Result<()> {
-        self.accounts.settle_all(sheet);
+    /// Adds all rows, and the kernel's losses, to the totals.
+    pub fn collect(&mut self, totals: &mut Totals) -> Result<()> {
+        self.sums.settle_all(totals);
         let (switches, read_ns) = self.cpus.states.switches_and_read_time();
-        sheet.hook_cost = HookCost {
+        totals.hook_cost = HookCost {
             switches: SWITCH_COST.mul_f64(switches as f64),
             hardware_reads: Duration::from_nanos(read_ns),
         };
@@ -199,7 +199,7 @@ impl Machine {
             let facts = facts.map_err(|cause| Error::os("ask about a BPF program", cause))?;
             losses.skipped_programs += facts.recursion_misses;
         }
-        sheet.losses += losses.since(self.reported);
+        totals.losses += losses.since(self.reported);
         self.reported = losses;
         Ok(())
     }
@@ -212,7 +212,7 @@ fn lay_out(
     units: &[Unit],
     online: &CpuSet,
     hooks_switches: bool,
-    sheet: &mut Sheet,
+    totals: &mut Totals,
 ) -> Result<(Layout, Vec<Counter>)> {
     let (mut accepted, mut refused, mut probes) = (Vec::new(), Vec::new(), Vec::new());
     for unit in units {
@@ -228,11 +228,11 @@ fn lay_out(
         let mut cpus = online.iter().filter(|&cpu| unit.covers(cpu));
         let settle = |cpu| {
             unit.clone()
-                .settle(Site::Cpu(cpu), Start::WhenEnabled, sheet)
+                .settle(Site::Cpu(cpu), Start::WhenEnabled, totals)
                 .transpose()
         };
         let Some(settled) = cpus.find_map(settle).transpose()? else {
-            unit.mark_unsupported(sheet);
+            unit.mark_unsupported(totals);
             refused.push(unit.clone());
             continue;
         };

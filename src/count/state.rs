@@ -3,39 +3,39 @@
 use std::time::{Duration, Instant};
 
 use super::part::Part;
-use super::sheet::Sheet;
 use super::stuck::Unproven;
+use super::totals::Totals;
 use crate::error::{Error, Result};
 use crate::snapshot::Snapshot;
 
-pub(super) struct Engine {
+pub(super) struct SessionState {
     pub parts: Vec<Box<dyn Part>>,
-    pub sheet: Sheet,
+    pub totals: Totals,
     pub stopwatch: Stopwatch,
     pub unproven: Unproven,
     /// A failure of the service thread, for the next snapshot to report.
     pub failure: Option<Error>,
 }
 
-impl Engine {
+impl SessionState {
     /// Calls `action` on each part, stopping at the first failure.
     pub fn each(
         &mut self,
-        mut action: impl FnMut(&mut dyn Part, &mut Sheet) -> Result<()>,
+        mut action: impl FnMut(&mut dyn Part, &mut Totals) -> Result<()>,
     ) -> Result<()> {
         let mut parts = self.parts.iter_mut();
-        parts.try_for_each(|part| action(part.as_mut(), &mut self.sheet))
+        parts.try_for_each(|part| action(part.as_mut(), &mut self.totals))
     }
 
     pub fn snapshot_into(&mut self, snapshot: &mut Snapshot) -> Result<()> {
         if let Some(failure) = self.failure.take() {
             return Err(failure);
         }
-        self.sheet.elapsed = self.stopwatch.total();
-        self.each(|part, sheet| part.read(sheet))?;
-        self.sheet.copy_to(snapshot);
-        self.sheet.losses.stuck_counters += self.unproven.count_stuck(&snapshot.rows);
-        snapshot.losses = self.sheet.losses;
+        self.totals.elapsed = self.stopwatch.total();
+        self.each(|part, totals| part.read(totals))?;
+        self.totals.copy_to(snapshot);
+        self.totals.losses.stuck_counters += self.unproven.count_stuck(&snapshot.rows);
+        snapshot.losses = self.totals.losses;
         Ok(())
     }
 }

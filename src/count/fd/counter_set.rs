@@ -3,13 +3,13 @@
 use super::estimates::{Estimates, Source};
 use crate::count::estimate::Growth;
 use crate::count::open::{Opened, Unit};
-use crate::count::sheet::{LineId, Sheet};
+use crate::count::totals::{LineId, Totals};
 use crate::error::{Error, Result};
 use crate::event::Scope;
 use crate::snapshot::Count;
 use crate::sys::perf::{Counter, Reading, Site, Start};
 
-pub(super) struct Bank {
+pub(super) struct CounterSet {
     /// Units that have not been tried yet.
     unsettled: Vec<Unit>,
     settled: Vec<Unit>,
@@ -34,7 +34,7 @@ pub(super) struct OpenGroup {
     counters: Vec<(usize, Counter, Reading)>,
 }
 
-impl Bank {
+impl CounterSet {
     pub fn new(units: Vec<Unit>) -> Self {
         Self {
             unsettled: units,
@@ -53,18 +53,19 @@ impl Bank {
         site: Site<'_>,
         start: Start,
         line: LineId,
-        sheet: &mut Sheet,
+        totals: &mut Totals,
         wanted: impl Fn(&Unit) -> bool,
     ) -> Result<()> {
-        let belongs =
-            |unit: &Unit, sheet: &Sheet| wanted(unit) && sheet.applies(line, unit.members[0].index);
-        let mut opened = self.open_settled(site, start, line, |unit| belongs(unit, sheet))?;
+        let belongs = |unit: &Unit, totals: &Totals| {
+            wanted(unit) && totals.applies(line, unit.members[0].index)
+        };
+        let mut opened = self.open_settled(site, start, line, |unit| belongs(unit, totals))?;
         let untried: Vec<_> = self
             .unsettled
-            .extract_if(.., |unit| belongs(unit, sheet))
+            .extract_if(.., |unit| belongs(unit, totals))
             .collect();
         for unit in untried {
-            let Some(settled) = unit.clone().settle(site, start, sheet)? else {
+            let Some(settled) = unit.clone().settle(site, start, totals)? else {
                 self.unsettled.push(unit);
                 continue;
             };
@@ -74,7 +75,7 @@ impl Bank {
                 self.settled.push(form);
             }
         }
-        self.keep(opened, site, line, sheet, wanted)
+        self.keep(opened, site, line, totals, wanted)
     }
 
     /// True once the kernel has been asked about every unit.
@@ -87,7 +88,7 @@ impl Bank {
         self.settled.iter().flat_map(Unit::indices).count()
     }
 
-    /// The first half of [`Bank::open_at`] for a settled bank, which threads can share.
+    /// The first half of [`CounterSet::open_at`] for a settled set, which threads can share.
     pub fn open_settled(
         &self,
         site: Site<'_>,
@@ -110,7 +111,7 @@ impl Bank {
         opened: Vec<OpenGroup>,
         site: Site<'_>,
         line: LineId,
-        sheet: &mut Sheet,
+        totals: &mut Totals,
         wanted: impl Fn(&Unit) -> bool,
     ) -> Result<()> {
         let units = self
@@ -120,9 +121,9 @@ impl Bank {
             .chain(&self.unsettled);
         let events = units.filter(|unit| wanted(unit)).flat_map(Unit::indices);
         if let Some(cpu) = site.cpu() {
-            sheet.note_cpu(cpu, events.clone());
+            totals.note_cpu(cpu, events.clone());
         }
-        sheet.add(
+        totals.add(
             line,
             site.cpu(),
             events.map(|event| (event, Count::default())),
@@ -137,10 +138,10 @@ impl Bank {
     }
 
     /// Says that units which found no CPU to open on are not supported, in `line`.
-    pub fn give_up_on_untried(&mut self, line: LineId, cpu: Option<u32>, sheet: &mut Sheet) {
+    pub fn give_up_on_untried(&mut self, line: LineId, cpu: Option<u32>, totals: &mut Totals) {
         for unit in std::mem::take(&mut self.unsettled) {
-            unit.mark_unsupported(sheet);
-            sheet.add(
+            unit.mark_unsupported(totals);
+            totals.add(
                 line,
                 cpu,
                 unit.indices().map(|event| (event, Count::default())),
@@ -167,25 +168,25 @@ impl Bank {
     }
 
     /// Adds the growth of all counters.
-    pub fn read(&mut self, sheet: &mut Sheet) {
+    pub fn read(&mut self, totals: &mut Totals) {
         if !std::mem::replace(&mut self.unread, self.enabled) {
             return;
         }
         for event in self.settled.iter().flat_map(Unit::indices) {
-            if sheet.events[event].is_level {
-                sheet.clear_level(event);
+            if totals.events[event].is_level {
+                totals.clear_level(event);
             }
         }
-        read_groups(&mut self.groups, &mut self.estimates, sheet);
+        read_groups(&mut self.groups, &mut self.estimates, totals);
     }
 
     /// Reads the counters on `cpu`, or all of them, for the last time. Dropping the result closes
     /// them; do that after opening their successors, because the last close of a tracepoint's
     /// counter blocks for tens of milliseconds.
-    pub fn retire(&mut self, cpu: Option<u32>, sheet: &mut Sheet) -> Vec<OpenGroup> {
+    pub fn retire(&mut self, cpu: Option<u32>, totals: &mut Totals) -> Vec<OpenGroup> {
         let on_cpu = |group: &mut OpenGroup| cpu.is_none() || group.cpu == cpu;
         let mut retired: Vec<_> = self.groups.extract_if(.., on_cpu).collect();
-        read_groups(&mut retired, &mut self.estimates, sheet);
+        read_groups(&mut retired, &mut self.estimates, totals);
         if cpu.is_none() {
             // Each run of a command stands alone.
             self.estimates = Estimates::default();
@@ -194,11 +195,11 @@ impl Bank {
     }
 }
 
-fn read_groups(groups: &mut [OpenGroup], estimates: &mut Estimates, sheet: &mut Sheet) {
+fn read_groups(groups: &mut [OpenGroup], estimates: &mut Estimates, totals: &mut Totals) {
     for group in groups {
-        group.read(estimates, sheet);
+        group.read(estimates, totals);
     }
-    estimates.end_period(sheet);
+    estimates.end_period(totals);
 }
 
 impl OpenGroup {
@@ -230,10 +231,10 @@ impl OpenGroup {
             .map_err(|cause| Error::os("switch a counter on or off", cause))
     }
 
-    fn read(&mut self, estimates: &mut Estimates, sheet: &mut Sheet) {
+    fn read(&mut self, estimates: &mut Estimates, totals: &mut Totals) {
         for (event, counter, before) in &mut self.counters {
             let Some(mut now) = counter.read() else {
-                sheet.losses.failed_reads += 1;
+                totals.losses.failed_reads += 1;
                 continue;
             };
             if !self.can_multiplex {
@@ -241,7 +242,7 @@ impl OpenGroup {
                 now[2] = now[1];
             }
             let (line, cpu, task, event) = (self.line, self.cpu, self.task, *event);
-            let is_level = sheet.events[event].is_level;
+            let is_level = totals.events[event].is_level;
             if is_level {
                 before[0] = 0;
             }
@@ -257,7 +258,7 @@ impl OpenGroup {
                     growth,
                 );
             } else {
-                sheet.add(line, cpu, [(event, growth.count())]);
+                totals.add(line, cpu, [(event, growth.count())]);
             }
             *before = now;
         }

@@ -4,10 +4,10 @@ use libbpf_rs::Btf;
 use libbpf_rs::btf::types::Enum;
 
 use super::channel::MESSAGES;
-use crate::count::bpf::machine::{IPI_HOOK, Recipe};
+use crate::count::bpf::loaded::{IPI_HOOK, LoadSpec};
 use crate::count::bpf::object::Object;
 use crate::count::bpf::refusal::refusal;
-use crate::count::sheet::Sheet;
+use crate::count::totals::Totals;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::cgroup::Hierarchy;
 use crate::plan::{self, Plan, Selection};
@@ -31,17 +31,17 @@ const SPARE_ROWS: u32 = 8192;
 /// The same, where the names are known and few of the newborn are wanted.
 const SPARE_ROWS_FOR_NAMES: u32 = 2048;
 
-pub(super) fn sized_recipe(
+pub(super) fn sized_spec(
     plan: &Plan,
     wanted: &plan::Cgroups,
     hierarchy: &Hierarchy,
-    sheet: &mut Sheet,
-) -> Result<Recipe> {
+    totals: &mut Totals,
+) -> Result<LoadSpec> {
     if !(1..=plan::MAX_MAX_CGROUPS).contains(&wanted.max_cgroups) {
         let message = format!("--max-cgroups must be from 1 to {}", plan::MAX_MAX_CGROUPS);
         return Err(Error::new(ErrorKind::InvalidInput, message));
     }
-    let (spare, rows) = match sheet.selector.most_choices() {
+    let (spare, rows) = match totals.selector.most_choices() {
         // A name that is made again has two rows for a while.
         Some(names) => (
             SPARE_ROWS_FOR_NAMES,
@@ -53,42 +53,40 @@ pub(super) fn sized_recipe(
     let mut present = 0;
     if plan.cpu_rows != plan::CpuRows::Together {
         hierarchy.walk(|found| {
-            present += u32::from(!sheet.selector.choose(found.path).is_empty());
-            Ok(sheet.selector.may_choose_below(found.path))
+            present += u32::from(!totals.selector.choose(found.path).is_empty());
+            Ok(totals.selector.may_choose_below(found.path))
         })?;
     }
     let idle_apart = matches!(wanted.selection, Selection::Partition);
-    let mut recipe = recipe(hierarchy.is_v1(), idle_apart, rows, spare)?;
-    recipe.rows.least = 2 * present + 1024;
-    Ok(recipe)
+    let mut spec = spec(hierarchy.is_v1(), idle_apart, rows, spare)?;
+    spec.rows.least = 2 * present + 1024;
+    Ok(spec)
 }
 
 /// `spare` must be a power of two.
-pub(in crate::count::bpf) fn recipe(
+pub(in crate::count::bpf) fn spec(
     v1: bool,
     idle_apart: bool,
     rows: u32,
     spare: u32,
-) -> Result<Recipe> {
-    let mut recipe = Recipe::new(owner_kind::OWNER_CGROUP);
+) -> Result<LoadSpec> {
+    let mut spec = LoadSpec::new(owner_kind::OWNER_CGROUP);
     if v1 {
-        recipe.settings.v1_controller = controller_index()? + 1;
+        spec.settings.v1_controller = controller_index()? + 1;
     }
-    recipe.settings.split_idle = idle_apart.into();
-    recipe.settings.spare_rows = spare;
-    recipe.vital = [TREE_HOOKS, TASK_HOOKS].concat();
-    recipe.vital.extend(v1.then_some(RENAME_HOOK));
-    recipe
-        .programs
-        .extend(recipe.vital.iter().chain([&EXIT_HOOK]));
-    recipe.entries = vec![
+    spec.settings.split_idle = idle_apart.into();
+    spec.settings.spare_rows = spare;
+    spec.vital = [TREE_HOOKS, TASK_HOOKS].concat();
+    spec.vital.extend(v1.then_some(RENAME_HOOK));
+    spec.programs.extend(spec.vital.iter().chain([&EXIT_HOOK]));
+    spec.entries = vec![
         ("cgroup_rows", rows + 1),
         ("spare_rows", spare),
         ("exiting_tasks", EXITING_TASKS),
         (MESSAGES, spare * 128),
     ];
-    recipe.rows.wanted = rows;
-    Ok(recipe)
+    spec.rows.wanted = rows;
+    Ok(spec)
 }
 
 pub(super) fn attach_tree_hooks(object: &mut Object, v1: bool) -> Result<()> {

@@ -30,7 +30,7 @@ struct Line {
     holders: usize,
 }
 
-pub(super) struct Sheet {
+pub(super) struct Totals {
     pub events: Arc<[EventInfo]>,
     pub elapsed: Duration,
     pub losses: Losses,
@@ -53,7 +53,7 @@ pub(super) struct Sheet {
     on_birth: Option<BirthListener>,
 }
 
-impl Sheet {
+impl Totals {
     pub fn new(plan: &Plan) -> Result<Self> {
         let describe = |event: &crate::event::Event| EventInfo {
             name: event.name.clone(),
@@ -62,7 +62,7 @@ impl Sheet {
             supported: true,
             is_level: event.perf().is_some_and(|perf| perf.is_level),
         };
-        let mut sheet = Self {
+        let mut totals = Self {
             events: plan.events.iter().map(describe).collect(),
             elapsed: Duration::ZERO,
             losses: Losses::default(),
@@ -82,15 +82,15 @@ impl Sheet {
             on_birth: None,
         };
         if let Target::Cgroups(cgroups) = &plan.target {
-            sheet.selector = Selector::new(&cgroups.selection, &plan.events)?;
-            sheet.bindings = matches!(cgroups.selection, Selection::PerEvent)
+            totals.selector = Selector::new(&cgroups.selection, &plan.events)?;
+            totals.bindings = matches!(cgroups.selection, Selection::PerEvent)
                 .then(|| plan.events.iter().map(|e| e.cgroup.clone()).collect());
-            sheet.omit_idle_rows =
-                matches!(plan.cpu_rows, CpuRows::Units(_)) && sheet.bindings.is_none();
-            sheet.forget_ended = cgroups.forget_ended;
-            sheet.on_birth = cgroups.on_birth.clone();
+            totals.omit_idle_rows =
+                matches!(plan.cpu_rows, CpuRows::Units(_)) && totals.bindings.is_none();
+            totals.forget_ended = cgroups.forget_ended;
+            totals.on_birth = cgroups.on_birth.clone();
         }
-        Ok(sheet)
+        Ok(totals)
     }
 
     /// What the user has not been told yet about how the counters were opened.

@@ -21,7 +21,7 @@ pub(super) struct Demand {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Table {
+pub(super) struct RowTable {
     /// The CPUs that may ever count, ascending, each with its shard.
     cpus: Vec<(u32, u32)>,
     pub groups: Vec<CpuGroup>,
@@ -33,7 +33,7 @@ pub(super) struct Table {
 /// CPUs whose counts are read as one sum.
 #[derive(Clone, Debug)]
 pub(super) struct CpuGroup {
-    /// The CPU that the sheet's rows name; `None` if the group is all of them.
+    /// The CPU that the totals' rows name; `None` if the group is all of them.
     pub label: Option<u32>,
     pub cpus: Vec<u32>,
     /// What to add to a local row's number, and to any other's, to get each of its slots.
@@ -48,7 +48,7 @@ impl CpuGroup {
     }
 }
 
-impl Table {
+impl RowTable {
     /// CPUs for which `label` gives the same answer form a group.
     pub fn new(
         cpus: &CpuSet,
@@ -146,8 +146,8 @@ mod tests {
     use super::*;
 
     /// Groups have `unit` CPUs each; without it, all CPUs are one group.
-    fn table(possible: u32, online: u32, wanted: u32, unit: Option<u32>) -> Table {
-        Table::new(
+    fn table(possible: u32, online: u32, wanted: u32, unit: Option<u32>) -> RowTable {
+        RowTable::new(
             &(0..possible).collect(),
             &(0..online).collect(),
             Demand { wanted, least: 10 },

@@ -8,19 +8,19 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 
 use crate::count::estimate::Gap;
-use crate::count::sheet::LineId;
+use crate::count::totals::LineId;
 use crate::snapshot::Count;
 
 /// The counts of some outputs, and the gaps that they lack.
 #[derive(Clone, Default)]
-pub(super) struct Pool {
+pub(super) struct Pending {
     /// Each with its output's position.
     pub counts: Vec<(usize, Count)>,
     /// Each with a position in `counts`.
     pub gaps: Vec<(usize, Gap)>,
 }
 
-impl Pool {
+impl Pending {
     fn add(&mut self, more: &Self) {
         for ((_, sum), (_, count)) in self.counts.iter_mut().zip(&more.counts) {
             *sum += *count;
@@ -50,23 +50,23 @@ impl Pool {
     }
 }
 
-pub(super) struct Pools<Line = LineId>(FxHashMap<(Line, Option<u32>), Pool>);
+pub(super) struct PendingCounts<Line = LineId>(FxHashMap<(Line, Option<u32>), Pending>);
 
-impl<Line> Default for Pools<Line> {
+impl<Line> Default for PendingCounts<Line> {
     fn default() -> Self {
         Self(FxHashMap::default())
     }
 }
 
-impl<Line: Eq + Hash> Pools<Line> {
+impl<Line: Eq + Hash> PendingCounts<Line> {
     /// For one CPU, `growth` always lists the same outputs.
-    pub fn add(&mut self, line: Line, cpu: Option<u32>, growth: &Pool) {
+    pub fn add(&mut self, line: Line, cpu: Option<u32>, growth: &Pending) {
         (self.0.entry((line, cpu)))
-            .and_modify(|pool| pool.add(growth))
+            .and_modify(|pending| pending.add(growth))
             .or_insert_with(|| growth.clone());
     }
 
-    pub fn drain(&mut self) -> impl Iterator<Item = ((Line, Option<u32>), Pool)> + use<Line> {
+    pub fn drain(&mut self) -> impl Iterator<Item = ((Line, Option<u32>), Pending)> + use<Line> {
         std::mem::take(&mut self.0).into_iter()
     }
 }
@@ -77,18 +77,18 @@ mod tests {
 
     #[test]
     fn children_that_never_had_the_counter_still_weigh_in_their_parent() {
-        let mut pools = Pools::default();
-        let child = |raw, running, gap: Option<Gap>| Pool {
+        let mut pending = PendingCounts::default();
+        let child = |raw, running, gap: Option<Gap>| Pending {
             counts: vec![(7, Count::scaled(raw, 10, running))],
             gaps: Vec::from_iter(gap.map(|gap| (0, gap))),
         };
-        pools.add("parent", None, &child(100, 10, None));
+        pending.add("parent", None, &child(100, 10, None));
         for gap in [Gap::Open(10.0, 1), Gap::Open(10.0, 1), Gap::Filled(5.0)] {
-            pools.add("parent", None, &child(0, 0, Some(gap)));
+            pending.add("parent", None, &child(0, 0, Some(gap)));
         }
-        let (_, pool) = pools.drain().next().unwrap();
-        assert_eq!(pool.gaps.len(), 2);
-        let counts = pool.filled(|_, gap| match gap {
+        let (_, pending) = pending.drain().next().unwrap();
+        assert_eq!(pending.gaps.len(), 2);
+        let counts = pending.filled(|_, gap| match gap {
             Gap::Filled(count) => count as u64,
             Gap::Open(time, _) => 10 * time as u64,
         });
