@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use crate::count::{Session, Silence};
-use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Catalog, Options};
 use crate::host::cpus::{CpuSet, MAX_CPUS};
-use crate::name::Name;
-use crate::plan::{
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::name::Name;
+use crate::model::plan::{
     Backend, Cgroups, CpuRows, DEFAULT_MAX_CGROUPS, MaxOverhead, Plan, Selection, Target, TaskSet,
     Tasks,
 };

@@ -29,35 +29,21 @@
 //! The library prints nothing and installs no signal handler. With `default-features = false` it
 //! leaves out the command line and its dependencies.
 
-// Some of the counting is reached only from the command line. The default build finds dead code.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+#![allow(missing_docs, missing_debug_implementations)]
 
 mod builder;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cli;
-#[cfg(feature = "cli")]
-mod containers;
-mod count;
-mod error;
-mod event;
-#[cfg(fuzzing)]
-#[doc(hidden)]
-pub mod fuzzing;
-mod host;
-#[cfg(feature = "cli")]
-mod metric;
-mod name;
-mod plan;
-#[cfg(feature = "cli")]
-mod report;
-mod snapshot;
+pub mod count;
+pub mod event;
+pub mod host;
+pub mod metric;
+mod model;
 #[allow(unsafe_code)]
-mod sys;
+pub mod sys;
+pub mod workloads;
 
 pub use builder::Builder;
 pub use count::Session;
-pub use error::{Error, ErrorKind, Result};
-pub use name::Name;
-pub use plan::Backend;
-pub use snapshot::{Count, EventInfo, Losses, Row, RowId, Snapshot, Subject};
+pub use model::error::{Error, ErrorKind, Result, general_remedy};
+pub use model::name::Name;
+pub use model::plan::{self, Backend};
+pub use model::snapshot::{Count, EventInfo, HookCost, Losses, Row, RowId, Snapshot, Subject};

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| ktally::fuzzing::control_command(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| ktally_fuzz::control_command(input));

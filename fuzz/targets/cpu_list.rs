@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &str| ktally::fuzzing::cpu_list(input));
+libfuzzer_sys::fuzz_target!(|input: &str| ktally_fuzz::cpu_list(input));

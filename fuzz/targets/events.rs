@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &str| ktally::fuzzing::MACHINE.events(input));
+libfuzzer_sys::fuzz_target!(|input: &str| ktally_fuzz::MACHINE.events(input));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| ktally::fuzzing::MACHINE.sysfs(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| ktally_fuzz::MACHINE.sysfs(input));

@@ -11,7 +11,7 @@ use crate::sys::perf::{Counter, Site, Start};
 
 /// Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Access {
+pub enum Access {
     OwnTasksInUserMode,
     OwnTasks,
     WholeCpus,

@@ -12,7 +12,7 @@ const MOST_COUNTERS: usize = 64;
 
 /// The counters of one CPU that can count an event.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Capacity {
+pub struct Capacity {
     pub all: usize,
     /// Those that nobody uses at this moment.
     pub free: usize,
@@ -38,7 +38,7 @@ impl Capacity {
 }
 
 /// How many of these events of one PMU, from the first on, an otherwise unused CPU can count at once.
-pub(crate) fn fit_together(events: &[&PerfEvent]) -> usize {
+pub fn fit_together(events: &[&PerfEvent]) -> usize {
     let site = events.first().and_then(|first| site_for(first));
     site.map_or(events.len(), |site| fitting(site, events))
 }

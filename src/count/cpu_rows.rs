@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::error::Result;
 use crate::host::cpus::CpuSet;
 use crate::host::sysfs;
 use crate::host::topology::Topology;
-use crate::plan::{CpuRows, Plan};
+use crate::model::error::Result;
+use crate::model::plan::{CpuRows, Plan};
 
 /// `None` if all CPUs share one row. Otherwise a CPU that is missing here stands alone.
 pub(super) struct CpuToRow(Option<FxHashMap<u32, u32>>);

@@ -5,7 +5,7 @@
 //! rate, or for a new subject at the rate of other new ones that ran about as long. Chance decided
 //! which of those were counted, so sums over many short jobs come out right.
 
-use crate::snapshot::Count;
+use crate::model::snapshot::Count;
 
 /// A rate from less than this says more about the clocks than about the work.
 const LEAST_SAMPLE_NS: f64 = 20_000.0;

@@ -5,8 +5,7 @@
 
 mod access;
 mod bpf;
-#[cfg(feature = "cli")]
-pub(crate) mod capacity;
+pub mod capacity;
 mod cpu_rows;
 mod descendants;
 mod estimate;
@@ -25,9 +24,7 @@ mod tool;
 mod totals;
 mod uncore;
 
-#[cfg(feature = "cli")]
-pub(crate) use access::Access;
+pub use access::Access;
 pub(crate) use bpf::log::Silence;
-#[cfg(feature = "cli")]
-pub(crate) use bpf::verify::verify_all as verify_bpf;
+pub use bpf::verify::verify_all as verify_bpf;
 pub use session::Session;

@@ -6,10 +6,10 @@ use std::os::fd::AsFd;
 
 use super::refusal;
 use super::totals::Totals;
-use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, PerfEvent, Scope};
 use crate::host::cpus::CpuSet;
 use crate::host::{privileges, process};
+use crate::model::error::{Error, ErrorKind, Result};
 use crate::sys::perf::{Counter, Site, Start};
 
 const NO_GUESTS: &str = "the kernel does not let hardware events count inside virtual machines, as when one has a mediated PMU; their rows show only the hypervisor's work";
@@ -317,7 +317,7 @@ fn fall_back(event: &mut Event, cause: &io::Error) -> bool {
     true
 }
 
-#[cfg(all(test, feature = "cli"))]
+#[cfg(test)]
 mod tests {
     use super::*;
     use crate::event::{Catalog, Guests, Options};

@@ -4,9 +4,9 @@ use std::os::fd::OwnedFd;
 use std::time::Instant;
 
 use super::totals::Totals;
-use crate::error::Result;
 use crate::host::hotplug::CpuChange;
 use crate::host::process::CpuTimes;
+use crate::model::error::Result;
 
 /// Counts some of a plan's events. A part opens disabled, and adds only differences to the totals.
 pub(super) trait Part: Send {

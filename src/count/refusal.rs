@@ -6,9 +6,9 @@ use std::io;
 use rustix::process::{Resource, getrlimit};
 
 use super::access::Access;
-use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
-use crate::snapshot::EventInfo;
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::snapshot::EventInfo;
 use crate::sys::perf::Site;
 
 /// Enough for the maps and programs of the BPF back end.

@@ -4,11 +4,11 @@ use super::open::{Member, Unit};
 use super::part::Part;
 use super::totals::Totals;
 use super::{bpf, fd, tool};
-use crate::error::{Error, ErrorKind, Result};
 use crate::event::Source;
 use crate::host::cpus::CpuSet;
 use crate::host::process;
-use crate::plan::{Backend, MAX_EVENTS, Plan, Selection, Target, TaskSet};
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::plan::{Backend, MAX_EVENTS, Plan, Selection, Target, TaskSet};
 
 /// Opens the parts of a plan, in the order in which they are enabled and read.
 pub(super) fn open_parts(plan: &Plan, totals: &mut Totals) -> Result<Vec<Box<dyn Part>>> {

@@ -4,10 +4,10 @@ use std::ffi::CString;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
-use crate::name::Name;
-use crate::plan::Selection;
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::name::Name;
+use crate::model::plan::Selection;
 use crate::sys::posix_regex::BasicRegex;
 
 /// The most bytes in a pattern. Longer ones can exhaust the C library's compiler.

@@ -8,8 +8,8 @@ use std::time::Instant;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
 
 use super::state::SessionState;
-use crate::error::{Error, Result};
 use crate::host::hotplug::Announcements;
+use crate::model::error::{Error, Result};
 use crate::sys::thread::without_signals;
 
 #[derive(Clone)]

@@ -9,10 +9,10 @@ use super::service::{Service, Shared};
 use super::state::{SessionState, Stopwatch};
 use super::stuck::Unproven;
 use super::totals::Totals;
-use crate::error::Result;
-use crate::name::Name;
-use crate::plan::Plan;
-use crate::snapshot::Snapshot;
+use crate::model::error::Result;
+use crate::model::name::Name;
+use crate::model::plan::Plan;
+use crate::model::snapshot::Snapshot;
 
 /// An open set of counters. Dropping it leaves nothing behind in the kernel.
 ///
@@ -27,7 +27,7 @@ pub struct Session {
 
 impl Session {
     /// Opens the counters, disabled.
-    pub(crate) fn open(plan: Plan) -> Result<Self> {
+    pub fn open(plan: Plan) -> Result<Self> {
         let mut totals = Totals::new(&plan)?;
         let parts = route::open_parts(&plan, &mut totals)?;
         let notices = totals.take_notices()?;
@@ -84,8 +84,7 @@ impl Session {
     }
 
     /// The positions of the events that a notice says were left out for want of a privilege.
-    #[cfg(feature = "cli")]
-    pub(crate) fn denied_events(&self) -> Vec<usize> {
+    pub fn denied_events(&self) -> Vec<usize> {
         Vec::from_iter(self.state.lock().totals.denials.events.iter().copied())
     }
 
@@ -95,31 +94,27 @@ impl Session {
     }
 
     /// The removed cgroups whose rows are still kept.
-    pub(crate) fn ended_cgroups(&self) -> Vec<Name> {
+    pub fn ended_cgroups(&self) -> Vec<Name> {
         self.state.lock().totals.ended_cgroups()
     }
 
     /// Makes the next snapshot the last one with those of `cgroups` that it shows as ended. It
     /// forgets no others.
-    pub(crate) fn forget_after_next_snapshot(&self, cgroups: FxHashSet<Name>) {
+    pub fn forget_after_next_snapshot(&self, cgroups: FxHashSet<Name>) {
         self.state.lock().totals.forget_next = Some(cgroups);
     }
 
     /// Names the command of the next run, started but held before `exec`; call it while disabled,
     /// whatever the target. With `enable` it also enables: a command target from the `exec`, any
     /// other at once. Without, call `enable` only after the `exec`.
-    pub(crate) fn watch_command(&mut self, pid: u32, enable: bool) -> Result<()> {
+    pub fn watch_command(&mut self, pid: u32, enable: bool) -> Result<()> {
         (self.state.lock()).each(|part, totals| part.watch_command(pid, enable, totals))?;
         (self.notices).extend(self.state.lock().totals.take_notices()?);
         if enable { self.enable() } else { Ok(()) }
     }
 
     /// Gives the command's times from `wait4`; call it before `disable`.
-    pub(crate) fn command_exited(
-        &mut self,
-        user: std::time::Duration,
-        system: std::time::Duration,
-    ) {
+    pub fn command_exited(&mut self, user: std::time::Duration, system: std::time::Duration) {
         for part in &mut self.state.lock().parts {
             part.command_exited([user, system]);
         }

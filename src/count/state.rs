@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use super::part::Part;
 use super::stuck::Unproven;
 use super::totals::Totals;
-use crate::error::{Error, Result};
-use crate::snapshot::Snapshot;
+use crate::model::error::{Error, Result};
+use crate::model::snapshot::Snapshot;
 
 pub(super) struct SessionState {
     pub parts: Vec<Box<dyn Part>>,

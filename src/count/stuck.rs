@@ -5,8 +5,8 @@ use perf_event_open_sys::bindings::{
 };
 
 use crate::event::Event;
-use crate::plan::{Plan, Target, TaskSet};
-use crate::snapshot::{Count, Row};
+use crate::model::plan::{Plan, Target, TaskSet};
+use crate::model::snapshot::{Count, Row};
 
 /// Nothing runs for this many nanoseconds without a cycle or an instruction.
 const PATIENCE: u64 = 100_000;
@@ -54,7 +54,7 @@ impl Unproven {
 mod tests {
     use super::*;
     use crate::event::{Catalog, Options};
-    use crate::snapshot::{RowId, Subject};
+    use crate::model::snapshot::{RowId, Subject};
 
     #[test]
     fn only_an_event_that_must_grow_is_stuck_at_zero() {

@@ -8,12 +8,12 @@ use super::descendants::Descendants;
 use super::open::Member;
 use super::part::{Needs, Part};
 use super::totals::{LineId, Totals};
-use crate::error::Result;
 use crate::event::{Source, Tool};
 use crate::host::cpus::CpuSet;
 use crate::host::process::{self, CpuTimes};
-use crate::plan::{Target, TaskSet};
-use crate::snapshot::{Count, Subject};
+use crate::model::error::Result;
+use crate::model::plan::{Target, TaskSet};
+use crate::model::snapshot::{Count, Subject};
 
 /// An attached task takes its times with it when it exits, so they are read this often.
 const POLL_PERIOD: Duration = Duration::from_millis(20);

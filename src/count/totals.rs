@@ -9,11 +9,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::cpu_rows::CpuToRow;
 use super::refusal::Denials;
 use super::selector::{Choice, Selector};
-use crate::error::Result;
 use crate::host::cpus::CpuSet;
-use crate::name::Name;
-use crate::plan::{BirthListener, CpuRows, Plan, Selection, Target};
-use crate::snapshot::{Count, EventInfo, HookCost, Losses, Row, RowId, Snapshot, Subject};
+use crate::model::error::Result;
+use crate::model::name::Name;
+use crate::model::plan::{BirthListener, CpuRows, Plan, Selection, Target};
+use crate::model::snapshot::{Count, EventInfo, HookCost, Losses, Row, RowId, Snapshot, Subject};
 
 /// Identifies a line, and gives its place in the output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

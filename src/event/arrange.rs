@@ -8,8 +8,8 @@ use super::model::{Event, Group, Source};
 use super::modifiers::Modifiers;
 use super::spec::{Item, Spec};
 use super::syntax::parse_list;
-use crate::error::{Error, ErrorKind, Result};
-use crate::plan::MAX_EVENTS;
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::plan::MAX_EVENTS;
 
 /// The longest event list, in bytes.
 const MAX_LIST_BYTES: usize = 1 << 20;

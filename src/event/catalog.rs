@@ -8,14 +8,13 @@ use super::lazy::get_or_try_init;
 use super::model::Event;
 use super::pmu::{Pmu, Pmus};
 use super::vendor::Tables;
-#[cfg(feature = "cli")]
 use super::{VendorMetric, vendor};
-use crate::error::{Error, ErrorKind, Result};
 use crate::host::tracefs::Tracefs;
+use crate::model::error::{Error, ErrorKind, Result};
 
 /// Settings that apply to every event.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Options {
+pub struct Options {
     /// Count user mode alone.
     pub all_user: bool,
     /// Count kernel mode alone.
@@ -29,8 +28,7 @@ pub(crate) struct Options {
 
 /// Whether an event without the modifier `G` or `H` counts inside virtual machines.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(not(feature = "cli"), expect(dead_code))]
-pub(crate) enum Guests {
+pub enum Guests {
     /// Its other modifiers decide.
     #[default]
     AsInPerf,
@@ -41,7 +39,7 @@ pub(crate) enum Guests {
 
 /// Turns event lists into [`Event`]s. It reads nothing until a name needs it.
 #[derive(Debug)]
-pub(crate) struct Catalog {
+pub struct Catalog {
     pub(super) options: Options,
     pub(super) sysfs: PathBuf,
     /// Stands in for the id of the CPU.
@@ -96,24 +94,20 @@ impl Catalog {
 
     /// How many events, at the end of the last parsed list, its last item stands for. `--filter`
     /// applies to these.
-    #[cfg(feature = "cli")]
     pub fn last_item_len(&self) -> usize {
         self.last_item_len.get()
     }
 
     /// Whether `name` resolves. That does not prove that it opens.
-    #[cfg(feature = "cli")]
     pub fn has_event(&self, name: &str) -> bool {
         self.expand(name).is_ok()
     }
 
     /// Whether `name` is built in or listed in sysfs. It loads neither tables nor libpfm4.
-    #[cfg(feature = "cli")]
     pub fn has_event_without_tables(&self, name: &str) -> bool {
         super::builtin::find(name).is_some() || self.pmus.all().iter().any(|pmu| pmu.lists(name))
     }
 
-    #[cfg(feature = "cli")]
     pub fn sysfs(&self) -> &std::path::Path {
         &self.sysfs
     }
@@ -124,7 +118,6 @@ impl Catalog {
     }
 
     /// The metrics in the vendor's tables for this CPU; none without tables.
-    #[cfg(feature = "cli")]
     pub fn vendor_metrics(&self) -> Result<Vec<VendorMetric>> {
         self.tables()?.metrics(|family, compat| {
             let mut pmus = self.pmus.all().iter();
@@ -133,20 +126,17 @@ impl Catalog {
     }
 
     /// Whether this CPU is one that `pattern` means, written as in a map file.
-    #[cfg(feature = "cli")]
     pub fn cpu_id_matches(&self, pattern: &str) -> bool {
         self.cpu_id()
             .is_some_and(|id| vendor::cpu_id_matches(pattern, &id))
     }
 
     /// The names of the core PMUs that events are opened on: several on a hybrid CPU.
-    #[cfg(feature = "cli")]
     pub fn core_pmu_names(&self) -> Result<Vec<String>> {
         let cores = self.core_pmus()?;
         Ok(cores.into_iter().map(|pmu| pmu.name.clone()).collect())
     }
 
-    #[cfg(feature = "cli")]
     pub fn has_kinds_of_core(&self) -> bool {
         self.pmus
             .cores()

@@ -4,8 +4,8 @@ use super::builtin;
 use super::catalog::Catalog;
 use super::model::{Event, Source};
 use super::pmu::Pmu;
-use crate::error::Result;
 use crate::host::nmi_watchdog_is_on;
+use crate::model::error::Result;
 
 const STALLS: [&str; 2] = ["stalled-cycles-frontend", "stalled-cycles-backend"];
 
@@ -21,7 +21,6 @@ const LISTED_AS: [(&str, &[&str]); 5] = [
     ("cache-misses", &["cache-misses", "l1d_cache_refill"]),
 ];
 
-#[cfg(feature = "cli")]
 const DETAILED: [&str; 3] = [
     "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
     "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
@@ -59,7 +58,6 @@ impl Catalog {
     }
 
     /// The cache events of `-d` (level 1) to `-ddd`, all skippable.
-    #[cfg(feature = "cli")]
     pub fn detailed(&self, level: u8) -> Result<Vec<Event>> {
         let mut events = Vec::new();
         for list in DETAILED.into_iter().take(level.into()) {

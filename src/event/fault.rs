@@ -2,8 +2,8 @@
 
 use winnow::stream::Offset;
 
-use crate::error::{Error, ErrorKind};
-use crate::name::Name;
+use crate::model::error::{Error, ErrorKind};
+use crate::model::name::Name;
 
 /// How many characters of a long list are shown on each side of a fault.
 const CONTEXT: usize = 36;

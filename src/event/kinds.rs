@@ -9,7 +9,7 @@ use super::model::{Event, PerfEvent, Scope, Source};
 
 /// What the user named, where that stands for an event on every kind of core.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Sum {
+pub struct Sum {
     /// As it was typed, such as `cycles:u`.
     pub name: String,
     /// How many kinds of core there are.
@@ -18,7 +18,7 @@ pub(crate) struct Sum {
 
 /// What differs between the parts of a sum.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Kind {
+pub struct Kind {
     pub pmu: String,
     pub scope: Scope,
     type_: u32,
@@ -26,7 +26,7 @@ pub(crate) struct Kind {
 }
 
 /// The positions of the parts of each sum whose parts are all among `events`.
-pub(crate) fn parts_of_sums(events: &[Event]) -> Vec<Vec<usize>> {
+pub fn parts_of_sums(events: &[Event]) -> Vec<Vec<usize>> {
     let mut sums = Vec::<Vec<usize>>::new();
     // A name that was given twice is two sums: the nth event of one kind joins the nth of the others.
     let (mut times_seen, mut places) = (FxHashMap::default(), FxHashMap::default());
@@ -48,7 +48,7 @@ pub(crate) fn parts_of_sums(events: &[Event]) -> Vec<Vec<usize>> {
 }
 
 /// Replaces the parts of each sum by one event, in the place and the group of the first.
-pub(crate) fn sum_kinds_of_core(mut events: Vec<Event>) -> Vec<Event> {
+pub fn sum_kinds_of_core(mut events: Vec<Event>) -> Vec<Event> {
     let mut is_kept = vec![true; events.len()];
     for parts in parts_of_sums(&events) {
         let kind = |&at: &usize| events[at].perf().map(Kind::of);

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use crate::error::Result;
+use crate::model::error::Result;
 
 /// `OnceCell::get_or_try_init`, which is not stable yet.
 pub(super) fn get_or_try_init<T>(

@@ -8,12 +8,12 @@ use super::defaults::lacks;
 use super::model::{Event, Tool};
 use super::pfm_list;
 use super::pmu::{Alias, Pmu};
-use crate::error::Result;
+use crate::model::error::Result;
 
 use crate::sys::perf::{Counter, Site, Start};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Category {
+pub enum Category {
     Hardware,
     Software,
     Tool,
@@ -28,7 +28,7 @@ pub(crate) enum Category {
 
 /// One event of a listing. What it does not have is empty.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Listed {
+pub struct Listed {
     pub name: String,
     pub aliases: Vec<String>,
     /// Such as `Software event`.

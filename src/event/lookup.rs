@@ -7,7 +7,7 @@ use super::model::Scope;
 use super::pmu::{Alias, Pmu};
 use super::vendor::{self, Tables};
 use super::{builtin, pfm};
-use crate::error::Result;
+use crate::model::error::Result;
 use crate::sys::libpfm::Libpfm;
 
 const SEE_LIST: &str = "`ktally list` shows this machine's events";

@@ -9,40 +9,34 @@ mod builtin;
 mod catalog;
 mod defaults;
 mod fault;
-#[cfg(all(test, feature = "cli"))]
-pub(crate) mod fixture;
+#[cfg(test)]
+pub mod fixture;
 mod format;
 mod group;
 mod kinds;
 mod lazy;
-#[cfg(feature = "cli")]
 mod listing;
 mod lookup;
 mod model;
 mod modifiers;
 mod pfm;
-#[cfg(feature = "cli")]
 mod pfm_list;
 mod pmu;
 mod resolve;
 mod spec;
 mod syntax;
 mod terms;
-#[cfg(all(test, feature = "cli"))]
+#[cfg(test)]
 mod tests;
 mod tracepoint;
 mod vendor;
 
-#[cfg(feature = "cli")]
-pub(crate) use catalog::Guests;
-pub(crate) use catalog::{Catalog, Options};
-#[cfg(feature = "cli")]
-pub(crate) use group::{counters_of, slots_beside};
-#[cfg(feature = "cli")]
-pub(crate) use kinds::{parts_of_sums, sum_kinds_of_core};
-pub(crate) use model::*;
-#[cfg(feature = "cli")]
-pub(crate) use {
+pub use catalog::Guests;
+pub use catalog::{Catalog, Options};
+pub use group::{counters_of, slots_beside};
+pub use kinds::{parts_of_sums, sum_kinds_of_core};
+pub use model::*;
+pub use {
     listing::{Category, Listed},
     spec::{glob_matches, is_glob},
 };

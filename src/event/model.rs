@@ -2,11 +2,11 @@
 
 use super::kinds::{Kind, Sum};
 use crate::host::cpus::CpuSet;
-use crate::name::Name;
+use crate::model::name::Name;
 
 /// One thing to count on one PMU. A wildcard or a hybrid CPU yields several.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Event {
+pub struct Event {
     /// The printed name.
     pub name: String,
     pub source: Source,
@@ -26,7 +26,7 @@ pub(crate) struct Event {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Source {
+pub enum Source {
     Tool(Tool),
     Perf(PerfEvent),
     /// Known not to exist on this machine, so it is not even opened.
@@ -35,14 +35,14 @@ pub(crate) enum Source {
 
 /// Events that ktally measures itself, in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Tool {
+pub enum Tool {
     Duration,
     User,
     System,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Group {
+pub struct Group {
     /// Differs between adjacent groups.
     pub id: usize,
     /// If the kernel refuses a member, count all of them singly.
@@ -50,7 +50,7 @@ pub(crate) struct Group {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct PerfEvent {
+pub struct PerfEvent {
     pub encoding: Encoding,
     /// The PMU's name in sysfs.
     pub pmu: String,
@@ -77,7 +77,7 @@ pub(crate) struct PerfEvent {
 
 /// The CPUs on which a PMU counts.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) enum Scope {
+pub enum Scope {
     #[default]
     AnyCpu,
     /// A core PMU that covers some of the CPUs.
@@ -88,7 +88,7 @@ pub(crate) enum Scope {
 
 /// The fields of `perf_event_attr` that say what is counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Encoding {
+pub struct Encoding {
     pub type_: u32,
     /// `config` to `config3`. A breakpoint has its address and length in the second and third.
     pub config: [u64; 4],
@@ -100,7 +100,7 @@ pub(crate) struct Encoding {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Exclude {
+pub struct Exclude {
     pub user: bool,
     pub kernel: bool,
     pub hypervisor: bool,
@@ -114,7 +114,6 @@ impl Event {
         self.perf().is_some_and(|perf| perf.is_topdown)
     }
 
-    #[cfg(feature = "cli")]
     pub fn is_grouped_with(&self, neighbour: &Self) -> bool {
         self.group.is_some() && self.group == neighbour.group
     }
@@ -154,9 +153,8 @@ impl Event {
 }
 
 /// A metric as a vendor's table defines it. A field that the table leaves out is empty.
-#[cfg(feature = "cli")]
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct VendorMetric {
+pub struct VendorMetric {
     pub name: String,
     /// In perf's expression language.
     pub expression: String,

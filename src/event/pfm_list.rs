@@ -9,7 +9,7 @@ use super::group;
 use super::model::{Event, Group};
 use super::pfm::{HOW_TO_INSTALL, encoding};
 use super::syntax::parse_foreign_list;
-use crate::error::{Error, ErrorKind, Result};
+use crate::model::error::{Error, ErrorKind, Result};
 use crate::sys::libpfm::Libpfm;
 
 pub(super) fn library() -> Result<impl Deref<Target = Libpfm>> {

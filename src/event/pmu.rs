@@ -8,8 +8,8 @@ use super::format::Format;
 use super::lazy::get_or_try_init;
 use super::model::Scope;
 use super::spec::{glob_matches, is_glob};
-use crate::error::{Error, ErrorKind, Result};
 use crate::host::{file_names, read_value};
+use crate::model::error::{Error, ErrorKind, Result};
 
 /// The files beside an event's own, which say how to present it.
 const ATTRIBUTES: [&str; 4] = [".scale", ".unit", ".per-pkg", ".snapshot"];

@@ -66,12 +66,12 @@ pub(super) fn strip_hex_prefix(text: &str) -> Option<&str> {
     text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"))
 }
 
-pub(crate) fn is_glob(text: &str) -> bool {
+pub fn is_glob(text: &str) -> bool {
     text.contains(['*', '?', '['])
 }
 
 /// Whether `name` matches `pattern` in any letter case.
-pub(crate) fn glob_matches(pattern: &glob::Pattern, name: &str) -> bool {
+pub fn glob_matches(pattern: &glob::Pattern, name: &str) -> bool {
     let options = glob::MatchOptions {
         case_sensitive: false,
         ..glob::MatchOptions::new()

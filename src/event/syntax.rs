@@ -25,7 +25,6 @@ pub(super) fn parse_terms(text: &str) -> Resolved<'_, Vec<Term<'_>>> {
 }
 
 /// Splits a list of names that libpfm4 will read. Each inner list is a group or a single name.
-#[cfg(feature = "cli")]
 pub(super) fn parse_foreign_list<'a>(text: &'a str) -> Resolved<'a, Vec<Vec<&'a str>>> {
     let name = |input: &mut &'a str| {
         take_while(1.., |c: char| c.is_ascii_graphic() && !",{}".contains(c)).parse_next(input)

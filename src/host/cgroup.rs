@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RawDir, StatxFlags};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::model::error::{Error, ErrorKind, Result};
 
 /// The longest path that can be opened, and so the longest that can be selected.
-pub(crate) const MAX_PATH: usize = libc::PATH_MAX as usize - 1;
+pub const MAX_PATH: usize = libc::PATH_MAX as usize - 1;
 
 /// The v1 hierarchy that has the `perf_event` controller, or else the v2 hierarchy.
 #[derive(Debug)]
-pub(crate) struct Hierarchy {
+pub struct Hierarchy {
     mount: PathBuf,
     root: OwnedFd,
     is_v1: bool,
@@ -23,7 +23,7 @@ pub(crate) struct Hierarchy {
 
 /// A cgroup met in a walk. Its id is its directory's inode number.
 #[derive(Debug)]
-pub(crate) struct Found<'a> {
+pub struct Found<'a> {
     pub id: u64,
     /// `None` for the root.
     pub parent: Option<u64>,
@@ -139,7 +139,7 @@ impl Hierarchy {
 const DIRECTORY: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 
 /// `None` if the path would be longer than [`MAX_PATH`].
-pub(crate) fn child_path(parent: &[u8], name: &[u8]) -> Option<Vec<u8>> {
+pub fn child_path(parent: &[u8], name: &[u8]) -> Option<Vec<u8>> {
     let slash: &[u8] = if parent.is_empty() { b"" } else { b"/" };
     (parent.len() + slash.len() + name.len() <= MAX_PATH).then(|| [parent, slash, name].concat())
 }
@@ -202,7 +202,7 @@ fn is_hidden(path: &Path, mount_id: &[u8]) -> bool {
 }
 
 /// True if the `perf_event` controller belongs to a v1 hierarchy, visible or not.
-pub(crate) fn perf_event_is_v1() -> bool {
+pub fn perf_event_is_v1() -> bool {
     let table = std::fs::read("/proc/self/cgroup").unwrap_or_default();
     let mut lines = table.split(|&b| b == b'\n');
     lines.any(|line| (line.split(|&b| b == b':').nth(1)).is_some_and(has_perf_event))

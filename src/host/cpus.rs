@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use super::read_value;
-use crate::error::{Error, ErrorKind, Result};
+use crate::model::error::{Error, ErrorKind, Result};
 
 /// One more than the highest CPU number that Linux supports.
-pub(crate) const MAX_CPUS: u32 = 8192;
+pub const MAX_CPUS: u32 = 8192;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct CpuSet(BTreeSet<u32>);
+pub struct CpuSet(BTreeSet<u32>);
 
 impl CpuSet {
     pub fn online() -> Result<Self> {
@@ -37,7 +37,7 @@ impl CpuSet {
 }
 
 /// The socket and die of a CPU, as far as sysfs gives them.
-pub(crate) fn package_of(cpu: u32) -> [Option<String>; 2] {
+pub fn package_of(cpu: u32) -> [Option<String>; 2] {
     let topology = super::sysfs().join(format!("devices/system/cpu/cpu{cpu}/topology"));
     ["physical_package_id", "die_id"].map(|file| read_value(topology.join(file)).ok())
 }

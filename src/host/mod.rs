@@ -1,24 +1,25 @@
 //! What the machine says about itself.
 
-pub(crate) mod cgroup;
-pub(crate) mod cpus;
-pub(crate) mod hotplug;
-pub(crate) mod privileges;
-pub(crate) mod process;
-pub(crate) mod topology;
-pub(crate) mod tracefs;
+pub mod cgroup;
+pub mod cpus;
+pub mod hotplug;
+pub mod privileges;
+pub mod process;
+pub mod sysfs_copy;
+pub mod topology;
+pub mod tracefs;
 
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, Result};
+use crate::model::error::{Error, Result};
 
 /// Where PMUs and the CPU topology are described. `KTALLY_SYSFS` points it at a copy.
-pub(crate) fn sysfs() -> PathBuf {
+pub fn sysfs() -> PathBuf {
     std::env::var_os("KTALLY_SYSFS").map_or_else(|| "/sys".into(), PathBuf::from)
 }
 
 /// Reads a one-value file of sysfs or procfs.
-pub(crate) fn read_value(path: impl AsRef<Path>) -> Result<String> {
+pub fn read_value(path: impl AsRef<Path>) -> Result<String> {
     let path = path.as_ref();
     let text = std::fs::read_to_string(path)
         .map_err(|cause| Error::os(format_args!("read {}", path.display()), cause))?;
@@ -26,7 +27,7 @@ pub(crate) fn read_value(path: impl AsRef<Path>) -> Result<String> {
 }
 
 /// The sorted names in a directory; none if it cannot be read.
-pub(crate) fn file_names(directory: impl AsRef<Path>) -> Vec<String> {
+pub fn file_names(directory: impl AsRef<Path>) -> Vec<String> {
     let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
     let mut names: Vec<_> = entries
         .filter_map(|entry| entry.file_name().into_string().ok())
@@ -36,12 +37,12 @@ pub(crate) fn file_names(directory: impl AsRef<Path>) -> Vec<String> {
 }
 
 /// While it is, the watchdog holds one hardware counter on each CPU.
-pub(crate) fn nmi_watchdog_is_on() -> bool {
+pub fn nmi_watchdog_is_on() -> bool {
     read_value("/proc/sys/kernel/nmi_watchdog").is_ok_and(|on| on == "1")
 }
 
 /// The first two numbers of the kernel's release.
-pub(crate) fn kernel_version() -> Option<[u32; 2]> {
+pub fn kernel_version() -> Option<[u32; 2]> {
     let uname = rustix::system::uname();
     let release = uname.release().to_str().ok()?;
     let mut numbers = release.split(|c: char| !c.is_ascii_digit());

@@ -10,7 +10,7 @@ use super::read_value;
 
 /// A way of grouping CPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Level {
+pub enum Level {
     Cpu,
     Core,
     /// The cache of this level; `None` is the last level.
@@ -23,7 +23,7 @@ pub(crate) enum Level {
 
 /// One group of CPUs. Units of one level sort in the order in which they are printed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Unit {
+pub struct Unit {
     position: [i64; 3],
     /// Such as `S0-D0-C1`; for a CPU, its number.
     pub label: Arc<str>,
@@ -31,7 +31,7 @@ pub(crate) struct Unit {
 
 /// The units of one level. Each CPU is looked up once, so it keeps its unit when it goes offline.
 #[derive(Debug)]
-pub(crate) struct Topology {
+pub struct Topology {
     sysfs: PathBuf,
     level: Level,
     units: FxHashMap<u32, Unit>,

@@ -11,14 +11,14 @@ use rustix::fs::{Dir, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::model::error::{Error, ErrorKind, Result};
 
 const MOUNT_POINTS: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
 const DIRECTORY: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 
 /// The `events` directory of tracefs.
 #[derive(Debug)]
-pub(crate) struct Tracefs {
+pub struct Tracefs {
     events: OwnedFd,
     /// Listing all of tracefs takes milliseconds, and each glob in a list may need it.
     listed: RefCell<FxHashMap<String, Arc<[String]>>>,

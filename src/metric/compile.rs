@@ -8,9 +8,9 @@ use super::definitions::{Definition, Definitions, Origin};
 use super::formula::{Formula, Query};
 use super::program::{Operand, Program, Step, Vocabulary};
 use super::{builtin, constants};
-use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, Scope, Source, Tool, sum_kinds_of_core};
-use crate::plan::Target;
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::plan::Target;
 
 /// A metric whose events have no place in the plan yet.
 #[derive(Clone)]

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use rustc_hash::FxHashSet;
 
-use crate::error::{Error, ErrorKind, Result};
 use crate::host::cpus::CpuSet;
 use crate::host::read_value;
-use crate::plan::Target;
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::plan::Target;
 
 /// The value of `#name`; NaN if this machine does not say.
 pub(super) fn read(name: &str, sysfs: &Path, target: &Target) -> Result<f64> {

@@ -5,8 +5,8 @@ use std::cell::OnceCell;
 use rustc_hash::FxHashMap;
 
 use super::builtin;
-use crate::error::{Error, ErrorKind, Result};
 use crate::event::Catalog;
+use crate::model::error::{Error, ErrorKind, Result};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Definition {
@@ -37,7 +37,7 @@ pub(super) enum Origin {
 
 /// A metric as `ktally list` shows it.
 #[derive(Clone, Debug)]
-pub(crate) struct Listed {
+pub struct Listed {
     pub name: String,
     pub groups: Vec<String>,
     pub description: String,
@@ -45,7 +45,7 @@ pub(crate) struct Listed {
 }
 
 /// Every metric that `-M` knows on this machine.
-pub(crate) fn list(catalog: &Catalog) -> Result<Vec<Listed>> {
+pub fn list(catalog: &Catalog) -> Result<Vec<Listed>> {
     let definitions = Definitions::new(catalog, Vec::new())?;
     let listed = definitions.select("all")?.into_iter().map(|metric| Listed {
         name: metric.name.clone(),

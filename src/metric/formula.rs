@@ -7,7 +7,7 @@ use winnow::prelude::*;
 use winnow::token::{any, one_of, take_while};
 
 use super::operator::Operator;
-use crate::error::{Error, ErrorKind, Result};
+use crate::model::error::{Error, ErrorKind, Result};
 
 /// The longest formula. The longest in the kernel's tables has about 2,000 bytes.
 const MAX_BYTES: usize = 65_536;

@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Catalog, Encoding, Event, Group, Source, Tool, counters_of, slots_beside};
-use crate::name::Name;
-use crate::plan::MAX_EVENTS;
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::name::Name;
+use crate::model::plan::MAX_EVENTS;
 
 /// For each event in a group of two or more, the index of its leader.
 pub(super) fn groups(events: &[Event]) -> Vec<Option<usize>> {

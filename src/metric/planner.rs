@@ -10,10 +10,10 @@ use super::placement::Placement;
 use super::program::Input;
 use super::value::{Bound, Format, Metrics, Style};
 use super::{builtin, formula, ratios};
-use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Catalog, Event, Source, counters_of};
-use crate::name::Name;
-use crate::plan::{Plan, Target};
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::name::Name;
+use crate::model::plan::{Plan, Target};
 
 /// In one run. The largest of the vendors' tables has a few hundred.
 const MAX_METRICS: usize = 2048;
@@ -107,7 +107,7 @@ pub(super) fn plan(
 }
 
 /// Adds the events of top-down level 1 where sysfs lists them, as groups that may fail to open.
-pub(crate) fn add_default_topdown(events: &mut Vec<Event>, catalog: &Catalog) {
+pub fn add_default_topdown(events: &mut Vec<Event>, catalog: &Catalog) {
     let level_1 = builtin::topdown_level_1(catalog);
     let Ok(definitions) = Definitions::new(catalog, Vec::new()) else {
         return;

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::formula::{Formula, Query};
 use super::operator::Operator;
-use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, Scope, Source};
-use crate::snapshot::Count;
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::snapshot::Count;
 
 /// The most operations in a metric together with the metrics that it uses.
 const MAX_STEPS: usize = 4096;

@@ -5,9 +5,9 @@ use rustc_hash::FxHashMap;
 use super::formula::{Formula, Query};
 use super::program::{Input, Operand, Program, Step, Vocabulary};
 use super::value::{Bound, Format, Metrics, Style};
-use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, Exclude, Source};
-use crate::name::Name;
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::name::Name;
 
 /// In a formula, `this` is the event of the line, and other names are roles of its partners.
 struct Ratio {

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::program::{Input, Operand, Program};
-use crate::snapshot::Count;
+use crate::model::snapshot::Count;
 
 /// One metric's result for one row.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Value<'a> {
+pub struct Value<'a> {
     /// Finite; `None` if it cannot be computed.
     pub number: Option<f64>,
     /// Empty for the built-in ratios.
@@ -21,7 +21,7 @@ pub(crate) struct Value<'a> {
 
 /// How a number is written for people.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Format {
+pub struct Format {
     pub width: usize,
     pub decimals: usize,
     /// Directly follows the number.
@@ -40,7 +40,7 @@ impl Format {
 
 /// How worrying a value is, as the colour that perf gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Level {
+pub enum Level {
     Plain,
     Green,
     Yellow,
@@ -50,7 +50,7 @@ pub(crate) enum Level {
 
 /// All metrics of a plan. Counts are indexed like the plan's events.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Metrics {
+pub struct Metrics {
     bound: Vec<Bound>,
     /// For each event, the metrics on its line.
     by_event: Vec<Vec<usize>>,

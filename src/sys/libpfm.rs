@@ -51,7 +51,6 @@ pub(crate) struct Libpfm(Library);
 /// A PMU of this machine, as libpfm calls it.
 pub(crate) struct Pmu {
     pub name: String,
-    #[cfg(feature = "cli")]
     first_event: c_int,
 }
 
@@ -132,7 +131,6 @@ impl Libpfm {
             let is_present = is_known && info.flags & PMU_IS_PRESENT != 0;
             (is_present && HARDWARE_PMUS.contains(&info.kind)).then(|| Pmu {
                 name: info.label.texts().0,
-                #[cfg(feature = "cli")]
                 first_event: info.first_event,
             })
         };
@@ -140,7 +138,6 @@ impl Libpfm {
     }
 }
 
-#[cfg(feature = "cli")]
 mod listing {
     use super::{Label, Libpfm, OS_PERF_EVENT, Pmu, SUCCESS, c_int};
 

@@ -11,7 +11,7 @@ use crate::event::Encoding;
 
 /// Whom a counter watches.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Site<'a> {
+pub enum Site<'a> {
     Cpu(u32),
     Cgroup { directory: BorrowedFd<'a>, cpu: u32 },
     Task { tid: u32, inherit: bool },
@@ -33,16 +33,16 @@ impl Site<'_> {
 
 /// When a group's leader starts to count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Start {
+pub enum Start {
     WhenEnabled,
     OnExec,
 }
 
 /// A counter's totals: the count, and the nanoseconds it was enabled and running.
-pub(crate) type Reading = [u64; 3];
+pub type Reading = [u64; 3];
 
 #[derive(Debug)]
-pub(crate) struct Counter(OwnedFd);
+pub struct Counter(OwnedFd);
 
 impl Counter {
     /// Opens a counter. With a `leader` it counts whenever that does.
@@ -153,7 +153,7 @@ fn check(result: i32) -> io::Result<i32> {
 }
 
 /// The word of flags in the attributes of a counter that is neither pinned nor exclusive.
-pub(crate) fn flag_word(encoding: &Encoding) -> u64 {
+pub fn flag_word(encoding: &Encoding) -> u64 {
     attributes(encoding)._bitfield_1.get(0, 64)
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use libbpf_rs::MapCore;
 
 use super::object::Object;
-use crate::error::Result;
+use crate::model::error::Result;
 use crate::sys::bpf::MappedWords;
 use crate::sys::bpf::types::cpu_state;
 

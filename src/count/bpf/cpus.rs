@@ -8,8 +8,8 @@ use super::layout::Layout;
 use super::object::{FLUSH, Object, refusal, store_counter};
 use super::release::Held;
 use super::row_table::RowTable;
-use crate::error::{Error, ErrorKind, Result};
 use crate::host::cpus::CpuSet;
+use crate::model::error::{Error, ErrorKind, Result};
 use crate::sys::bpf::types::{flush_request, flush_result, limit};
 use crate::sys::bpf::{self, Wire};
 

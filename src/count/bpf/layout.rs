@@ -7,8 +7,8 @@ use perf_event_open_sys::bindings::{
 
 use crate::count::estimate::Growth;
 use crate::count::open::{Unit, is_kernels_own};
-use crate::error::{Error, ErrorKind, Result};
 use crate::event::PerfEvent;
+use crate::model::error::{Error, ErrorKind, Result};
 use crate::sys::bpf::types::{extra_word, limit, timed_word, word};
 
 pub(super) const MAX_COUNTERS: usize = limit::MAX_COUNTERS.0 as usize;

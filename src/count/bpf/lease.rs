@@ -8,8 +8,8 @@ use libbpf_rs::{MapCore, MapHandle, MapType, libbpf_sys};
 use super::layout::Opening;
 use super::object::{counter_array, refusal, store_counter};
 use super::release::Held;
-use crate::error::Result;
 use crate::host::cpus::CpuSet;
+use crate::model::error::Result;
 use crate::sys::bpf::MappedWords;
 use crate::sys::bpf::types::shared_counter;
 

@@ -22,7 +22,6 @@ mod row_sums;
 mod row_table;
 mod share;
 mod tasks;
-#[cfg(feature = "cli")]
 pub(super) mod verify;
 
 use std::time::Instant;
@@ -32,11 +31,11 @@ use self::row_sums::LineChain;
 use super::open::Unit;
 use super::part::{Needs, Part};
 use super::totals::Totals;
-use crate::error::Result;
 use crate::host::hotplug::CpuChange;
 use crate::host::privileges;
-use crate::plan::{Plan, Target};
-use crate::snapshot::Subject;
+use crate::model::error::Result;
+use crate::model::plan::{Plan, Target};
+use crate::model::snapshot::Subject;
 use crate::sys::bpf::types::{local_row, owner_kind};
 
 struct Tally {

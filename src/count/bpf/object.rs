@@ -14,8 +14,8 @@ use super::kernel_types::KernelTypes;
 use super::refusal::Cause;
 pub(super) use super::refusal::refusal;
 use crate::count::parallel;
-use crate::error::{Error, Result};
 use crate::host::privileges;
+use crate::model::error::{Error, Result};
 use crate::sys::bpf::types::{posted_move, settings};
 use crate::sys::bpf::{self, MappedWords, Prepared, Target, Wire};
 

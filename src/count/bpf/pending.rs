@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::count::estimate::Gap;
 use crate::count::totals::LineId;
-use crate::snapshot::Count;
+use crate::model::snapshot::Count;
 
 /// The counts of some outputs, and the gaps that they lack.
 #[derive(Clone, Default)]

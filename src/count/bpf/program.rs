@@ -6,7 +6,7 @@ use libbpf_rs::Program;
 
 use super::loaded::LoadSpec;
 use super::refusal::refusal;
-use crate::error::{Error, ErrorKind, Result};
+use crate::model::error::{Error, ErrorKind, Result};
 use crate::sys::bpf::ProgramFacts;
 use crate::sys::bpf::types::owner_kind;
 

@@ -6,8 +6,8 @@ use libbpf_rs::{ProgramType, libbpf_sys};
 use rustix::process::{Resource, getrlimit};
 
 use super::kernel_types::KERNEL_BTF;
-use crate::error::{Error, ErrorKind, Result};
 use crate::host::{self, privileges};
+use crate::model::error::{Error, ErrorKind, Result};
 
 /// The kernel's own `ENOTSUPP`, its answer to a program that needs the JIT compiler while that is off.
 const NEEDS_JIT: i32 = 524;

@@ -9,7 +9,7 @@ use super::pending::{Pending, PendingCounts};
 use super::row_table::{CpuGroup, LOCAL_ROWS, RowTable};
 use crate::count::estimate::{History, Peers};
 use crate::count::totals::{LineId, Totals};
-use crate::snapshot::Count;
+use crate::model::snapshot::Count;
 use crate::sys::bpf::MappedWords;
 
 /// The lines that a row's counts go to: its own, and those of everything that includes it.

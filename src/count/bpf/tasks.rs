@@ -12,10 +12,10 @@ use super::row_sums::LineChain;
 use super::row_table::Demand;
 use crate::count::open::Unit;
 use crate::count::totals::Totals;
-use crate::error::{Error, Result};
 use crate::host::process;
-use crate::plan::{self, Plan, TaskSet};
-use crate::snapshot::Subject;
+use crate::model::error::{Error, Result};
+use crate::model::plan::{self, Plan, TaskSet};
+use crate::model::snapshot::Subject;
 use crate::sys::bpf;
 use crate::sys::bpf::types::{local_row, owner_kind, tag};
 

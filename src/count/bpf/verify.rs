@@ -7,8 +7,8 @@ use super::loaded::{IPI_HOOK, LoadSpec};
 use super::object::{self, FLUSH, LockedMemoryAllowance, Object, Shape};
 use super::overhead::with_cap;
 use super::{cgroups, program, tasks};
-use crate::error::{Error, Result};
 use crate::host::cpus::MAX_CPUS;
+use crate::model::error::{Error, Result};
 use crate::sys::bpf::types::{limit, owner_kind, settings, word};
 
 const ALL: u32 = MAX_COUNTERS as u32;
@@ -23,7 +23,7 @@ const MIXES: [[u32; 3]; 5] = [
 ];
 
 /// Loads each combination without attaching it, and tells `passed` of it.
-pub(crate) fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
+pub fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
     super::refusal::check_requirements()?;
     let _allowance = LockedMemoryAllowance::take();
     let mut check = |name: &str, spec: LoadSpec, atomic: u32, mix: [u32; 3]| {

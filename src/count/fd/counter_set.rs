@@ -4,9 +4,9 @@ use super::estimates::{Estimates, Source};
 use crate::count::estimate::Growth;
 use crate::count::open::{Opened, Unit};
 use crate::count::totals::{LineId, Totals};
-use crate::error::{Error, Result};
 use crate::event::Scope;
-use crate::snapshot::Count;
+use crate::model::error::{Error, Result};
+use crate::model::snapshot::Count;
 use crate::sys::perf::{Counter, Reading, Site, Start};
 
 pub(super) struct CounterSet {

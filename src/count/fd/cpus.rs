@@ -12,14 +12,14 @@ use super::hotplug_probe::HotplugProbe;
 use crate::count::open::Unit;
 use crate::count::part::{Needs, Part};
 use crate::count::totals::{LineId, Totals};
-use crate::error::{Error, ErrorKind, Result};
 use crate::host::cgroup::{Hierarchy, perf_event_is_v1};
 use crate::host::cpus::{CpuSet, package_of};
 use crate::host::hotplug::CpuChange;
 use crate::host::privileges;
-use crate::name::Name;
-use crate::plan::Target;
-use crate::snapshot::Subject;
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::name::Name;
+use crate::model::plan::Target;
+use crate::model::snapshot::Subject;
 use crate::sys::perf::{Site, Start};
 
 pub(super) struct CpuCounters {

@@ -11,8 +11,8 @@ mod tasks;
 use super::open::Unit;
 use super::part::Part;
 use super::totals::Totals;
-use crate::error::Result;
-use crate::plan::Target;
+use crate::model::error::Result;
+use crate::model::plan::Target;
 
 pub(super) fn open(
     target: &Target,

@@ -6,9 +6,9 @@ use super::counter_set::CounterSet;
 use crate::count::parallel;
 use crate::count::part::{Needs, Part};
 use crate::count::totals::{LineId, Totals};
-use crate::error::Result;
 use crate::host::{privileges, process};
-use crate::plan::{TaskSet, Tasks};
+use crate::model::error::Result;
+use crate::model::plan::{TaskSet, Tasks};
 use crate::sys::perf::{Site, Start};
 
 /// How often to start over when a process makes threads while it is being attached to.

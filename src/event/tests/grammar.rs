@@ -1,8 +1,8 @@
 //! Every form of the grammar, and what is said about malformed ones.
 
 use super::*;
-use crate::error::ErrorKind;
-use crate::plan::MAX_EVENTS;
+use crate::model::error::ErrorKind;
+use crate::model::plan::MAX_EVENTS;
 
 #[test]
 fn each_form_has_its_encoding_and_name() {

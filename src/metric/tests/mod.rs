@@ -6,20 +6,35 @@ mod planning;
 
 use std::time::Duration;
 
-use clap::Parser;
-
 use super::*;
-use crate::error::{ErrorKind, Result};
 use crate::event::{Catalog, Event, Options};
-use crate::plan::Plan;
-use crate::snapshot::Count;
+use crate::model::error::{ErrorKind, Result};
+use crate::model::plan::Plan;
+use crate::model::snapshot::Count;
 
 const ELAPSED: Duration = Duration::from_secs(2);
 
-#[derive(Parser)]
-struct Flags {
-    #[command(flatten)]
-    metrics: Args,
+/// Reads a request that is written as the flags of `perf stat`.
+fn request(flags: &[&str]) -> Request {
+    let mut request = Request::default();
+    let mut words = flags.iter().flat_map(|flag| match flag.starts_with("--") {
+        true => flag.splitn(2, '='),
+        false => flag.splitn(1, '='),
+    });
+    while let Some(flag) = words.next() {
+        match flag {
+            "-M" => request.names.extend(words.next().map(String::from)),
+            "--metric" => request.formulas.extend(words.next().map(String::from)),
+            "--topdown" => request.topdown = Some(1),
+            "--td-level" => request.topdown = words.next().unwrap().parse().ok(),
+            "-T" => request.transaction = true,
+            "--metric-no-group" => request.no_group = true,
+            "--metric-no-merge" => request.no_merge = true,
+            "--metric-no-threshold" => request.no_threshold = true,
+            _ => panic!("unknown flag {flag}"),
+        }
+    }
+    request
 }
 
 #[derive(Debug)]
@@ -33,8 +48,7 @@ fn plan_with(catalog: &Catalog, events: Vec<Event>, flags: &[&str]) -> Result<Pl
         events,
         ..Plan::default()
     };
-    let flags = Flags::parse_from([&["stat"], flags].concat());
-    let metrics = flags.metrics.plan(&mut plan, catalog)?;
+    let metrics = request(flags).plan(&mut plan, catalog)?;
     let events = plan.events;
     Ok(Planned { events, metrics })
 }

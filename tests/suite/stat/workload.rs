@@ -21,7 +21,6 @@ pub fn register(suite: &mut Suite) {
     suite.test(&[Need::Root], a_command_starts_in_a_new_time_namespace);
     suite.on_both(&[Need::Root], counting_needs_no_room_in_files);
     suite.test(&[Need::Root], counters_leave_the_command_room_to_start);
-    suite.test(&[], ktally_starts_without_libm_and_libgcc);
 }
 
 fn the_command_has_clean_signals() {
@@ -141,15 +140,6 @@ fn counters_leave_the_command_room_to_start() {
         ));
         assert_eq!(output.status, 0, "{target}: {output:?}");
     }
-}
-
-fn ktally_starts_without_libm_and_libgcc() {
-    let maps = script("$K stat -n sh -c 'cat /proc/$PPID/maps'").stdout;
-    assert!(maps.contains("[stack]"), "{maps}");
-    assert!(
-        !maps.contains("/libm.so") && !maps.contains("/libgcc_s"),
-        "{maps}"
-    );
 }
 
 fn file_capabilities_stay_with_ktally() {

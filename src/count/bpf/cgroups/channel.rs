@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use libbpf_rs::{MapCore, MapFlags, MapHandle, RingBuffer, RingBufferBuilder};
 
 use crate::count::bpf::object::{Object, refusal};
-use crate::error::Result;
+use crate::model::error::Result;
 use crate::sys::bpf::types::{local_row, message, message_kind};
 use crate::sys::bpf::{MappedWords, Wire};
 

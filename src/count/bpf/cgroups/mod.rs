@@ -17,10 +17,10 @@ use super::loaded::LoadedPrograms;
 use super::row_sums::LineChain;
 use crate::count::open::Unit;
 use crate::count::totals::Totals;
-use crate::error::Result;
 use crate::host::cgroup::{Hierarchy, child_path};
-use crate::plan::{self, Plan, Selection};
-use crate::snapshot::Subject;
+use crate::model::error::Result;
+use crate::model::plan::{self, Plan, Selection};
+use crate::model::snapshot::Subject;
 use crate::sys::bpf::types::{local_row, loss};
 
 pub(super) struct Cgroups {

@@ -12,7 +12,7 @@ use super::channel::Channel;
 use super::registry::KnownCgroup;
 use crate::count::bpf::row_sums::{LineChain, RowSums};
 use crate::count::totals::{LineId, Totals};
-use crate::error::Result;
+use crate::model::error::Result;
 
 /// The time between rounds, and the least for which a row drains. By then, every CPU has seen that
 /// the row is unassigned, or can be seen to be in a hook.

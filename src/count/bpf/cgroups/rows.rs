@@ -12,7 +12,7 @@ use crate::count::bpf::loaded::LoadedPrograms;
 use crate::count::bpf::object::Object;
 use crate::count::bpf::row_sums::LineChain;
 use crate::count::totals::Totals;
-use crate::error::Result;
+use crate::model::error::Result;
 use crate::sys::bpf::types::local_row;
 
 pub(super) struct CgroupRows {

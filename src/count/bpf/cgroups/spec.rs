@@ -8,9 +8,9 @@ use crate::count::bpf::loaded::{IPI_HOOK, LoadSpec};
 use crate::count::bpf::object::Object;
 use crate::count::bpf::refusal::refusal;
 use crate::count::totals::Totals;
-use crate::error::{Error, ErrorKind, Result};
 use crate::host::cgroup::Hierarchy;
-use crate::plan::{self, Plan, Selection};
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::plan::{self, Plan, Selection};
 use crate::sys::bpf::types::owner_kind;
 
 const TREE_HOOKS: [&str; 2] = ["ktally_mkdir", "ktally_rmdir"];

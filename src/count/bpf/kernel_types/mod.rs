@@ -18,7 +18,7 @@ use rustix::process::{Resource, getrlimit};
 
 use self::btf::{Btf, Found};
 use super::refusal::refusal;
-use crate::error::{Error, ErrorKind, Result};
+use crate::model::error::{Error, ErrorKind, Result};
 use crate::sys::bpf::types::kernel_function;
 use crate::sys::bpf::with_kernel_btf;
 

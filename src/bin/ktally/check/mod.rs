@@ -1,0 +1,108 @@
+//! `ktally check`: what this machine can count, found out by trying.
+
+mod accuracy;
+mod capacity;
+mod counters;
+mod machine;
+mod names;
+mod report;
+
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use rustix::time::{ClockId, clock_gettime};
+
+use super::select::{CgroupArgs, NameArgs};
+use ktally::host::cgroup::Hierarchy;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// Also write a file about this machine's counters, for ktally's developers. It names no host, user or container
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "ktally-report.json")]
+    report: Option<PathBuf>,
+    #[command(flatten)]
+    names: NameArgs,
+    #[command(flatten)]
+    cgroups: CgroupArgs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Verdict {
+    Works,
+    /// Something cannot be had, but what is counted is right.
+    Missing,
+    /// Containers cannot be counted, or counts would be wrong.
+    Fails,
+}
+
+#[derive(Debug)]
+struct Finding {
+    verdict: Verdict,
+    text: String,
+}
+
+impl Verdict {
+    fn because(self, text: impl Display) -> Finding {
+        Finding {
+            verdict: self,
+            text: format!("{text:#}"),
+        }
+    }
+}
+
+impl Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Works => "ok",
+            Self::Missing => "no",
+            Self::Fails => "FAIL",
+        })
+    }
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<u8> {
+    let sources = ktally::workloads::survey(&args.names.host_root)?;
+    let hierarchy = Hierarchy::open(args.cgroups.cgroup_root.as_deref());
+
+    let mut findings = vec![
+        ("kernel", machine::kernel()),
+        ("privileges", machine::privileges()),
+        ("BTF", machine::btf()),
+    ];
+    // First, while none of our own counters is open.
+    let capacity = capacity::check();
+    findings.extend(counters::check());
+    findings.extend(capacity.map(|finding| ("counters", finding)));
+    findings.push(("tracepoints", machine::tracepoints()));
+    match hierarchy {
+        Ok(hierarchy) => {
+            findings.push(("cgroups", machine::cgroups(&hierarchy)));
+            findings.extend(accuracy::check(&hierarchy, &args.cgroups));
+            findings.push(("name sources", names::sources(&args.names, sources)));
+            findings.push(("names", names::coverage(&hierarchy, &args.names)));
+        }
+        Err(error) => findings.push(("cgroups", Verdict::Fails.because(error))),
+    }
+    if let Some(path) = &args.report {
+        findings.push(("report", report::write(path, &findings)?));
+    }
+
+    let lines = (findings.iter())
+        .map(|(topic, Finding { verdict, text })| format!("{verdict:4}  {topic:12}  {text}\n"));
+    let written = io::stdout().write_all(lines.collect::<String>().as_bytes());
+    written.context("cannot write to standard output")?;
+    let fails = (findings.iter()).any(|(_, finding)| finding.verdict == Verdict::Fails);
+    Ok(fails.into())
+}
+
+/// Uses this much CPU time, most of it in user mode.
+fn spin(time: Duration) {
+    let used = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    let end = used() + time;
+    while used() < end {
+        (0..10_000).for_each(|turn| _ = std::hint::black_box(turn));
+    }
+}

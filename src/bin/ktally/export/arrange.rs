@@ -1,0 +1,184 @@
+//! From a snapshot to a table: sums CPUs into units, and PMU instances into one event.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::columns::Column;
+use super::table::{Place, Table};
+use super::{CgroupColumn, Layout, Split};
+use ktally::event::Event;
+use ktally::host::topology::{Level, Topology, Unit};
+use ktally::{Count, Row, Snapshot, Subject};
+
+#[derive(Debug)]
+pub(crate) struct Arranger {
+    layout: Layout,
+    columns: Vec<Column>,
+    units: Option<Topology>,
+    /// Only if some event is summed by core in a report by CPU.
+    cores: Option<Topology>,
+    table: Table,
+}
+
+/// The CPUs of one unit that count anything.
+struct UnitCpus {
+    first: u32,
+    /// How many of them count each event.
+    counting: Vec<u32>,
+    /// Whether any of those events can be a cgroup's.
+    has_tasks: bool,
+}
+
+impl Arranger {
+    pub fn new(events: &[Event], layout: Layout, sysfs: &Path) -> Self {
+        let columns = Column::all(events, &layout);
+        let topology = |level| Topology::new(sysfs.to_owned(), level);
+        Self {
+            layout,
+            units: match layout.split {
+                Split::Cpus(level) => Some(topology(level)),
+                Split::None | Split::Threads => None,
+            },
+            cores: columns
+                .iter()
+                .any(|column| column.per_core)
+                .then(|| topology(Level::Core)),
+            columns,
+            table: Table::default(),
+        }
+    }
+
+    /// Gives up the last table, whose memory the next would reuse.
+    pub fn take_table(&mut self) -> Table {
+        std::mem::take(&mut self.table)
+    }
+
+    /// As [`Arranger::arrange`], for a table that is to be kept.
+    pub fn arrange_owned(&mut self, snapshot: &Snapshot) -> Table {
+        self.arrange(snapshot);
+        self.take_table()
+    }
+
+    pub fn arrange(&mut self, snapshot: &Snapshot) -> &Table {
+        self.table.elapsed = snapshot.elapsed;
+        self.table.events = Arc::clone(&snapshot.events);
+        let units = self.units_of(snapshot);
+        // A cgroup that was named twice has its rows twice.
+        let subjects = (snapshot.rows).chunk_by(|a, b| a.cpu < b.cpu && a.subject == b.subject);
+        self.table.clear_for(match units.len() {
+            0 => snapshot.rows.len(),
+            units => units * subjects.clone().count(),
+        });
+        // A place without a row is one where the cgroup has not run.
+        let mut by_unit: Vec<(Option<Unit>, u32, Option<&Row>)> = Vec::new();
+        for rows in subjects {
+            let subject = &rows[0].subject;
+            let is_everywhere =
+                self.layout.cgroups == CgroupColumn::Outermost && *subject != Subject::Target;
+            by_unit.clear();
+            for row in rows {
+                // A row for all CPUs beside rows for each, such as a command's times, goes with CPU 0.
+                let cpu = row.cpu.unwrap_or(0);
+                by_unit.push((unit_of(&mut self.units, cpu), cpu, Some(row)));
+            }
+            let idle = units
+                .iter()
+                .filter(|(_, unit)| is_everywhere && unit.has_tasks);
+            by_unit.extend(idle.map(|(unit, cpus)| (Some(unit.clone()), cpus.first, None)));
+            by_unit.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+            let first_place = self.table.places.len();
+            for same_unit in by_unit.chunk_by(|a, b| a.0 == b.0) {
+                let (unit, cpu, _) = &same_unit[0];
+                let cells = self.table.push(Place {
+                    subject: subject.clone(),
+                    unit: unit.clone(),
+                    core: unit_of(&mut self.cores, *cpu),
+                });
+                for row in same_unit.iter().filter_map(|(.., row)| *row) {
+                    self.add(row, cells.start);
+                }
+                if let Some(cpus) = unit.as_ref().and_then(|unit| units.get(unit)) {
+                    self.complete(cpus, is_everywhere, cells.start);
+                }
+            }
+            if self.cores.is_some() {
+                self.sum_cores(first_place..self.table.places.len());
+            }
+        }
+        &self.table
+    }
+
+    fn units_of(&mut self, snapshot: &Snapshot) -> BTreeMap<Unit, UnitCpus> {
+        let mut units = BTreeMap::new();
+        for (event, cpus) in snapshot.event_cpus.iter().enumerate() {
+            for cpu in cpus.iter() {
+                let Some(unit) = unit_of(&mut self.units, cpu) else {
+                    continue;
+                };
+                let unit = units.entry(unit).or_insert_with(|| UnitCpus {
+                    first: cpu,
+                    counting: vec![0; self.columns.len()],
+                    has_tasks: false,
+                });
+                unit.counting[event] += 1;
+                unit.has_tasks |= self.columns[event].belongs_to_tasks;
+            }
+        }
+        units
+    }
+
+    /// Makes up for rows that hold several CPUs, and for those that an idle cgroup lacks.
+    fn complete(&mut self, cpus: &UnitCpus, is_everywhere: bool, first_cell: usize) {
+        for (event, (&cpus, column)) in cpus.counting.iter().zip(&self.columns).enumerate() {
+            if is_everywhere && column.belongs_to_tasks && cpus > 0 {
+                self.table.counts[first_cell + column.line].get_or_insert_default();
+            }
+            let applies = self.table.counts[first_cell + column.line].is_some();
+            if applies && self.table.events[event].supported {
+                let shown = &mut self.table.cpus[first_cell + event];
+                *shown = cpus.max(*shown);
+            }
+        }
+    }
+
+    fn add(&mut self, row: &Row, first_cell: usize) {
+        for (event, (count, column)) in row.counts.iter().zip(&self.columns).enumerate() {
+            let Some(mut count) = *count else { continue };
+            if self.layout.unscaled {
+                count.value = count.raw;
+            }
+            *self.table.counts[first_cell + column.line].get_or_insert_default() += count;
+            self.table.cpus[first_cell + event] += u32::from(self.table.events[event].supported);
+        }
+    }
+
+    /// Moves each `percore` count to the first CPU of its core, or copies the sum to all of them.
+    fn sum_cores(&mut self, places: Range<usize>) {
+        let table = &mut self.table;
+        for event in (0..self.columns.len()).filter(|&event| self.columns[event].per_core) {
+            let cell = |place: usize| place * self.columns.len() + event;
+            let mut sums = FxHashMap::<_, Count>::default();
+            for place in places.clone() {
+                if let Some(count) = table.counts[cell(place)] {
+                    *sums.entry(&table.places[place].core).or_default() += count;
+                }
+            }
+            for place in places.clone() {
+                let core = &table.places[place].core;
+                table.counts[cell(place)] = if self.layout.core_sum_on_each_cpu {
+                    sums.get(core).copied()
+                } else {
+                    sums.remove(core)
+                };
+            }
+        }
+    }
+}
+
+fn unit_of(topology: &mut Option<Topology>, cpu: u32) -> Option<Unit> {
+    Some(topology.as_mut()?.unit_of(cpu).clone())
+}

@@ -1,0 +1,78 @@
+//! The command line: picks the subcommand, prints its error and chooses the exit status.
+
+mod args;
+mod cgroup_files;
+mod check;
+mod compare;
+mod exit;
+mod export;
+mod generate;
+mod list;
+mod process;
+mod select;
+mod serve;
+mod stat;
+#[allow(unsafe_code)]
+mod sys;
+mod top;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Count hardware and software events per container, cgroup, task or CPU
+#[derive(Debug, Parser)]
+#[command(name = "ktally", version, infer_long_args = true, defer = true)]
+enum Command {
+    /// Count events while a command runs, like `perf stat`
+    Stat(Box<stat::Args>),
+    /// List the events and metrics of this machine
+    List(list::Args),
+    /// Show which containers use the CPUs, live
+    Top(top::Args),
+    /// Export counts per container to Prometheus
+    Serve(serve::Args),
+    /// Compare the counts of two or more commands
+    Compare(compare::Args),
+    /// Say what this machine can count, and why not
+    Check(check::Args),
+    /// Write man pages and shell completions
+    #[command(hide = true)]
+    Generate(generate::Args),
+    /// Load every variant of the BPF programs, to test this kernel's verifier
+    #[command(hide = true)]
+    VerifyBpf,
+}
+
+fn main() -> ExitCode {
+    run().into()
+}
+
+/// Gives the exit status, as each subcommand does.
+fn run() -> u8 {
+    let command = match args::usage::parse() {
+        Ok(command) => command,
+        Err(status) => return status,
+    };
+    // Our errors say what libbpf's log would; `stat -v` turns it on again.
+    libbpf_rs::set_print(None);
+    let outcome = match command {
+        Command::Stat(args) => stat::run(*args),
+        Command::List(args) => list::run(args),
+        Command::Top(args) => top::run(args),
+        Command::Serve(args) => serve::run(args),
+        Command::Compare(args) => compare::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Generate(args) => generate::run(args),
+        Command::VerifyBpf => verify_bpf(),
+    };
+    outcome.unwrap_or_else(|error| exit::report(&error))
+}
+
+fn verify_bpf() -> anyhow::Result<u8> {
+    libbpf_rs::set_print(Some((libbpf_rs::PrintLevel::Warn, |_, line| {
+        exit::say(line.trim_end())
+    })));
+    ktally::count::verify_bpf(|combination| println!("passed: {combination}"))?;
+    Ok(0)
+}

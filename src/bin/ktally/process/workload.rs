@@ -1,0 +1,145 @@
+//! The measured command: started, held until the counters are ready, then run and reaped.
+
+use std::ffi::{CString, OsStr};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, anyhow};
+use rustix::process::{Resource, Signal, getpgid, getpgrp, getrlimit, kill_process};
+
+use super::signals::Received;
+pub(crate) use crate::sys::child::Exit;
+use crate::sys::child::{Held, Program, reap};
+use crate::sys::exec::Executable;
+use ktally::Name;
+
+/// A command that can be run any number of times.
+///
+/// Make it before opening a session: it records the limit on open files, which a session may
+/// raise, and gives that limit to the command.
+#[derive(Debug)]
+pub(crate) struct Workload {
+    program: Rc<Program>,
+    name: Name,
+}
+
+impl Workload {
+    pub fn new(words: &[impl AsRef<OsStr>]) -> Result<Self> {
+        let argv = words
+            .iter()
+            .map(|word| CString::new(word.as_ref().as_bytes()));
+        let argv: Result<_, _> = argv.collect();
+        Self::with_stdio(argv.context("the command holds a NUL byte")?, None)
+    }
+
+    /// `stdio` replaces standard input, output and error.
+    pub fn with_stdio(argv: Vec<CString>, stdio: Option<[OwnedFd; 3]>) -> Result<Self> {
+        let name = argv.first().context("the command is empty")?;
+        // If SIGCHLD was inherited as ignored, the kernel would discard the exit status.
+        crate::sys::signal::restore_default(libc::SIGCHLD);
+        Ok(Self {
+            name: name.as_bytes().into(),
+            program: Rc::new(Program {
+                executable: Executable::new(argv),
+                stdio,
+                open_files: getrlimit(Resource::Nofile),
+            }),
+        })
+    }
+
+    pub fn shell(script: impl AsRef<OsStr>) -> Result<Self> {
+        Self::new(&["/bin/sh".as_ref(), "-c".as_ref(), script.as_ref()])
+    }
+
+    /// The first word of the command.
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    /// Starts the command and holds it just before `exec`.
+    pub fn hold(&self) -> Result<Child> {
+        let held = Held::start(&self.program);
+        Ok(Child {
+            held: held.with_context(|| format!("cannot start '{}'", self.name))?,
+            name: self.name.clone(),
+            released: false,
+            exit: None,
+        })
+    }
+}
+
+/// One run of a workload. Dropped while held, it never runs; dropped while running, it runs on.
+pub(crate) struct Child {
+    held: Held,
+    name: Name,
+    released: bool,
+    exit: Option<Exit>,
+}
+
+impl Child {
+    pub fn pid(&self) -> u32 {
+        self.held.pid.as_raw_pid() as u32
+    }
+
+    /// Lets the command run. A failed `exec` is reported by whichever wait comes next.
+    pub fn release(&mut self) {
+        self.released = true;
+        self.held.release();
+    }
+
+    /// Waits until the released command has been executed. Waking up here can preempt the
+    /// command, so it is for those who need to know.
+    pub fn wait_for_exec(&mut self) -> Result<()> {
+        (self.held.wait_for_exec()).map_err(|cause| cannot_run(&self.name, &cause))
+    }
+
+    /// How the command ended, if it has.
+    pub fn try_wait(&mut self) -> Result<Option<Exit>> {
+        if self.exit.is_none() {
+            self.exit = reap(self.held.pid, false).context("cannot wait for the command")?;
+            if self.exit.is_some() {
+                self.wait_for_exec()?;
+            }
+        }
+        Ok(self.exit)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        if self.exit.is_none() {
+            // It may have become another user's; then there is nothing more to do.
+            let _ = kill_process(self.held.pid, signal);
+        }
+    }
+
+    /// Passes on a signal that we received, unless the terminal has sent it to both of us.
+    pub fn forward(&self, received: Received) {
+        let from_terminal = received.from_kernel && received.number == libc::SIGINT;
+        if from_terminal && getpgid(Some(self.held.pid)) == Ok(getpgrp()) {
+            return;
+        }
+        if let Some(signal) = Signal::from_named_raw(received.number) {
+            self.signal(signal);
+        }
+    }
+}
+
+/// Explains a failed `exec`.
+pub(crate) fn cannot_run(program: &Name, cause: &io::Error) -> anyhow::Error {
+    let remedy = match cause.kind() {
+        io::ErrorKind::NotFound => "; check its spelling and PATH",
+        io::ErrorKind::PermissionDenied => "; check that it is an executable file",
+        _ => "",
+    };
+    anyhow!("cannot run '{program}': {cause}{remedy}")
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        if !self.released && self.exit.is_none() {
+            self.held.dismiss();
+            let _ = reap(self.held.pid, true);
+        }
+    }
+}

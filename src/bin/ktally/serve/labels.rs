@@ -1,0 +1,127 @@
+//! The labels that say whom a series belongs to.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use crate::select::{By, Query};
+use ktally::Name;
+use ktally::workloads::{Identity, short_id};
+
+/// The most bytes in the `id` label, and in any other.
+const MAX_ID_BYTES: usize = 1024;
+const MAX_NAME_BYTES: usize = 256;
+
+/// The `id` of series that are no cgroup; that of a cgroup begins with `/`.
+pub(super) const IDLE: &str = "(idle)";
+pub(super) const HOST: &str = "(host)";
+pub(super) const ENDED: &str = "(ended)";
+pub(super) const OVERFLOW: &str = "(overflow)";
+
+/// Labels as they are exported. Series are keyed by this text and not by the kernel's bytes, so
+/// two names that read alike share one series.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Labels {
+    pub id: String,
+    pub name: String,
+    pub image: String,
+    pub pod: String,
+    pub namespace: String,
+    pub container: String,
+}
+
+impl Labels {
+    pub fn with_id(id: &str) -> Self {
+        Self {
+            id: clipped(id, MAX_ID_BYTES),
+            ..Self::default()
+        }
+    }
+
+    /// The labels of the series to which `cgroup` is charged: those that its group has in common.
+    pub fn of(cgroup: &Name, identity: &Identity, query: &Query) -> Self {
+        let group = || Self::with_id(&query.label(cgroup, identity).text());
+        let path =
+            |cgroup: &Name| Self::with_id(&format!("/{}", cgroup.text().trim_start_matches('/')));
+        let mut labels = match query.by {
+            _ if !query.selects(identity) => return group(),
+            By::Container => path(&identity.cgroup),
+            By::Cgroup => path(cgroup),
+            By::Pod | By::Namespace | By::Image | By::Unit => group(),
+        };
+        let text = |name: &Name| clipped(&name.text(), MAX_NAME_BYTES);
+        let in_full = matches!(query.by, By::Container | By::Cgroup);
+        if in_full {
+            labels.name = text(&identity.name);
+            labels.container = text(&identity.container);
+        }
+        if in_full || matches!(query.by, By::Image) {
+            labels.image = text(&identity.image);
+        }
+        if in_full || matches!(query.by, By::Pod) {
+            labels.pod = text(&identity.pod);
+        }
+        if in_full || matches!(query.by, By::Pod | By::Namespace) {
+            labels.namespace = text(&identity.namespace);
+        }
+        labels
+    }
+
+    /// The lasting series into which this one is folded. It keeps the labels that the runs of a job
+    /// have in common; outside Kubernetes a container's name is often made up for one run, and so
+    /// is the id that stands for a pause container's name.
+    pub fn heir(&self) -> Self {
+        let mut heir = Self::with_id(ENDED);
+        if self.id != ENDED {
+            heir.image.clone_from(&self.image);
+            heir.namespace.clone_from(&self.namespace);
+            if !self.pod.is_empty() && self.container != short_id(&self.name) {
+                heir.container.clone_from(&self.container);
+            }
+        }
+        heir
+    }
+}
+
+/// A text that is cut ends in a hash of the whole, so that it keeps a series of its own.
+fn clipped(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        return text.to_owned();
+    }
+    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(text);
+    let ending = format!("~{hash:016x}");
+    text[..text.floor_char_boundary(max_bytes - ending.len())].to_owned() + &ending
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_names_are_cut_between_characters_and_stay_apart() {
+        let [a, b] =
+            ['a', 'b'].map(|end| Labels::with_id(&format!("{}{end}", "é".repeat(MAX_ID_BYTES))));
+        assert_eq!(a.id.len(), MAX_ID_BYTES - 1);
+        assert_ne!(a, b);
+    }
+
+    #[test]
+    fn the_runs_of_a_job_share_an_heir() {
+        let run = |pod: &str, container: &str, id: &str| Labels {
+            id: format!("/{id}"),
+            name: id.into(),
+            image: "backup:2".into(),
+            pod: pod.into(),
+            namespace: String::new(),
+            container: container.into(),
+        };
+        let heir = run("backup-1", "dump", "a").heir();
+        assert_eq!(heir, run("backup-2", "dump", "b").heir());
+        assert_eq!((&*heir.container, &*heir.image), ("dump", "backup:2"));
+        assert_eq!(
+            run("", "odd_ada", "a").heir(),
+            run("", "shy_bo", "b").heir()
+        );
+        assert_eq!(heir.heir(), Labels::with_id(ENDED));
+        let pause = |pod, digit: &str| run(pod, &digit.repeat(12), &digit.repeat(64)).heir();
+        assert_eq!(pause("backup-1", "a"), pause("backup-2", "b"));
+    }
+}

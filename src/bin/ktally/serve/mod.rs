@@ -1,0 +1,140 @@
+//! `ktally serve`: snapshots become charges, charges become series, and series become text.
+
+mod args;
+mod book;
+mod capabilities;
+mod cost;
+mod exposition;
+mod feed;
+mod http;
+mod labels;
+mod sampler;
+
+use std::io::{self, PipeReader};
+use std::net::TcpListener;
+use std::os::fd::AsFd;
+use std::sync::mpsc;
+use std::thread::{self, JoinHandle};
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::event::PollFlags;
+
+pub(super) use self::args::Args;
+use self::sampler::{Request, Sampler};
+use super::exit::{self, OrExit, say};
+use crate::process::signals::{GRACE, Signals};
+use crate::process::wait;
+use ktally::Session;
+use ktally::event::Event;
+use ktally::plan::{Backend, Plan, Target};
+use ktally::{Snapshot, Subject};
+
+pub(super) fn run(args: Args) -> Result<u8> {
+    // Reading tracefs and binding a low port may need capabilities that counting does not.
+    let events = args.events().or_exit(exit::USAGE)?;
+    // After the event tables, which a pipe can hold up, and before any thread.
+    let signals = Signals::catch()?;
+    let listener = TcpListener::bind(args.listen)
+        .with_context(|| format!("cannot listen on {} (set with --listen)", args.listen))?;
+    let address = listener.local_addr()?;
+    capabilities::keep_for_counting()?;
+
+    let sampler = start_counting(&args, events)?;
+    let (requests, inbox) = mpsc::channel();
+    let (sampler_ended, sampler_lives) = io::pipe()?;
+    let (server_ended, server_lives) = io::pipe()?;
+    let sampler = spawn("ktally-sample", move || {
+        let _closed_at_the_end = sampler_lives;
+        sampler.run(&inbox)
+    })?;
+
+    // The thread that reads from the network gets no capability.
+    capabilities::keep_none()?;
+    let server = http::Server::new(listener, requests.clone());
+    let server = server.context("cannot start the HTTP server")?;
+    spawn("ktally-http", || {
+        let _closed_at_the_end = server_lives;
+        server.run()
+    })?;
+    say(format_args!("ktally: serving http://{address}/metrics"));
+
+    let is_stopped = is_stopped_first(&signals, [&sampler_ended, &server_ended])?;
+    // Its end gives the hardware counters back sooner than our exit would.
+    let _ = requests.send(Request::Stop);
+    if is_stopped {
+        wait::until([sampler_ended.as_fd()], Some(Instant::now() + GRACE))?;
+        return Ok(0);
+    }
+    if let Ok(outcome) = sampler.join() {
+        outcome?;
+    }
+    bail!("a thread has failed; this is a bug in ktally")
+}
+
+fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>> {
+    thread::Builder::new()
+        .name(name.into())
+        .spawn(work)
+        .context("cannot start a thread")
+}
+
+fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
+    let mut selector = args.select.start()?;
+    let mut cgroups = args.cgroups.without_end(&args.cpus);
+    selector.follow(&mut cgroups);
+    let mut session = Session::open(Plan {
+        events,
+        target: Target::Cgroups(cgroups),
+        backend: Backend::Bpf,
+        max_overhead: args.overhead.capped_by_default()?,
+        ..Plan::default()
+    })?;
+    for notice in session.notices() {
+        say(format_args!("ktally: {notice}"));
+    }
+
+    let Snapshot { events, rows, .. } = session.snapshot()?;
+    let denied = session.denied_events();
+    let unsupported: Vec<_> = (events.iter().enumerate())
+        .filter(|(at, event)| !event.supported && !denied.contains(at))
+        .map(|(_, event)| &*event.name)
+        .collect();
+    let complaint = format!(
+        "this machine cannot count {}; `ktally check` says why",
+        unsupported.join(", ")
+    );
+    ensure!(unsupported.len() < events.len(), complaint);
+    if !unsupported.is_empty() {
+        say(format_args!("ktally: {complaint}"));
+    }
+
+    selector.names().catch_up();
+    // The query notes which of its patterns have matched.
+    for row in rows {
+        if let Subject::Cgroup(cgroup) = row.subject {
+            selector
+                .query()
+                .selects(&selector.names().identify(&cgroup));
+        }
+    }
+    for notice in selector.notices() {
+        say(format_args!("ktally: {notice}"));
+    }
+    session.enable()?;
+    Ok(Sampler::new(session, selector, events, args.limits()))
+}
+
+/// Sleeps until a signal asks us to stop, or else one of the pipes is closed.
+fn is_stopped_first(signals: &Signals, pipes: [&PipeReader; 2]) -> Result<bool> {
+    while signals.take_stop().is_none() {
+        if pipes.iter().any(|pipe| wait::is_ready(pipe, PollFlags::IN)) {
+            return Ok(false);
+        }
+        wait::until([signals.as_fd(), pipes[0].as_fd(), pipes[1].as_fd()], None)?;
+    }
+    Ok(true)
+}

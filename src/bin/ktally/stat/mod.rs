@@ -1,0 +1,201 @@
+//! `ktally stat`: flags become settings, a series of runs counts, and the reporter prints.
+
+mod args;
+mod attached;
+mod clock;
+mod containers;
+mod control;
+mod control_command;
+mod counters;
+mod event_list;
+mod lists;
+mod messages;
+mod output;
+mod reporter;
+mod run;
+mod schedule;
+mod series;
+mod settings;
+mod target;
+
+use anyhow::{Result, anyhow};
+use libbpf_rs::PrintLevel;
+
+pub(super) use self::args::Args;
+use self::attached::Attached;
+use self::containers::Containers;
+use self::control::Control;
+use self::counters::Counters;
+use self::messages::{LossLog, Messages};
+use self::output::Output;
+use self::reporter::Reporter;
+use self::run::Runner;
+use self::series::Series;
+use self::settings::Settings;
+use super::exit::{self, OrExit};
+use crate::process::signals::Signals;
+use crate::sys::signal;
+use ktally::ErrorKind;
+use ktally::host::cgroup::Hierarchy;
+use ktally::plan::{Plan, Selection, Target};
+
+pub(super) fn run(args: Args) -> Result<u8> {
+    crate::sys::heap::use_one_heap();
+    let settings = Settings::new(&args).or_exit(exit::INVALID)?;
+    let mut series = Series::new(&args).or_exit(exit::USAGE)?;
+    let mut runner = prepare(&args, settings).or_exit(exit::FATAL)?;
+
+    // The runs before a failure are still printed.
+    let counted = series.run(&mut runner);
+    let matched = check_matches(&runner, &args);
+    let printed = if matched.is_ok() {
+        series.print_totals(&mut runner)
+    } else {
+        Ok(())
+    };
+    runner.losses.finish(runner.reporter.messages);
+    counted.or_exit(exit::FATAL)?;
+    matched
+        .and_then(|()| check_containers(&runner))
+        .or_exit(exit::INVALID)?;
+    if !printed.as_ref().is_err_and(exit::is_closed_pipe) {
+        printed.or_exit(exit::FATAL)?;
+    }
+
+    let status = series.exit.map_or(0, |exit| exit::status_of(exit.status));
+    match runner.stopped_by {
+        // So that a shell's loop ends too, as it does with any interrupted program.
+        Some(number)
+            if series.exit.is_none() || (status == 0 && runner.schedule.runs != Some(1)) =>
+        {
+            drop(runner);
+            signal::die_by(number);
+            Ok(128 + number as u8)
+        }
+        _ => Ok(status),
+    }
+}
+
+/// Opens everything that the runs need.
+fn prepare(args: &Args, settings: Settings) -> Result<Runner> {
+    let messages = Messages {
+        quiet: args.output.quiet,
+        verbosity: args.output.verbose,
+    };
+    if messages.verbosity > 0 {
+        let level = if messages.verbosity > 1 {
+            PrintLevel::Debug
+        } else {
+            PrintLevel::Info
+        };
+        libbpf_rs::set_print(Some((level, |_, line| exit::say(line.trim_end()))));
+    }
+    settings
+        .warnings
+        .iter()
+        .for_each(|warning| messages.warn(warning));
+    messages.encodings(&settings.plan.events);
+
+    let control = args
+        .timing
+        .control
+        .as_deref()
+        .map(Control::open)
+        .transpose()
+        .or_exit(exit::USAGE)?;
+    let output = Output::open(&args.output)?;
+    let mut reporter = Reporter::new(&settings, &args.output, output, messages);
+    // After the output, which can wait for a FIFO's reader, and before any thread.
+    let signals = Signals::catch()?;
+
+    let Settings {
+        mut plan, schedule, ..
+    } = settings;
+    if let Target::Cgroups(cgroups) = &mut plan.target
+        && matches!(cgroups.selection, Selection::Partition)
+    {
+        let order = args.order.order(&plan.events).or_exit(exit::INVALID)?;
+        let mut selector = args.containers.start().or_exit(exit::INVALID)?;
+        selector.follow(cgroups);
+        reporter.containers = Some(Containers::new(selector, order));
+    }
+    let counts_command = target::is_command(&plan.target);
+    let attached = Attached::of(&plan.target).filter(|_| args.command.is_empty());
+    let mut counters = open_counters(plan, args)?;
+    counters.tell_notices(messages);
+    for name in counters.session().unmatched() {
+        let tree = tree(args);
+        messages.warn(format_args!("no cgroup matches '{name}' yet in {tree}"));
+    }
+    reporter.begin(&args.output)?;
+    Ok(Runner {
+        schedule,
+        counters,
+        reporter,
+        losses: LossLog::default(),
+        control: control.unwrap_or_default(),
+        signals,
+        counts_command,
+        prints_totals: schedule.interval.is_none() || args.output.summary,
+        attached,
+        stopped_by: None,
+    })
+}
+
+/// Where cgroups are looked for.
+fn tree(args: &Args) -> String {
+    let hierarchy = Hierarchy::open(args.target.cgroups.cgroup_root.as_deref());
+    hierarchy.map_or("the cgroup tree".into(), |tree| {
+        tree.mount().display().to_string()
+    })
+}
+
+fn open_counters(plan: Plan, args: &Args) -> Result<Counters> {
+    let binds_cgroups = plan.events.iter().any(|event| event.cgroup.is_some());
+    let counters = Counters::open(plan).or_else(|error| {
+        let status = match error.kind() {
+            ErrorKind::InvalidEvent => exit::USAGE,
+            ErrorKind::NotFound | ErrorKind::InvalidInput => exit::INVALID,
+            _ => exit::FATAL,
+        };
+        Err(error).or_exit(status)
+    })?;
+    match counters.session().unmatched().first() {
+        Some(name) if binds_cgroups => Err(anyhow!(
+            "there is no cgroup '{name}' in {}; give -G a path below that, or wait for it with --for-each-cgroup",
+            tree(args)
+        ))
+        .or_exit(exit::USAGE),
+        _ => Ok(counters),
+    }
+}
+
+/// Warns of each name and pattern that never matched, and fails if none did.
+fn check_matches(runner: &Runner, args: &Args) -> Result<()> {
+    let unmatched: Vec<_> = runner
+        .counters
+        .session()
+        .unmatched()
+        .iter()
+        .map(|name| format!("'{name}'"))
+        .collect();
+    if !unmatched.is_empty() && !runner.reporter.saw_cgroup {
+        return Err(anyhow!(
+            "no cgroup matched {} in {}; give paths below that, or POSIX basic regular expressions",
+            unmatched.join(", "),
+            tree(args)
+        ));
+    }
+    for name in unmatched {
+        runner
+            .reporter
+            .messages
+            .warn(format_args!("no cgroup matched {name} in {}", tree(args)));
+    }
+    Ok(())
+}
+
+fn check_containers(runner: &Runner) -> Result<()> {
+    let containers = runner.reporter.containers.as_ref();
+    containers.map_or(Ok(()), |containers| containers.selector.ensure_matched())
+}

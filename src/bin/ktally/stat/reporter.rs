@@ -1,0 +1,166 @@
+//! Takes what was counted to the output: regrouped, arranged, averaged and formatted.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::args::OutputArgs;
+use super::containers::{Containers, Period};
+use super::messages::Messages;
+use super::output::Output;
+use super::settings::Settings;
+use crate::export::{Arranger, Footer, Printer, Repeats};
+use ktally::event::{Event, PerfEvent, Scope, parts_of_sums};
+use ktally::host::{nmi_watchdog_is_on, sysfs};
+use ktally::plan::{Backend, Plan, Target};
+use ktally::{Snapshot, Subject};
+
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+pub(super) struct Reporter {
+    pub messages: Messages,
+    pub containers: Option<Containers>,
+    /// Whether any cgroup has had a row.
+    pub saw_cgroup: bool,
+    arranger: Arranger,
+    printer: Printer,
+    output: Output,
+    buffer: String,
+    /// The most rows that recent intervals had.
+    most_rows: usize,
+    clear_screen: bool,
+    repeats: Repeats,
+    footer: Footer,
+    /// Sets of events that need a core's counters, of which one at least should have had one.
+    need_counters: Vec<Vec<usize>>,
+}
+
+impl Reporter {
+    pub fn new(
+        settings: &Settings,
+        flags: &OutputArgs,
+        output: Output,
+        messages: Messages,
+    ) -> Self {
+        let events = &settings.plan.events;
+        let style = output.style(flags, settings.title.clone());
+        Self {
+            messages,
+            containers: None,
+            saw_cgroup: false,
+            arranger: Arranger::new(events, settings.layout, &sysfs()),
+            printer: Printer::new(events, settings.metrics.clone(), settings.layout, style),
+            output,
+            buffer: String::new(),
+            most_rows: 0,
+            clear_screen: flags.interval_clear,
+            repeats: Repeats::default(),
+            footer: Footer {
+                table: flags.table,
+                follows_heading: events.is_empty(),
+                ..Footer::default()
+            },
+            need_counters: need_counters(&settings.plan),
+        }
+    }
+
+    pub fn begin(&mut self, flags: &OutputArgs) -> Result<()> {
+        self.output.begin(flags)
+    }
+
+    pub fn interval(&mut self, counted: &Snapshot, time: Duration) -> Result<()> {
+        let regrouped = self.regroup(counted, Period::Interval);
+        let table = self.arranger.arrange(regrouped.as_ref().unwrap_or(counted));
+        if self.clear_screen {
+            self.buffer.push_str(CLEAR_SCREEN);
+            self.printer.start_page();
+        }
+        self.printer.interval(&mut self.buffer, table, time);
+        self.flush()?;
+        self.shrink_after_burst(counted.rows.len());
+        Ok(())
+    }
+
+    /// The mark falls in steps, so this also sees the burst's last snapshots freed.
+    fn shrink_after_burst(&mut self, rows: usize) {
+        self.most_rows = self.most_rows.max(rows);
+        if self.most_rows > 2 * rows + 64 {
+            self.most_rows /= 2;
+            self.buffer = String::new();
+            self.arranger.take_table();
+            crate::sys::heap::trim();
+        }
+    }
+
+    /// Adds a run to the totals.
+    pub fn add_run(&mut self, counted: &Snapshot) {
+        let regrouped = self.regroup(counted, Period::Run);
+        self.repeats.add(
+            self.arranger
+                .arrange_owned(regrouped.as_ref().unwrap_or(counted)),
+        );
+        let starved = counted.rows.iter().any(|row| {
+            let waited =
+                |&at: &usize| row.counts[at].is_some_and(|c| c.enabled > 0 && !c.was_counted());
+            (self.need_counters.iter()).any(|events| events.iter().all(waited))
+        });
+        self.footer.watchdog_hint |= starved && nmi_watchdog_is_on();
+    }
+
+    /// Prints the runs that were added since the last call, if any.
+    pub fn totals(&mut self, command_times: Option<(Duration, Duration)>) -> Result<()> {
+        let (table, elapsed) = std::mem::take(&mut self.repeats).finish();
+        if elapsed.is_empty() {
+            return Ok(());
+        }
+        self.footer.elapsed = elapsed;
+        self.footer.command_times = command_times;
+        self.printer.totals(&mut self.buffer, &table, &self.footer);
+        self.flush()
+    }
+
+    fn regroup(&mut self, counted: &Snapshot, period: Period) -> Option<Snapshot> {
+        self.messages.raw_counts(counted);
+        self.saw_cgroup |= counted
+            .rows
+            .iter()
+            .any(|row| matches!(row.subject, Subject::Cgroup(_)));
+        Some(self.containers.as_mut()?.table(counted, period))
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let written = self.output.write(if self.messages.quiet {
+            ""
+        } else {
+            &self.buffer
+        });
+        self.buffer.clear();
+        written
+    }
+}
+
+fn need_counters(plan: &Plan) -> Vec<Vec<usize>> {
+    // A task's descriptor for one kind of core also waits while the task runs on another kind.
+    let on_tasks = matches!(plan.target, Target::Tasks(_)) && plan.backend != Backend::Bpf;
+    let may_wait = |event: &Event| {
+        let on_cores = |perf: &PerfEvent| matches!(perf.scope, Scope::Cores(_));
+        on_tasks && !event.needs_bpf && event.perf().is_some_and(on_cores)
+    };
+    let events = plan.events.iter().enumerate();
+    let single = events.filter(|(_, event)| needs_counter(event) && !may_wait(event));
+    let single = single.map(|(at, _)| vec![at]);
+    single.chain(parts_of_sums(&plan.events)).collect()
+}
+
+fn needs_counter(event: &Event) -> bool {
+    use perf_event_open_sys::bindings::{
+        PERF_TYPE_BREAKPOINT, PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT,
+    };
+    event.perf().is_some_and(|perf| {
+        let in_software = matches!(
+            perf.encoding.type_,
+            PERF_TYPE_SOFTWARE | PERF_TYPE_TRACEPOINT | PERF_TYPE_BREAKPOINT
+        );
+        !in_software && !matches!(perf.scope, Scope::Uncore(_))
+    })
+}

@@ -1,0 +1,96 @@
+//! `--batch`: a plain table after each interval.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+
+use super::columns::Columns;
+use super::sampler::Sampler;
+use super::table::{Row, Table};
+use super::text;
+use super::view::View;
+use crate::exit::say;
+use crate::process::signals::Signals;
+use crate::process::wait;
+use crate::process::write::write_all;
+use crate::sys::signal::die_by;
+
+pub(super) fn run(
+    mut sampler: Sampler,
+    columns: &Columns,
+    view: &View,
+    signals: &Signals,
+) -> Result<()> {
+    let mut warnings = Vec::new();
+    let mut losses = Default::default();
+    while !sampler.is_done() {
+        wait::until([signals.as_fd()], Some(sampler.due))?;
+        if let Some(signal) = signals.take_stop() {
+            // This gives the hardware counters back sooner than our death would.
+            drop(sampler);
+            die_by(signal.number);
+            return Ok(());
+        } else if Instant::now() < sampler.due {
+            continue;
+        }
+        sampler.sample()?;
+        let table = Table::new(&sampler.model, columns, view, sampler.selector().query());
+        if sampler.model.ticks == 1 {
+            warnings.extend(sampler.notices(columns));
+            warnings.extend(sampler.selector().notices());
+        }
+        if std::mem::replace(&mut losses, table.losses) != table.losses {
+            warnings.extend(text::losses(&table));
+        }
+        for warning in warnings.drain(..) {
+            say(format_args!("ktally: {warning}"));
+        }
+        let written = write_all(io::stdout(), &render(&table, columns, view));
+        written.context("cannot write to standard output")?;
+    }
+    sampler.selector().ensure_matched()
+}
+
+/// Numbers are written in full, and the name comes last, so that scripts can split a line.
+pub(super) fn render(table: &Table, columns: &Columns, view: &View) -> String {
+    let titles = table
+        .shown
+        .iter()
+        .map(|&at| columns.list[at].title(view.cumulative));
+    let mut lines = vec![(titles.collect::<Vec<_>>(), text::name_title(view))];
+    lines.extend(table.rows.iter().map(|row| {
+        let cells = table.shown.iter().map(|&at| match row.cells[at].number {
+            Some(number) => format!("{number:.*}", columns.list[at].decimals),
+            None => text::BLANK.into(),
+        });
+        (cells.collect(), name(row))
+    }));
+    let width = |at: usize| {
+        lines
+            .iter()
+            .map(|(cells, _)| cells[at].len())
+            .fold(6, usize::max)
+    };
+    let widths: Vec<_> = (0..table.shown.len()).map(width).collect();
+
+    let (elapsed, summary) = (table.elapsed.as_secs_f64(), text::summary(table, view));
+    // A mark on each number would keep scripts from reading it.
+    let estimates = text::estimates(table, columns, view).map(|note| format!("; {note}"));
+    let estimates = estimates.unwrap_or_default();
+    let mut output = format!("# at {elapsed:.1} s, {summary}{estimates}\n");
+    for (cells, name) in &lines {
+        for (cell, width) in cells.iter().zip(&widths) {
+            output.extend(std::iter::repeat_n(' ', width - cell.chars().count()));
+            output.extend([cell, " "]);
+        }
+        output.extend([" ", name, "\n"]);
+    }
+    output + "\n"
+}
+
+fn name(row: &Row) -> String {
+    let mark = if row.finished { text::FINISHED } else { "" };
+    "  ".repeat(row.depth()) + &row.label() + mark
+}

@@ -1,0 +1,6 @@
+//! Plain data that the rest of the library passes around.
+
+pub(crate) mod error;
+pub(crate) mod name;
+pub mod plan;
+pub(crate) mod snapshot;

@@ -1,0 +1,165 @@
+//! What to count: the one input of a [`Session`](crate::Session).
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::event::Event;
+use crate::host::cpus::CpuSet;
+use crate::host::topology::Level;
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::name::Name;
+
+/// The most events in one session, after wildcards have been expanded.
+pub const MAX_EVENTS: usize = 4096;
+/// How many cgroups get a row of their own at one time, unless the plan says otherwise.
+pub const DEFAULT_MAX_CGROUPS: u32 = 32_768;
+/// The most that a plan may ask for.
+pub const MAX_MAX_CGROUPS: u32 = 1 << 20;
+
+/// How events are counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Backend {
+    /// BPF for cgroups where it is permitted, perf descriptors for everything else.
+    #[default]
+    Auto,
+    /// BPF, or an error if it cannot be had.
+    Bpf,
+    /// Perf descriptors alone.
+    Descriptors,
+}
+
+#[derive(Clone, Default)]
+pub struct Plan {
+    pub events: Vec<Event>,
+    pub target: Target,
+    pub backend: Backend,
+    pub cpu_rows: CpuRows,
+    pub max_overhead: Option<MaxOverhead>,
+}
+
+/// The most of each CPU that BPF may spend on reading hardware counters.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MaxOverhead {
+    percent: f64,
+}
+
+impl MaxOverhead {
+    /// 100 % is no cap.
+    pub fn from_percent(percent: f64) -> Result<Option<Self>> {
+        if !(0.01..=100.0).contains(&percent) {
+            let message =
+                "the most overhead must be a percentage from 0.01 to 100, which is no cap";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        Ok((percent < 100.0).then_some(Self { percent }))
+    }
+
+    pub fn share(self) -> f64 {
+        self.percent / 100.0
+    }
+}
+
+/// Which CPUs are kept apart. Only for the CPU and cgroup targets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CpuRows {
+    #[default]
+    Together,
+    /// Every subject has a row for every CPU.
+    Each,
+    /// The CPUs of one core, socket or other unit share a row, which names the first of them. A CPU
+    /// that comes online later has a row of its own. Beyond its first row, a cgroup has rows only
+    /// where it has run.
+    Units(Level),
+}
+
+#[derive(Clone)]
+pub enum Target {
+    /// Everything on these CPUs; `None` is every CPU, also those that come online later.
+    Cpus(Option<CpuSet>),
+    Cgroups(Cgroups),
+    Tasks(Tasks),
+    /// The time spent in the loaded BPF programs with these ids.
+    BpfPrograms(Vec<u32>),
+}
+
+impl Target {
+    /// The CPUs to which counting is restricted.
+    pub fn cpus(&self) -> Option<&CpuSet> {
+        match self {
+            Self::Cpus(cpus) => cpus.as_ref(),
+            Self::Cgroups(cgroups) => cgroups.cpus.as_ref(),
+            Self::Tasks(_) | Self::BpfPrograms(_) => None,
+        }
+    }
+}
+
+impl Default for Target {
+    fn default() -> Self {
+        Self::Cpus(None)
+    }
+}
+
+#[derive(Clone)]
+pub struct Tasks {
+    pub which: TaskSet,
+    /// Also count the threads and children that they start.
+    pub inherit: bool,
+    /// Keep a row for each thread that exists at the start.
+    pub per_thread: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum TaskSet {
+    /// Whatever `Session::watch_command` is given.
+    Command,
+    Processes(Vec<u32>),
+    Threads(Vec<u32>),
+    /// Every thread of the machine.
+    All,
+}
+
+/// Told the name of each selected cgroup as soon as it gets a row, and once for each row. It must
+/// not block.
+pub type BirthListener = Arc<dyn Fn(&Name) + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Cgroups {
+    pub selection: Selection,
+    /// Count on these CPUs alone.
+    pub cpus: Option<CpuSet>,
+    /// Where the hierarchy is mounted; `None` looks in the mount table.
+    pub root: Option<PathBuf>,
+    pub max_cgroups: u32,
+    /// Drop the row of a removed cgroup once a snapshot has shown it as ended, so that memory
+    /// stays flat. Its counts stay in its parents' totals. Made again, the name gets a new row.
+    pub forget_ended: bool,
+    pub on_birth: Option<BirthListener>,
+}
+
+impl Cgroups {
+    pub fn new(selection: Selection) -> Self {
+        Self {
+            selection,
+            cpus: None,
+            root: None,
+            max_cgroups: DEFAULT_MAX_CGROUPS,
+            forget_ended: false,
+            on_birth: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Selection {
+    /// Paths below the root, in this order. A row includes the cgroup's descendants.
+    Names(Vec<Name>),
+    /// POSIX basic regular expressions. A row includes the cgroup's descendants.
+    Patterns(Vec<Name>),
+    /// The names in [`Event::cgroup`]; events without one count on all CPUs, in a
+    /// `Subject::Target` row.
+    PerEvent,
+    /// Every cgroup with its own counts, descendants left out, and a `Subject::Idle` row, so
+    /// that the rows add up to the machine. Needs BPF.
+    Partition,
+}

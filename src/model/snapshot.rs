@@ -1,0 +1,382 @@
+//! What was counted, as plain data.
+
+use std::ops::AddAssign;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use crate::host::cpus::CpuSet;
+use crate::model::name::Name;
+
+/// The totals of a session at one moment, or the difference between two such moments.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// For how long counting was enabled.
+    pub elapsed: Duration,
+    /// The events, in the order of each row's counts.
+    pub events: Arc<[EventInfo]>,
+    /// One row for each subject, and for each CPU if the session keeps them apart.
+    pub rows: Vec<Row>,
+    /// What could not be counted or attributed.
+    pub losses: Losses,
+    /// For each event, the CPUs that count it. Filled in only if CPUs are kept apart.
+    pub event_cpus: Arc<[CpuSet]>,
+    pub hook_cost: HookCost,
+}
+
+/// The CPU time that the BPF programs have taken from other tasks since the session was opened.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HookCost {
+    /// An estimate, from the number of switches.
+    pub switches: Duration,
+    /// Measured, but only under a cap on overhead.
+    pub hardware_reads: Duration,
+}
+
+/// An event as it was opened.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct EventInfo {
+    /// The name as given, with `:u` added if only user mode may be counted.
+    pub name: String,
+    /// The unit of a count once it has been multiplied by `scale`; empty for plain numbers.
+    pub unit: String,
+    /// The factor from a count to `unit`.
+    pub scale: f64,
+    /// False if this machine cannot count the event.
+    pub supported: bool,
+    /// True if the event reports a current level, of which differences mean nothing.
+    pub is_level: bool,
+}
+
+impl EventInfo {
+    /// A supported event that counts plain numbers.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            unit: String::new(),
+            scale: 1.0,
+            supported: true,
+            is_level: false,
+        }
+    }
+}
+
+/// Identifies a row in every snapshot of one session. Never used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RowId(pub u64);
+
+/// The counts of one subject.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Row {
+    /// The same in every snapshot that has this row.
+    pub id: RowId,
+    /// Whose counts these are.
+    pub subject: Subject,
+    /// The CPU, if the session keeps CPUs apart. Rows of one subject are then adjacent.
+    pub cpu: Option<u32>,
+    /// True if the cgroup has been removed and these counts are final.
+    pub ended: bool,
+    /// One entry for each event; `None` where the event does not apply to this row.
+    pub counts: Vec<Option<Count>>,
+}
+
+impl Row {
+    /// A row of all CPUs together that has not ended.
+    pub fn new(id: RowId, subject: Subject, counts: Vec<Option<Count>>) -> Self {
+        Self {
+            id,
+            subject,
+            cpu: None,
+            ended: false,
+            counts,
+        }
+    }
+
+    /// False if all of its counts and times are zero.
+    pub fn has_counts(&self) -> bool {
+        let mut counts = self.counts.iter().flatten();
+        counts.any(|count| *count != Count::default())
+    }
+
+    /// A copy of `other` that allocates nothing if this was the same row before.
+    pub fn overwrite(&mut self, other: &Self) {
+        let mut counts = std::mem::take(&mut self.counts);
+        counts.clone_from(&other.counts);
+        *self = Self {
+            subject: other.subject.clone(),
+            counts,
+            ..*other
+        };
+    }
+}
+
+/// Whom a row belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Subject {
+    /// The whole target: the command, the tasks or the CPUs. Beside cgroup rows, it holds the
+    /// events that belong to no cgroup.
+    Target,
+    /// A cgroup, by its path without the leading `/`. The root is `/`.
+    Cgroup(Name),
+    /// A thread, together with what it started.
+    Thread {
+        /// Its id in the caller's pid namespace.
+        tid: u32,
+        /// Its command name.
+        comm: Name,
+    },
+    /// The CPUs' idle tasks, where they are kept apart from the root cgroup.
+    Idle,
+}
+
+/// One event's count for one subject.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Count {
+    /// The count, extrapolated over any time in which the event had no hardware counter or was not
+    /// read. It is an estimate whenever `running` is less than `enabled`.
+    pub value: u64,
+    /// What was really counted.
+    pub raw: u64,
+    /// For how many nanoseconds the subject ran with the event enabled.
+    pub enabled: u64,
+    /// For how many of those nanoseconds the event had a counter.
+    pub running: u64,
+}
+
+impl Count {
+    /// A count from its four fields.
+    pub fn new(value: u64, raw: u64, enabled: u64, running: u64) -> Self {
+        Self {
+            value,
+            raw,
+            enabled,
+            running,
+        }
+    }
+
+    /// Extrapolates `raw` from `running` to `enabled` nanoseconds.
+    pub fn scaled(raw: u64, enabled: u64, running: u64) -> Self {
+        let value = if running == 0 || running >= enabled {
+            raw
+        } else {
+            let estimate = u128::from(raw) * u128::from(enabled) / u128::from(running);
+            u64::try_from(estimate).unwrap_or(u64::MAX)
+        };
+        Self {
+            value,
+            raw,
+            enabled,
+            running,
+        }
+    }
+
+    /// False if there is neither a count nor an estimate: the subject never ran while the event had
+    /// a counter, and nothing else says at which rate it would have counted.
+    pub fn was_counted(&self) -> bool {
+        self.running > 0 || self.value > 0
+    }
+
+    /// The share of the enabled time in which the event had a counter, from 0 to 1.
+    pub fn running_share(&self) -> f64 {
+        if self.running >= self.enabled {
+            1.0
+        } else {
+            self.running as f64 / self.enabled as f64
+        }
+    }
+
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            value: self.value.saturating_sub(earlier.value),
+            raw: self.raw.saturating_sub(earlier.raw),
+            enabled: self.enabled.saturating_sub(earlier.enabled),
+            running: self.running.saturating_sub(earlier.running),
+        }
+    }
+}
+
+impl AddAssign for Count {
+    fn add_assign(&mut self, other: Self) {
+        self.value = self.value.saturating_add(other.value);
+        self.raw = self.raw.saturating_add(other.raw);
+        self.enabled = self.enabled.saturating_add(other.enabled);
+        self.running = self.running.saturating_add(other.running);
+    }
+}
+
+/// Every way in which counts can be lost or misplaced. All zero in a whole result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Losses {
+    /// Counter reads that failed.
+    pub failed_reads: u64,
+    /// Cgroups that found no free row and were counted in their parent alone.
+    pub cgroups_without_row: u64,
+    /// Cgroups that were made or renamed after the start, which perf descriptors cannot follow, and
+    /// that are selected or may hold selected ones.
+    pub cgroups_not_followed: u64,
+    /// Cgroups that could not be listed, so that those below them have no rows.
+    pub unreadable_cgroups: u64,
+    /// Tasks that found no room in the task table and were not counted.
+    pub tasks_without_row: u64,
+    /// Messages from the kernel about cgroups and CPUs that found the ring buffer full.
+    pub ring_overflows: u64,
+    /// Runs of a BPF program that the kernel skipped.
+    pub skipped_programs: u64,
+    /// CPUs that came online while counting, whose counters opened a moment later.
+    pub late_cpus: u64,
+    /// Events for cycles or instructions that ran and stayed at zero.
+    pub stuck_counters: u64,
+    /// Cgroups that got their row some time after they were made or renamed.
+    pub late_cgroups: u64,
+    /// Moves of a running task at which not every count could be split.
+    pub uncertain_moves: u64,
+    /// Switches away from init that the kernel did not report, and that misplaced counts.
+    pub hidden_switches: u64,
+}
+
+impl Losses {
+    /// Each counter with its field's name and a phrase that follows the number in a message.
+    pub fn each(&self) -> impl Iterator<Item = (&'static str, u64, &'static str)> + use<> {
+        const LABELS: [(&str, &str); 12] = [
+            (
+                "failed_reads",
+                "counter reads failed; counts may be low or charged to a later task",
+            ),
+            (
+                "cgroups_without_row",
+                "cgroups found no free row and were counted only in their parents; raise --max-cgroups",
+            ),
+            (
+                "cgroups_not_followed",
+                "cgroups that are selected, or may hold selected ones, were made or renamed after the start; counts may be missing, and --bpf-counters follows them",
+            ),
+            (
+                "unreadable_cgroups",
+                "cgroups cannot be listed, so those below are counted only in their parents; add CAP_DAC_READ_SEARCH",
+            ),
+            (
+                "tasks_without_row",
+                "tasks found the task table full and are not counted; use --no-bpf-counters",
+            ),
+            (
+                "ring_overflows",
+                "kernel messages were dropped; new cgroups were counted in their parents until they were found",
+            ),
+            (
+                "skipped_programs",
+                "runs of a BPF program were skipped by the kernel; some tasks may be missing or misplaced",
+            ),
+            (
+                "late_cpus",
+                "CPUs came online during the run and are counted from a moment later",
+            ),
+            (
+                "stuck_counters",
+                "hardware counters ran but stayed at zero; believe no hardware count here, and see `ktally check`",
+            ),
+            (
+                "late_cgroups",
+                "cgroups got their rows late, and until then were counted only in their parents or under their old names",
+            ),
+            (
+                "uncertain_moves",
+                "moves of running tasks could not be followed at once; the cgroups that they left may hold some later counts",
+            ),
+            (
+                "hidden_switches",
+                "switches away from init were hidden by this kernel; some counts may be in the wrong row",
+            ),
+        ];
+        let values = { *self }.fields().map(|field| *field);
+        LABELS
+            .into_iter()
+            .zip(values)
+            .map(|((name, meaning), value)| (name, value, meaning))
+    }
+
+    /// True if nothing was lost.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    fn fields(&mut self) -> [&mut u64; 12] {
+        [
+            &mut self.failed_reads,
+            &mut self.cgroups_without_row,
+            &mut self.cgroups_not_followed,
+            &mut self.unreadable_cgroups,
+            &mut self.tasks_without_row,
+            &mut self.ring_overflows,
+            &mut self.skipped_programs,
+            &mut self.late_cpus,
+            &mut self.stuck_counters,
+            &mut self.late_cgroups,
+            &mut self.uncertain_moves,
+            &mut self.hidden_switches,
+        ]
+    }
+
+    pub fn since(mut self, mut earlier: Self) -> Self {
+        for (now, before) in self.fields().into_iter().zip(earlier.fields()) {
+            *now = now.saturating_sub(*before);
+        }
+        self
+    }
+}
+
+impl AddAssign for Losses {
+    fn add_assign(&mut self, mut other: Self) {
+        for (total, more) in self.fields().into_iter().zip(other.fields()) {
+            *total += *more;
+        }
+    }
+}
+
+impl Snapshot {
+    /// A snapshot in which nothing was lost.
+    pub fn new(elapsed: Duration, events: Arc<[EventInfo]>, rows: Vec<Row>) -> Self {
+        Self {
+            elapsed,
+            events,
+            rows,
+            ..Self::default()
+        }
+    }
+
+    /// What was counted between an `earlier` snapshot of the same session and this one.
+    ///
+    /// It has this snapshot's rows; a row that is new counts from zero.
+    pub fn since(&self, earlier: &Self) -> Self {
+        self.clone().minus(earlier)
+    }
+
+    /// [`Snapshot::since`] without a copy.
+    pub fn minus(mut self, earlier: &Self) -> Self {
+        let earlier_rows: FxHashMap<_, _> = earlier.rows.iter().map(|row| (row.id, row)).collect();
+        for row in &mut self.rows {
+            let Some(before) = earlier_rows.get(&row.id) else {
+                continue;
+            };
+            let cells = row.counts.iter_mut().zip(&before.counts);
+            for ((count, before), event) in cells.zip(self.events.iter()) {
+                if let (Some(count), Some(before)) = (count, before) {
+                    let Count { value, raw, .. } = *count;
+                    *count = count.since(*before);
+                    if event.is_level {
+                        (count.value, count.raw) = (value, raw);
+                    }
+                }
+            }
+        }
+        self.elapsed = self.elapsed.saturating_sub(earlier.elapsed);
+        self.losses = self.losses.since(earlier.losses);
+        self
+    }
+}

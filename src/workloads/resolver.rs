@@ -1,0 +1,281 @@
+//! Looks names up on a thread of its own when cgroups are born, and remembers them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::identity::{Finding, Identity};
+use super::path::{self, Marker};
+use super::root::Root;
+use super::sources::{Names, Sources};
+use crate::model::error::{Error, Result};
+use crate::model::name::Name;
+use crate::model::plan::BirthListener;
+
+/// The pause after each failed look-up. The kubelet links a log only once the container runs,
+/// which on an overloaded node is long after its cgroup was made.
+const RETRY_MILLIS: [u64; 11] = [
+    25, 75, 150, 250, 500, 1000, 1000, 2000, 10_000, 30_000, 60_000,
+];
+/// Nobody waits longer for a name, whatever the container or the file system does meanwhile.
+const MAX_UNSETTLED: Duration = Duration::from_secs(5);
+const MAX_CATCH_UP: Duration = Duration::from_secs(1);
+
+/// Knows whom cgroups belong to, also after they are gone.
+#[derive(Debug)]
+pub struct Resolver(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    /// Never held during I/O, so that births do not wait for a slow file system.
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    entries: HashMap<Marker, Entry>,
+    /// Look-ups by due time and ticket, which puts outer containers before inner ones.
+    queue: BTreeMap<(Instant, u64), Marker>,
+    tickets: u64,
+    /// When the round of look-ups that is under way began.
+    round: Option<Instant>,
+    stopped: bool,
+}
+
+#[derive(Debug, Default)]
+struct Entry {
+    /// The cgroups at or below the marker that were born and not forgotten.
+    cgroups: usize,
+    /// The marker before this one in the path.
+    outer: Option<Marker>,
+    names: Option<Names>,
+    failures: usize,
+    /// Until when a missing name is worth waiting for.
+    awaited_until: Option<Instant>,
+    /// Its key in the queue.
+    queued: Option<(Instant, u64)>,
+}
+
+impl Resolver {
+    /// Starts the thread. Names come from the files below `host_root`.
+    pub fn start(host_root: &Path) -> Result<Self> {
+        let sources = Sources::new(Root::new(host_root)?);
+        let shared = Arc::new(Shared::default());
+        let worker = Arc::clone(&shared);
+        std::thread::Builder::new()
+            .name("ktally-names".into())
+            .spawn(move || worker.work(sources))
+            .map_err(|cause| Error::os("start the thread that finds names", cause))?;
+        Ok(Self(shared))
+    }
+
+    /// What a session must call for each cgroup.
+    pub fn listener(&self) -> BirthListener {
+        let shared = Arc::clone(&self.0);
+        Arc::new(move |cgroup| {
+            let markers = path::markers(cgroup);
+            if !markers.is_empty() {
+                shared.lock().add(cgroup, markers);
+                shared.changed.notify_all();
+            }
+        })
+    }
+
+    /// What is known so far. Does no I/O.
+    pub fn identify(&self, cgroup: &Name) -> Arc<Identity> {
+        let state = self.0.lock();
+        Arc::new(Identity::of(cgroup, |marker| {
+            let entry = state.entries.get(marker);
+            Finding {
+                names: entry.and_then(|entry| entry.names.as_ref()),
+                settled: entry.is_none_or(|entry| entry.is_settled()),
+            }
+        }))
+    }
+
+    /// Waits until every look-up that is due has been tried, or one is a second overdue. So a hung
+    /// file system delays the caller once, and not in every interval.
+    pub fn catch_up(&self) {
+        self.wait_for_due(MAX_CATCH_UP);
+    }
+
+    /// The same, until one is overdue by `patience`.
+    pub fn wait_for_due(&self, patience: Duration) {
+        let now = Instant::now();
+        let state = self.0.lock();
+        let overdue = state.oldest_due().map(|due| due.elapsed());
+        let patience = patience.saturating_sub(overdue.unwrap_or_default());
+        let behind = |state: &mut State| state.oldest_due().is_some_and(|due| due <= now);
+        drop((self.0.changed).wait_timeout_while(state, patience, behind));
+    }
+
+    /// Brings the next look-up forward, for each name of `cgroup` that is no longer waited for.
+    pub fn retry_now(&self, cgroup: &Name) {
+        let mut state = self.0.lock();
+        for marker in path::markers(cgroup) {
+            let entry = state.entries.get(&marker);
+            if entry.is_some_and(|entry| entry.names.is_none() && entry.is_settled()) {
+                state.schedule(&marker, Some(Instant::now()));
+            }
+        }
+        self.0.changed.notify_all();
+    }
+
+    /// Undoes one birth of `cgroup`. A name goes with the last cgroup that needs it.
+    pub fn forget(&self, cgroup: &Name) {
+        let mut state = self.0.lock();
+        for marker in path::markers(cgroup) {
+            let Some(entry) = state.entries.get_mut(&marker) else {
+                continue;
+            };
+            entry.cgroups -= 1;
+            if entry.cgroups == 0 {
+                state.schedule(&marker, None);
+                state.entries.remove(&marker);
+            }
+        }
+    }
+
+    /// One whose look-ups never return.
+    #[cfg(test)]
+    pub(super) fn stuck() -> Self {
+        Self(Arc::default())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let state = self.0.lock();
+        state.entries.is_empty() && state.queue.is_empty()
+    }
+}
+
+impl Drop for Resolver {
+    /// Does not wait for the thread, which may be stuck on a dead file system.
+    fn drop(&mut self) {
+        self.0.lock().stopped = true;
+        self.0.changed.notify_all();
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn work(&self, mut sources: Sources) {
+        while let Some(round) = self.next_round() {
+            sources.start_round();
+            for marker in round {
+                let outer = self.lock().outer_names(&marker);
+                let names = sources.find(&marker, outer.as_ref());
+                self.lock().record(&marker, names);
+            }
+            self.lock().round = None;
+            self.changed.notify_all();
+        }
+    }
+
+    /// Sleeps until look-ups are due, and takes them. Nothing once the resolver is dropped.
+    fn next_round(&self) -> Option<Vec<Marker>> {
+        let mut state = self.lock();
+        while !state.stopped {
+            let now = Instant::now();
+            let due = state.next_due();
+            if due.is_some_and(|due| due <= now) {
+                let later = state.queue.split_off(&(now, u64::MAX));
+                let round = std::mem::replace(&mut state.queue, later);
+                state.round = due;
+                return Some(round.into_values().collect());
+            }
+            let pause = due.map_or(Duration::MAX, |due| due - now);
+            let woken = self.changed.wait_timeout(state, pause);
+            state = woken.unwrap_or_else(PoisonError::into_inner).0;
+        }
+        None
+    }
+}
+
+impl State {
+    fn next_due(&self) -> Option<Instant> {
+        self.queue.keys().next().map(|(due, _)| *due)
+    }
+
+    /// The same, but with the round that is under way.
+    fn oldest_due(&self) -> Option<Instant> {
+        self.round.into_iter().chain(self.next_due()).min()
+    }
+
+    fn add(&mut self, born: &Name, markers: Vec<Marker>) {
+        let (mut outer, now) = (None, Instant::now());
+        for marker in markers {
+            let entry = self.entries.entry(marker.clone()).or_default();
+            entry.cgroups += 1;
+            entry.outer = outer;
+            if entry.cgroups == 1 {
+                entry.awaited_until = Some(now + MAX_UNSETTLED);
+            }
+            // A restarted container may have been renamed, so a known one is looked up again.
+            if entry.cgroups == 1 || marker.cgroup() == Some(born) {
+                entry.failures = 0;
+                self.schedule(&marker, Some(now));
+            }
+            outer = Some(marker);
+        }
+    }
+
+    /// Replaces the marker's place in the queue.
+    fn schedule(&mut self, marker: &Marker, due: Option<Instant>) {
+        let Some(entry) = self.entries.get_mut(marker) else {
+            return;
+        };
+        if let Some(key) = entry.queued {
+            self.queue.remove(&key);
+        }
+        self.tickets += 1;
+        entry.queued = due.map(|due| (due, self.tickets));
+        self.queue.extend(entry.queued.zip(Some(marker.clone())));
+    }
+
+    /// The names of the container around `marker`, or around its pod.
+    fn outer_names(&self, marker: &Marker) -> Option<Names> {
+        let mut outer = self.entries.get(marker)?.outer.as_ref()?;
+        if matches!(outer, Marker::Pod { .. }) {
+            outer = self.entries.get(outer)?.outer.as_ref()?;
+        }
+        self.entries.get(outer)?.names.clone()
+    }
+
+    fn record(&mut self, marker: &Marker, names: Option<Names>) {
+        let Some(entry) = self.entries.get_mut(marker) else {
+            return;
+        };
+        if let Some(names) = names {
+            let (pod, outer) = (names.pod.clone(), entry.outer.clone());
+            entry.names = Some(names);
+            // The pause container has no log link: it gets its pod's name from a sibling.
+            if let (Some(_), Some(outer @ Marker::Pod { .. })) = (&pod, outer)
+                && let Some(entry) = self.entries.get_mut(&outer)
+            {
+                entry.names.get_or_insert_with(|| Names {
+                    pod,
+                    ..Names::default()
+                });
+            }
+        } else if matches!(marker, Marker::Task { .. }) {
+            // containerd writes the bundle before it makes the cgroup.
+            entry.awaited_until = None;
+        } else if entry.names.is_none() {
+            let pause = RETRY_MILLIS.get(entry.failures);
+            entry.failures += 1;
+            let due = pause.map(|&pause| Instant::now() + Duration::from_millis(pause));
+            self.schedule(marker, due);
+        }
+    }
+}
+
+impl Entry {
+    fn is_settled(&self) -> bool {
+        self.names.is_some() || self.awaited_until.is_none_or(|end| end <= Instant::now())
+    }
+}

@@ -1,0 +1,74 @@
+//! Docker's file for each container.
+
+use serde::Deserialize;
+
+use super::bundle::Labels;
+use super::kubelet::LogDirectory;
+use super::{Names, name};
+use crate::workloads::root::Root;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Container {
+    name: String,
+    config: Option<Config>,
+    mount_points: Option<Mounts>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Config {
+    image: String,
+    labels: Option<Labels>,
+}
+
+/// The nodes of kind and minikube keep `/var` in a volume, and those of k3d `/var/log`.
+#[derive(Default, Deserialize)]
+struct Mounts {
+    #[serde(rename = "/var")]
+    var: Option<Volume>,
+    #[serde(rename = "/var/log")]
+    var_log: Option<Volume>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Volume {
+    /// Empty for a bind mount.
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct Daemon {
+    #[serde(rename = "data-root")]
+    data_root: String,
+}
+
+pub(super) fn data_root(root: &Root) -> String {
+    let daemon = root.json::<Daemon>("etc/docker/daemon.json");
+    daemon.map_or_else(|| "var/lib/docker".into(), |daemon| daemon.data_root)
+}
+
+/// `home` is that of the user whose slice holds the container.
+pub(super) fn find(root: &Root, home: Option<&str>, id: &str) -> Option<Names> {
+    let rootless = home.map(|home| format!("{home}/.local/share/docker"));
+    let snap = "var/snap/docker/common/var-lib-docker".to_owned();
+    let mut stores = [data_root(root), snap].into_iter().chain(rootless);
+    stores.find_map(|store| read(root, &store, id))
+}
+
+fn read(root: &Root, store: &str, id: &str) -> Option<Names> {
+    let container: Container = root.json(&format!("{store}/containers/{id}/config.v2.json"))?;
+    let config = container.config.unwrap_or_default();
+    let mounts = container.mount_points.unwrap_or_default();
+    let logs_in = |volume: Option<Volume>, path| {
+        let volume = format!("{store}/volumes/{}/_data", name(volume?.name)?);
+        Some(LogDirectory { volume, path })
+    };
+    Some(Names {
+        name: name(container.name.trim_start_matches('/')),
+        image: name(config.image),
+        inner_logs: logs_in(mounts.var_log, ".").or_else(|| logs_in(mounts.var, "log")),
+        ..config.labels.unwrap_or_default().into()
+    })
+}

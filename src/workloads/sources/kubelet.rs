@@ -1,0 +1,83 @@
+//! The names of the kubelet's log files and directories. No file is opened.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Bound;
+
+use super::{Names, name};
+use crate::workloads::root::Root;
+
+pub(super) const HOST_LOGS: &str = "var/log";
+/// A link's name is cut at 255 bytes, which shortens the id. Fewer digits are too ambiguous.
+const MIN_ID_DIGITS: usize = 6;
+
+/// The `/var/log` of a node that is itself a container.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(in crate::workloads) struct LogDirectory {
+    /// The container controls everything below this directory.
+    pub volume: String,
+    pub path: &'static str,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Logs {
+    /// By id, or by its first digits.
+    containers: BTreeMap<String, Names>,
+    pods: HashMap<String, Names>,
+}
+
+impl Logs {
+    /// Reads a nested node's directory, or else the host's.
+    pub fn read(root: &Root, nested: Option<&LogDirectory>) -> Self {
+        match nested {
+            None => Self::list(root, HOST_LOGS),
+            Some(logs) => (root.enter(&logs.volume))
+                .map(|volume| Self::list(&volume, logs.path))
+                .unwrap_or_default(),
+        }
+    }
+
+    fn list(root: &Root, logs: &str) -> Self {
+        let list = |directory| {
+            root.list(&format!("{logs}/{directory}"))
+                .into_iter()
+                .flatten()
+        };
+        Self {
+            containers: (list("containers").filter_map(|link| parse_link(&link))).collect(),
+            pods: list("pods").filter_map(|pod| parse_pod(&pod)).collect(),
+        }
+    }
+
+    pub fn container(&self, id: &str) -> Option<Names> {
+        let up_to_id = (Bound::Unbounded, Bound::Included(id));
+        let (digits, names) = self.containers.range::<str, _>(up_to_id).next_back()?;
+        id.starts_with(digits).then(|| names.clone())
+    }
+
+    pub fn pod(&self, uid: &str) -> Option<Names> {
+        self.pods.get(uid).cloned()
+    }
+}
+
+/// `POD_NAMESPACE_CONTAINER-ID.log`
+fn parse_link(link: &str) -> Option<(String, Names)> {
+    let (names, id) = link.strip_suffix(".log")?.rsplit_once('-')?;
+    let mut names = names.splitn(3, '_').map(name);
+    let (pod, namespace, container) = (names.next()?, names.next()?, names.next()?);
+    let names = Names {
+        pod: namespace.zip(pod),
+        container,
+        ..Names::default()
+    };
+    (id.len() >= MIN_ID_DIGITS).then(|| (id.to_owned(), names))
+}
+
+/// `NAMESPACE_POD_UID`
+fn parse_pod(directory: &str) -> Option<(String, Names)> {
+    let mut parts = directory.splitn(3, '_');
+    let names = Names {
+        pod: Some((name(parts.next()?)?, name(parts.next()?)?)),
+        ..Names::default()
+    };
+    Some((parts.next()?.to_owned(), names))
+}
