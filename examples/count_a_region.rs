@@ -1,7 +1,5 @@
 //! Counts one region of this program's own code. It needs no privileges.
 
-use std::hint::black_box;
-
 use ktally::Session;
 
 fn main() -> ktally::Result<()> {
@@ -10,20 +8,17 @@ fn main() -> ktally::Result<()> {
         .this_thread()
         .open()?;
 
-    session.enable()?;
-    black_box(vec![1_u8; 16 << 20]);
-    session.disable()?;
+    let (_buffer, counted) = session.measure(|| vec![1_u8; 16 << 20])?;
 
-    let snapshot = session.snapshot()?;
-    for (event, count) in snapshot.events.iter().zip(&snapshot.rows[0].counts) {
-        match count.filter(|_| event.supported) {
+    for event in counted.events.iter() {
+        match counted.count(&event.name) {
             Some(count) => println!(
                 "{:>14.2} {:4} {}",
                 count.value as f64 * event.scale,
                 event.unit,
                 event.name
             ),
-            None => println!("{:>19} {}", "not supported", event.name),
+            None => println!("{:>19} {}", "no count", event.name),
         }
     }
     Ok(())

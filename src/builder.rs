@@ -93,7 +93,9 @@ impl Builder {
         self.count(Whom::Tasks(TaskSet::Threads(tids.into_iter().collect())))
     }
 
-    /// Counts the thread that calls this method.
+    /// Counts the thread that calls this method, and the threads and processes that it starts after
+    /// [`open`](Self::open). Add [`inherit(false)`](Self::inherit) to count this thread alone.
+    /// Threads that already exist, such as those of a pool, are not counted.
     pub fn this_thread(self) -> Self {
         self.threads([rustix::thread::gettid().as_raw_pid().cast_unsigned()])
     }
@@ -164,7 +166,7 @@ impl Builder {
     /// # Errors
     ///
     /// See [`ErrorKind`]. An event that the machine lacks is no error: it is not
-    /// [`supported`](crate::EventInfo::supported).
+    /// [`supported`](crate::EventInfo::supported), and has no count in any row.
     pub fn open(self) -> Result<Session> {
         let plan = self.plan()?;
         let _silence = Silence::begin();
@@ -224,6 +226,7 @@ impl Builder {
             target,
             backend: self.backend,
             max_overhead: MaxOverhead::from_percent(self.max_overhead)?,
+            placeholders: false,
             cpu_rows: if self.per_cpu {
                 CpuRows::Each
             } else {

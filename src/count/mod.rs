@@ -14,6 +14,7 @@ mod open;
 mod parallel;
 mod part;
 mod refusal;
+mod region;
 mod route;
 mod selector;
 mod service;

@@ -62,6 +62,21 @@ impl Unit {
         units.map(|members| Self { members }).collect()
     }
 
+    /// Makes one group of the ungrouped software events and tracepoints, so that they start, stop and
+    /// are read together. They need no hardware counter, so this changes no count.
+    pub fn join_software_events(units: Vec<Self>) -> Vec<Self> {
+        let is_plain = |perf: &PerfEvent| {
+            is_kernels_own(perf) && !perf.encoding.pinned && !perf.encoding.exclusive
+        };
+        let (software, mut others): (Vec<_>, Vec<_>) = units.into_iter().partition(|unit| {
+            let event = &unit.members[0].event;
+            event.group.is_none() && event.perf().is_some_and(is_plain)
+        });
+        let members: Vec<_> = software.into_iter().flat_map(|unit| unit.members).collect();
+        others.extend((!members.is_empty()).then_some(Self { members }));
+        others
+    }
+
     pub fn indices(&self) -> impl Iterator<Item = usize> + Clone {
         self.members.iter().map(|member| member.index)
     }
@@ -132,14 +147,16 @@ impl Unit {
             }
         };
         let failed = &self.members[member].event;
-        if failed.skippable {
+        // Events that ktally joined of its own accord must not fail together.
+        let is_joined = self.members.len() > 1 && failed.group.is_none();
+        if failed.skippable && !is_joined {
             if refusal::is_denial(&cause) {
                 as_given.name_events(totals);
                 let explain = || refusal::explain(failed, site, cause);
                 totals.denials.add(self.indices(), explain);
             }
             self.mark_unsupported(totals);
-        } else if self.members.len() > 1 && failed.group.is_some_and(|group| group.weak) {
+        } else if self.members.len() > 1 && failed.group.is_none_or(|group| group.weak) {
             // A fallback that did not help the group must not stay with one of its members.
             as_given.name_events(totals);
             for single in as_given.singly() {

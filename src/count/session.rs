@@ -65,6 +65,10 @@ impl Session {
         Ok(())
     }
 
+    pub(super) fn is_enabled(&self) -> bool {
+        self.state.lock().stopwatch.is_running()
+    }
+
     /// The totals so far.
     pub fn snapshot(&mut self) -> Result<Snapshot> {
         let mut snapshot = Snapshot::default();

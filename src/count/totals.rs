@@ -50,6 +50,7 @@ pub(super) struct Totals {
     /// Under `-G`, the cgroup that each event is bound to.
     bindings: Option<Vec<Option<Name>>>,
     forget_ended: bool,
+    placeholders: bool,
     on_birth: Option<BirthListener>,
 }
 
@@ -79,6 +80,7 @@ impl Totals {
             omit_idle_rows: false,
             bindings: None,
             forget_ended: false,
+            placeholders: plan.placeholders,
             on_birth: None,
         };
         if let Target::Cgroups(cgroups) = &plan.target {
@@ -289,6 +291,11 @@ impl Totals {
             self.ids.shrink_to_fit();
         }
         rows.truncate(filled);
+        for (position, event) in self.events.iter().enumerate() {
+            if !event.supported && !self.placeholders {
+                rows.iter_mut().for_each(|row| row.counts[position] = None);
+            }
+        }
         snapshot.elapsed = self.elapsed;
         snapshot.hook_cost = self.hook_cost;
         snapshot.events = Arc::clone(&self.events);

@@ -36,6 +36,9 @@ pub struct Plan {
     pub backend: Backend,
     pub cpu_rows: CpuRows,
     pub max_overhead: Option<MaxOverhead>,
+    /// Gives an unsupported event an empty count in each row that it belongs to, where it otherwise
+    /// has none. This tells a report where to print `<not supported>`.
+    pub placeholders: bool,
 }
 
 /// The most of each CPU that BPF may spend on reading hardware counters.

@@ -80,7 +80,8 @@ pub struct Row {
     pub cpu: Option<u32>,
     /// True if the cgroup has been removed and these counts are final.
     pub ended: bool,
-    /// One entry for each event; `None` where the event does not apply to this row.
+    /// One entry for each event; `None` if the event is not [supported](EventInfo::supported), or
+    /// does not apply to this row.
     pub counts: Vec<Option<Count>>,
 }
 
@@ -348,6 +349,45 @@ impl Snapshot {
             rows,
             ..Self::default()
         }
+    }
+
+    /// The count of the event called `name` for the tasks or CPUs that the session counts, over all
+    /// of their rows. For a cgroup, use [`count_in`](Self::count_in).
+    ///
+    /// `None` if there is no such event, the machine does not support it, or it
+    /// [was not counted](Count::was_counted).
+    pub fn count(&self, name: &str) -> Option<Count> {
+        let position = self.position(name)?;
+        let is_target =
+            |row: &&Row| matches!(row.subject, Subject::Target | Subject::Thread { .. });
+        let mut total = Count::default();
+        for row in self.rows.iter().filter(is_target) {
+            total += row.counts[position].unwrap_or_default();
+        }
+        total.was_counted().then_some(total)
+    }
+
+    /// The same for one of this snapshot's rows.
+    pub fn count_in(&self, row: &Row, name: &str) -> Option<Count> {
+        (*row.counts.get(self.position(name)?)?).filter(Count::was_counted)
+    }
+
+    /// The position of the event called `name` in [`events`](Self::events) and in each row's counts.
+    ///
+    /// If no event has exactly that name, it finds one with a `u` or `H` modifier added, as happens
+    /// when the kernel permits only user mode or only the host to be counted.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        let name = name.trim();
+        let was_narrowed = |event: &EventInfo| {
+            let added = event.name.strip_prefix(name);
+            let added = match name.contains([':', '/']) {
+                true => added,
+                false => added.and_then(|added| added.strip_prefix(':')),
+            };
+            matches!(added, Some("u" | "H" | "uH" | "Hu"))
+        };
+        let exact = self.events.iter().position(|event| event.name == name);
+        exact.or_else(|| self.events.iter().position(was_narrowed))
     }
 
     /// What was counted between an `earlier` snapshot of the same session and this one.

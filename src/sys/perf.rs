@@ -62,6 +62,17 @@ impl Counter {
         Self::open_as(attr, encoding, site, Start::WhenEnabled, None)
     }
 
+    /// Adds a member to `leader`'s group that answers [`Counter::read_group`].
+    pub fn open_group_reader(
+        encoding: &Encoding,
+        site: Site<'_>,
+        leader: &Self,
+    ) -> io::Result<Self> {
+        let mut attr = attributes(encoding);
+        attr.read_format |= u64::from(bindings::PERF_FORMAT_GROUP);
+        Self::open_as(attr, encoding, site, Start::WhenEnabled, Some(leader))
+    }
+
     /// Opens a counter whose buffer gets a record for each cgroup that is made on `cpu`.
     pub fn open_for_cgroup_births(encoding: &Encoding, cpu: u32, wake_at: u32) -> io::Result<Self> {
         let mut attr = attributes(encoding);
@@ -128,6 +139,22 @@ impl Counter {
         let mut words = [[0; 8]; 4];
         rustix::io::read(&self.0, words.as_flattened_mut()).ok()?;
         Some(u64::from_ne_bytes(words[0]))
+    }
+
+    /// Reads the `members` counters that joined the group before this one, leader first. `None` if
+    /// the group has lost a member, here or in a task that inherited it.
+    pub fn read_group<'a>(
+        &self,
+        members: usize,
+        words: &'a mut Vec<[u8; 8]>,
+    ) -> Option<impl Iterator<Item = Reading> + use<'a>> {
+        // The group's size, its two times, and a count for each member and for this counter.
+        words.resize(3 + members + 1, [0; 8]);
+        let length = rustix::io::read(&self.0, words.as_flattened_mut()).ok()?;
+        let [enabled, running] = [words[1], words[2]].map(u64::from_ne_bytes);
+        let counts = words[3..][..members].iter();
+        (length == 8 * words.len())
+            .then(|| counts.map(move |&count| [u64::from_ne_bytes(count), enabled, running]))
     }
 
     /// `None` if the read failed, or if a pinned event has lost its hardware counter.

@@ -30,7 +30,7 @@ pub fn register(suite: &mut Suite) {
     );
 }
 
-fn calls_on(backend: Backend) -> Builder {
+pub fn calls_on(backend: Backend) -> Builder {
     Session::builder().events(GETPPID).backend(match backend {
         Backend::Bpf => ktally::Backend::Bpf,
         Backend::Descriptors => ktally::Backend::Descriptors,

@@ -20,6 +20,7 @@ mod list;
 mod metrics;
 mod model;
 mod oracles;
+mod regions;
 mod serve;
 mod stat;
 
@@ -33,6 +34,7 @@ fn main() -> ExitCode {
         exact::register(&mut suite);
         list::register(&mut suite);
         library::register(&mut suite);
+        regions::register(&mut suite);
         metrics::register(&mut suite);
         model::register(&mut suite);
         oracles::register(&mut suite);

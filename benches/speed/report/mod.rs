@@ -18,13 +18,14 @@ pub enum Column {
     PerfBpf,
     Perf,
     Hyperfine,
+    PerfEvent2,
     Empty,
     Nothing,
 }
 
 impl Column {
     /// The tools that ktally is up against. Ratios refer to the first that a row has.
-    pub const PEERS: [Self; 3] = [Self::PerfBpf, Self::Perf, Self::Hyperfine];
+    pub const PEERS: [Self; 4] = [Self::PerfBpf, Self::Perf, Self::Hyperfine, Self::PerfEvent2];
 
     pub fn title(self) -> &'static str {
         match self {
@@ -32,6 +33,7 @@ impl Column {
             Self::PerfBpf => "perf BPF",
             Self::Perf => "perf",
             Self::Hyperfine => "hyperfine",
+            Self::PerfEvent2 => "perf-event2",
             Self::Empty => "empty program",
             Self::Nothing => "added to",
         }

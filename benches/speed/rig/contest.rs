@@ -21,7 +21,7 @@ impl Contender {
         Self { column, command }
     }
 
-    /// One that is no program: nothing at all, or the empty BPF program.
+    /// One that is no program: nothing at all, a library, or the empty BPF program.
     pub fn control(column: Column) -> Self {
         let command = Vec::new();
         Self { column, command }

@@ -1,6 +1,7 @@
 //! The open descriptors of one part, whatever they watch.
 
 use super::estimates::{Estimates, Source};
+use super::group_reader::GroupReader;
 use crate::count::estimate::Growth;
 use crate::count::open::{Opened, Unit};
 use crate::count::totals::{LineId, Totals};
@@ -32,6 +33,7 @@ pub(super) struct OpenGroup {
     fills_gaps: bool,
     /// Leader first: the event's position in the plan, its counter and its last reading.
     counters: Vec<(usize, Counter, Reading)>,
+    reader: Option<GroupReader>,
 }
 
 impl CounterSet {
@@ -85,7 +87,8 @@ impl CounterSet {
 
     /// How many descriptors one site takes.
     pub fn width(&self) -> usize {
-        self.settled.iter().flat_map(Unit::indices).count()
+        let width = |unit: &Unit| unit.members.len() + usize::from(GroupReader::suits(unit));
+        self.settled.iter().map(width).sum()
     }
 
     /// The first half of [`CounterSet::open_at`] for a settled set, which threads can share.
@@ -204,6 +207,7 @@ fn read_groups(groups: &mut [OpenGroup], estimates: &mut Estimates, totals: &mut
 
 impl OpenGroup {
     fn new(unit: &Unit, counters: Vec<Counter>, site: Site<'_>, line: LineId) -> Self {
+        let reader = GroupReader::open(unit, &counters, site);
         let counters = unit.indices().zip(counters);
         let task = match site {
             Site::Task { tid, .. } => Some(tid),
@@ -222,6 +226,7 @@ impl OpenGroup {
             counters: counters
                 .map(|(event, counter)| (event, counter, [0; 3]))
                 .collect(),
+            reader,
         }
     }
 
@@ -232,8 +237,10 @@ impl OpenGroup {
     }
 
     fn read(&mut self, estimates: &mut Estimates, totals: &mut Totals) {
+        let mut together = self.reader.as_mut().and_then(GroupReader::read);
         for (event, counter, before) in &mut self.counters {
-            let Some(mut now) = counter.read() else {
+            let reading = together.as_mut().and_then(Iterator::next);
+            let Some(mut now) = reading.or_else(|| counter.read()) else {
                 totals.losses.failed_reads += 1;
                 continue;
             };
@@ -260,7 +267,8 @@ impl OpenGroup {
             } else {
                 totals.add(line, cpu, [(event, growth.count())]);
             }
-            *before = now;
+            // Kernels that allow a group read during a task's exit can report too little just then.
+            *before = [now[0].max(before[0]), now[1], now[2]];
         }
     }
 }

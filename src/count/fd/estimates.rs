@@ -34,6 +34,9 @@ impl Estimates {
     }
 
     pub fn end_period(&mut self, totals: &mut Totals) {
+        if self.period.is_empty() && self.peers.is_empty() {
+            return;
+        }
         let estimate = |(source, growth): (Source, Growth)| {
             let peers = self.peers.entry(source.event).or_default();
             let history = self.histories.entry(source).or_default();

@@ -3,12 +3,13 @@
 use std::time::Instant;
 
 use ktally::{Backend, Session, Snapshot};
+use perf_event::events::Software;
 
 use super::Size;
 use crate::bench::Bench;
-use crate::report::{Cells, Column, Unit};
+use crate::report::{Cells, Column, Row, Target, Unit};
 use crate::rig::FOUR_EVENTS;
-use crate::rig::contest::Summary;
+use crate::rig::contest::{self, Contender, Summary};
 use crate::rig::tree::Tree;
 
 pub fn run(bench: &Bench) {
@@ -20,6 +21,47 @@ pub fn run(bench: &Bench) {
         let rows = rows.map(|(name, what)| size.row(name, what, Unit::Nanoseconds));
         bench.measure(rows, || snapshots(size.amount).into());
     }
+    let what = "the library reads a group of four software events";
+    let row = Row::new("wide/read-group", what, Unit::Nanoseconds).target(Target::NO_WORSE);
+    bench.measure([row], || group_reads(bench));
+}
+
+/// Each library counts the calling thread, and has only its own counters enabled while it is timed.
+fn group_reads(bench: &Bench) -> Vec<Cells> {
+    const READS: u32 = 2000;
+    let time = |read: &mut dyn FnMut()| {
+        let start = Instant::now();
+        (0..READS).for_each(|_| read());
+        vec![start.elapsed().as_nanos() as f64 / f64::from(READS)]
+    };
+    let ours = || {
+        let builder = Session::builder().events(format!("{{{FOUR_EVENTS}}}"));
+        let mut session = builder.this_thread().open().unwrap();
+        let mut snapshot = Snapshot::default();
+        session.enable().unwrap();
+        time(&mut || session.snapshot_into(&mut snapshot).unwrap())
+    };
+    let theirs = || {
+        let mut group = perf_event::Group::new().unwrap();
+        let events = [
+            Software::CPU_CLOCK,
+            Software::CONTEXT_SWITCHES,
+            Software::CPU_MIGRATIONS,
+            Software::PAGE_FAULTS,
+        ];
+        let _members = events.map(|event| {
+            let mut builder = perf_event::Builder::new(event);
+            group.add(builder.exclude_kernel(false)).unwrap()
+        });
+        group.enable().unwrap();
+        time(&mut || _ = std::hint::black_box(group.read().unwrap()))
+    };
+    let contenders = [Column::Ktally, Column::PerfEvent2].map(Contender::control);
+    let sample = |who: &Contender| match who.column {
+        Column::Ktally => ours(),
+        _ => theirs(),
+    };
+    contest::interleave(&contenders, bench.scaled(200), Summary::Best, sample)
 }
 
 pub fn snapshots(cgroups: usize) -> [Cells; 2] {

@@ -40,6 +40,7 @@ impl Settings {
             target: chosen.target.clone(),
             backend: target::backend(&args.target),
             max_overhead: args.target.overhead.uncapped_by_default()?,
+            placeholders: true,
             cpu_rows: match split {
                 // `-v` prints what each CPU counted.
                 Split::Cpus(_) if args.output.verbose > 0 => CpuRows::Each,
