@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::count::{Session, Silence};
-use crate::event::{Catalog, Options};
+use crate::event::{Catalog, Options, sum_kinds_of_core};
 use crate::host::cpus::{CpuSet, MAX_CPUS};
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::name::Name;
@@ -60,6 +60,8 @@ impl Session {
 
 impl Builder {
     /// Adds events in the syntax of `perf stat -e`, such as `cycles,instructions:u`.
+    ///
+    /// On a hybrid CPU, `cycles` is the sum over the kinds of core; `cpu_core/cycles/` names one kind.
     pub fn events(mut self, list: impl Into<String>) -> Self {
         self.events.push(list.into());
         self
@@ -222,7 +224,7 @@ impl Builder {
             }),
         };
         Ok(Plan {
-            events,
+            events: sum_kinds_of_core(events),
             target,
             backend: self.backend,
             max_overhead: MaxOverhead::from_percent(self.max_overhead)?,

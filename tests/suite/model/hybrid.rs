@@ -15,6 +15,7 @@ pub fn register(suite: &mut Suite) {
     suite.on_both(needs, a_cgroup_has_the_sum_also_on_some_cpus);
     suite.test(needs, a_sum_that_is_multiplexed_is_still_scaled);
     suite.test(needs, a_metric_reads_the_sum);
+    suite.test(needs, a_region_finds_the_sum_by_its_name);
     suite.test(needs, rows_are_sorted_by_the_sum);
     suite.test(needs, top_shows_the_sum);
     suite.test(needs, serve_exports_the_sum);
@@ -59,6 +60,22 @@ fn a_command_is_not_scaled_for_the_other_kind(backend: Backend) {
             assert_near(report.sum(event, ""), truth, 0.01, &report);
         }
         assert_unscaled(&report);
+    }
+}
+
+fn a_region_finds_the_sum_by_its_name() {
+    let builder = ktally::Session::builder().events("task-clock,{cycles,instructions}");
+    let mut session = builder.this_thread().open().unwrap();
+    let on_both_kinds = || {
+        let [big, small] = kinds();
+        let steps = format!("pin {big} spin 20 pin {small} spin 20");
+        Process::start(&workload(&steps)).finish()
+    };
+    let (_, counted) = session.measure(on_both_kinds).unwrap();
+    let value = |name| counted.count(name).unwrap().value as f64;
+    for event in ["cycles", "instructions"] {
+        let truth = value("task-clock") * Pace::USUAL.per_ns(event);
+        assert!((value(event) / truth - 1.0).abs() < 0.01, "{counted:?}");
     }
 }
 
