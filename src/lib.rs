@@ -43,7 +43,10 @@ pub mod workloads;
 
 pub use builder::Builder;
 pub use count::Session;
-pub use model::error::{Error, ErrorKind, Result, general_remedy};
+pub use model::error::{Error, ErrorKind, Result};
+pub use model::explanation::{Explanation, Remedy, Wording};
+pub use model::loss::{Loss, LossKind, Losses};
 pub use model::name::Name;
 pub use model::plan::{self, Backend};
-pub use model::snapshot::{Count, EventInfo, HookCost, Losses, Row, RowId, Snapshot, Subject};
+pub use model::snapshot::{Count, EventInfo, HookCost, Row, RowId, Snapshot, Subject};
+pub use model::warning::Warning;

@@ -10,9 +10,8 @@ use crate::event::{Event, PerfEvent, Scope};
 use crate::host::cpus::CpuSet;
 use crate::host::{privileges, process};
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::warning::Warning;
 use crate::sys::perf::{Counter, Site, Start};
-
-const NO_GUESTS: &str = "the kernel does not let hardware events count inside virtual machines, as when one has a mediated PMU; their rows show only the hypervisor's work";
 
 /// An event with its position in the plan.
 #[derive(Clone, Debug)]
@@ -128,10 +127,8 @@ impl Unit {
             match self.try_open(site, start) {
                 Ok(counters) => {
                     let lost_guests = |p: &PerfEvent| p.prefers_guests && p.encoding.exclude.guest;
-                    if self.perf_events().any(lost_guests)
-                        && !totals.notices.iter().any(|notice| notice == NO_GUESTS)
-                    {
-                        totals.notices.push(NO_GUESTS.into());
+                    if self.perf_events().any(lost_guests) {
+                        totals.warn(Warning::GuestsNotCounted);
                     }
                     settled.counted.push((self, counters));
                     return Ok(Some(settled));
@@ -259,12 +256,12 @@ fn open_one(
     privileges::keep_spare_descriptors(counter.as_fd());
     if let Some(filter) = &perf.filter {
         let set = || counter.set_filter(&CString::new(filter.as_str())?);
-        set().map_err(|_| {
+        set().map_err(|cause| {
             let (filter, name) = (filter.escape_debug(), &event.name);
             let message = format!(
                 "the kernel refuses the filter '{filter}' on {name}; filters apply to tracepoints, whose fields are in their `format` file in tracefs"
             );
-            io::Error::other(Error::new(ErrorKind::Os, message))
+            io::Error::other(Error::new(ErrorKind::Os, message).caused_by(cause))
         })?;
     }
     Ok(counter)

@@ -8,7 +8,9 @@ use rustix::process::{Resource, getrlimit};
 use super::access::Access;
 use crate::event::Event;
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::explanation::Remedy;
 use crate::model::snapshot::EventInfo;
+use crate::model::warning::Warning;
 use crate::sys::perf::Site;
 
 /// Enough for the maps and programs of the BPF back end.
@@ -38,13 +40,15 @@ pub(super) fn explain(event: &Event, site: Site<'_>, cause: io::Error) -> Error 
         Some(libc::EMFILE) => {
             let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
             let bpf_needs_fewer = limit >= DESCRIPTORS_FOR_BPF && !matches!(site, Site::Cpu(_));
-            let alternative = match bpf_needs_fewer {
-                true => ", or count with BPF (--bpf-counters), which needs few",
-                false => "",
+            let message = format!("out of descriptors while opening {name}");
+            let error = Error::new(ErrorKind::LimitExceeded, message)
+                .remedy(Remedy::RaiseProcessFileLimit)
+                .caused_by(cause);
+            return if bpf_needs_fewer {
+                error.remedy(Remedy::UseBpf)
+            } else {
+                error
             };
-            let message =
-                format!("out of descriptors while opening {name}; raise `ulimit -n`{alternative}");
-            (ErrorKind::LimitExceeded, message)
         }
         Some(libc::ENOSPC | libc::EBUSY) => (
             ErrorKind::LimitExceeded,
@@ -60,10 +64,10 @@ pub(super) fn explain(event: &Event, site: Site<'_>, cause: io::Error) -> Error 
         ),
         _ => return Error::os(format_args!("open {name}"), cause),
     };
-    Error::new(kind, message)
+    Error::new(kind, message).caused_by(cause)
 }
 
-/// The optional events that the kernel denied. They are left out, with one notice for all.
+/// The optional events that the kernel denied. They are left out, with one warning for all.
 #[derive(Default)]
 pub(super) struct Denials {
     pub events: BTreeSet<usize>,
@@ -77,16 +81,19 @@ impl Denials {
         self.cause.get_or_insert_with(cause);
     }
 
-    /// The notice, once. If no event is left, the denial is an error.
-    pub fn report(&mut self, events: &[EventInfo]) -> Result<Option<String>> {
+    /// The warning, once. If no event is left, the denial is an error.
+    pub fn report(&mut self, events: &[EventInfo]) -> Result<Option<Warning>> {
         let Some(cause) = self.cause.take() else {
             return Ok(None);
         };
         if !events.iter().any(|event| event.supported) {
             return Err(cause);
         }
-        let names: Vec<_> = self.events.iter().map(|&at| &*events[at].name).collect();
-        Ok(Some(format!("left out {}: {cause}", names.join(", "))))
+        let names = self.events.iter().map(|&at| events[at].name.clone());
+        Ok(Some(Warning::EventsDenied {
+            events: names.collect(),
+            cause: cause.explanation().clone(),
+        }))
     }
 }
 

@@ -8,7 +8,9 @@ use crate::event::Source;
 use crate::host::cpus::CpuSet;
 use crate::host::process;
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::explanation::Remedy;
 use crate::model::plan::{Backend, MAX_EVENTS, Plan, Selection, Target, TaskSet};
+use crate::model::warning::Warning;
 
 /// Opens the parts of a plan, in the order in which they are enabled and read.
 pub(super) fn open_parts(plan: &Plan, totals: &mut Totals) -> Result<Vec<Box<dyn Part>>> {
@@ -29,13 +31,12 @@ pub(super) fn open_parts(plan: &Plan, totals: &mut Totals) -> Result<Vec<Box<dyn
         match bpf::open(plan, &by_bpf, totals) {
             Ok(opened) => parts.extend(opened),
             Err(error) if may_fall_back(plan, &error) => {
-                let notice = format!("counting with the kernel's cgroup events, because {error}");
-                totals.notices.push(notice);
+                let cause = error.explanation().clone();
+                totals.warn(Warning::BpfUnavailable { cause });
                 by_descriptors.extend(by_bpf);
             }
             Err(error) if error.concerns_bpf && !needs_bpf(plan) => {
-                let message = format!("{error}, or use --no-bpf-counters");
-                return Err(Error::new(error.kind(), message));
+                return Err(error.remedy(Remedy::UseDescriptors));
             }
             Err(error) => return Err(error),
         }
@@ -66,17 +67,16 @@ fn check(plan: &Plan, totals: &mut Totals) -> Result<()> {
         return Err(Error::new(ErrorKind::LimitExceeded, message));
     }
     if needs_bpf(plan) && plan.backend == Backend::Descriptors {
-        let message = "this run needs BPF; leave out --no-bpf-counters";
-        return Err(Error::new(ErrorKind::InvalidInput, message));
+        return Err(
+            Error::new(ErrorKind::InvalidInput, "this run needs BPF").remedy(Remedy::AllowBpf)
+        );
     }
     if let Some(cpus) = plan.target.cpus() {
         let online = CpuSet::online()?;
         let mut missing = cpus.iter().filter(|&cpu| !online.contains(cpu));
-        if let Some(cpu) = missing.next() {
-            totals.notices.push(match missing.count() {
-                0 => format!("CPU {cpu} is not online"),
-                more => format!("CPU {cpu} and {more} more are not online"),
-            });
+        if let Some(first) = missing.next() {
+            let more = missing.count();
+            totals.warn(Warning::CpusOffline { first, more });
         }
     }
     if let Target::Tasks(tasks) = &plan.target
@@ -88,7 +88,7 @@ fn check(plan: &Plan, totals: &mut Totals) -> Result<()> {
             .filter(|&id| !process::exists(id))
             .collect();
         if !missing.is_empty() {
-            totals.notices.push(process::describe_missing(&missing));
+            totals.warn(Warning::TasksMissing { ids: missing });
         }
     }
     Ok(())

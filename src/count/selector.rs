@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::event::Event;
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::explanation::Remedy;
 use crate::model::name::Name;
 use crate::model::plan::Selection;
 use crate::sys::posix_regex::BasicRegex;
@@ -141,10 +142,10 @@ fn names_rule(names: &[Name]) -> Result<Rule> {
                 b"" | b"." => {}
                 b".." if components.pop().is_some() => {}
                 b".." => {
-                    let message = format!(
-                        "cgroup '{name}' lies above the root of the cgroup tree; name a wider tree with --cgroup-root"
+                    let message = format!("cgroup '{name}' lies above the root of the cgroup tree");
+                    return Err(
+                        Error::new(ErrorKind::InvalidInput, message).remedy(Remedy::NameCgroupRoot)
                     );
-                    return Err(Error::new(ErrorKind::InvalidInput, message));
                 }
                 _ => components.push(component),
             }

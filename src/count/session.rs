@@ -13,6 +13,7 @@ use crate::model::error::Result;
 use crate::model::name::Name;
 use crate::model::plan::Plan;
 use crate::model::snapshot::Snapshot;
+use crate::model::warning::Warning;
 
 /// An open set of counters. Dropping it leaves nothing behind in the kernel.
 ///
@@ -22,6 +23,8 @@ pub struct Session {
     // Declared first, so that the thread stops before the counters close.
     _service: Option<Service>,
     state: Shared,
+    warnings: Vec<Warning>,
+    /// The text of each warning.
     notices: Vec<String>,
 }
 
@@ -30,7 +33,7 @@ impl Session {
     pub fn open(plan: Plan) -> Result<Self> {
         let mut totals = Totals::new(&plan)?;
         let parts = route::open_parts(&plan, &mut totals)?;
-        let notices = totals.take_notices()?;
+        let warnings = totals.warnings()?.to_vec();
         let state = Shared::new(SessionState {
             parts,
             totals,
@@ -41,7 +44,8 @@ impl Session {
         Ok(Self {
             _service: Service::start(&state)?,
             state,
-            notices,
+            notices: warnings.iter().map(Warning::to_string).collect(),
+            warnings,
         })
     }
 
@@ -82,12 +86,17 @@ impl Session {
         self.state.lock().snapshot_into(snapshot)
     }
 
-    /// What the user should be told about how the counters were opened, a line each.
+    /// What the user should be told about how the counters were opened.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// The [`warnings`](Self::warnings) as text, a line each.
     pub fn notices(&self) -> &[String] {
         &self.notices
     }
 
-    /// The positions of the events that a notice says were left out for want of a privilege.
+    /// The positions of the events that a warning says were left out for want of a privilege.
     pub fn denied_events(&self) -> Vec<usize> {
         Vec::from_iter(self.state.lock().totals.denials.events.iter().copied())
     }
@@ -113,7 +122,8 @@ impl Session {
     /// other at once. Without, call `enable` only after the `exec`.
     pub fn watch_command(&mut self, pid: u32, enable: bool) -> Result<()> {
         (self.state.lock()).each(|part, totals| part.watch_command(pid, enable, totals))?;
-        (self.notices).extend(self.state.lock().totals.take_notices()?);
+        self.warnings = self.state.lock().totals.warnings()?.to_vec();
+        self.notices = self.warnings.iter().map(Warning::to_string).collect();
         if enable { self.enable() } else { Ok(()) }
     }
 

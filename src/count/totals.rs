@@ -11,9 +11,11 @@ use super::refusal::Denials;
 use super::selector::{Choice, Selector};
 use crate::host::cpus::CpuSet;
 use crate::model::error::Result;
+use crate::model::loss::Losses;
 use crate::model::name::Name;
 use crate::model::plan::{BirthListener, CpuRows, Plan, Selection, Target};
-use crate::model::snapshot::{Count, EventInfo, HookCost, Losses, Row, RowId, Snapshot, Subject};
+use crate::model::snapshot::{Count, EventInfo, HookCost, Row, RowId, Snapshot, Subject};
+use crate::model::warning::Warning;
 
 /// Identifies a line, and gives its place in the output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,7 +37,7 @@ pub(super) struct Totals {
     pub elapsed: Duration,
     pub losses: Losses,
     pub hook_cost: HookCost,
-    pub notices: Vec<String>,
+    warnings: Vec<Warning>,
     pub denials: Denials,
     pub selector: Selector,
     pub cpu_to_row: CpuToRow,
@@ -68,7 +70,7 @@ impl Totals {
             elapsed: Duration::ZERO,
             losses: Losses::default(),
             hook_cost: HookCost::default(),
-            notices: Vec::new(),
+            warnings: Vec::new(),
             denials: Denials::default(),
             selector: Selector::default(),
             lines: BTreeMap::new(),
@@ -95,10 +97,17 @@ impl Totals {
         Ok(totals)
     }
 
-    /// What the user has not been told yet about how the counters were opened.
-    pub fn take_notices(&mut self) -> Result<Vec<String>> {
-        self.notices.extend(self.denials.report(&self.events)?);
-        Ok(std::mem::take(&mut self.notices))
+    /// Adds a warning, unless it has been given already.
+    pub fn warn(&mut self, warning: Warning) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// All warnings so far.
+    pub fn warnings(&mut self) -> Result<&[Warning]> {
+        self.warnings.extend(self.denials.report(&self.events)?);
+        Ok(&self.warnings)
     }
 
     pub fn event_mut(&mut self, event: usize) -> &mut EventInfo {

@@ -10,10 +10,10 @@ use super::spec::{Item, Spec};
 use super::syntax::parse_list;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::plan::MAX_EVENTS;
+use crate::model::warning::Warning;
 
 /// The longest event list, in bytes.
 const MAX_LIST_BYTES: usize = 1 << 20;
-const REGROUPED: &str = "WARNING: events were regrouped to match PMUs";
 
 /// The events of one list.
 #[derive(Debug, Default)]
@@ -21,7 +21,7 @@ pub(super) struct Expansion {
     pub events: Vec<Event>,
     /// How many of them the last item stands for.
     pub last_item_len: usize,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 /// Events that are scheduled together, or a single one.
@@ -75,7 +75,7 @@ impl Catalog {
                     // Members that each stand for the same PMUs split without surprise.
                     let is_even = groups.iter().all(|group| group.len() == members.len());
                     if groups.len() > 1 && (is_as_written || !is_even) {
-                        expansion.warnings = vec![REGROUPED.to_owned()];
+                        expansion.warnings = vec![Warning::EventsRegrouped];
                     }
                     batches.extend(groups.into_iter().map(|events| Batch {
                         events,

@@ -11,6 +11,7 @@ use super::vendor::Tables;
 use super::{VendorMetric, vendor};
 use crate::host::tracefs::Tracefs;
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::warning::Warning;
 
 /// Settings that apply to every event.
 #[derive(Clone, Debug, Default)]
@@ -49,7 +50,7 @@ pub struct Catalog {
     pub(super) tracefs: OnceCell<Tracefs>,
     groups: Cell<usize>,
     last_item_len: Cell<usize>,
-    warnings: RefCell<Vec<String>>,
+    warnings: RefCell<Vec<Warning>>,
 }
 
 impl Catalog {
@@ -112,8 +113,8 @@ impl Catalog {
         &self.sysfs
     }
 
-    /// Lines for the user about the lists parsed so far.
-    pub fn take_warnings(&self) -> Vec<String> {
+    /// What the user should know about the lists parsed so far.
+    pub fn take_warnings(&self) -> Vec<Warning> {
         self.warnings.take()
     }
 

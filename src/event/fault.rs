@@ -3,6 +3,7 @@
 use winnow::stream::Offset;
 
 use crate::model::error::{Error, ErrorKind};
+use crate::model::explanation::{Explanation, Remedy};
 use crate::model::name::Name;
 
 /// How many characters of a long list are shown on each side of a fault.
@@ -15,7 +16,10 @@ pub(super) type Resolved<'a, T> = Result<T, Fault<'a>>;
 #[derive(Debug)]
 pub(super) enum Fault<'a> {
     /// `token` is a slice of the list.
-    At { token: &'a str, message: String },
+    At {
+        token: &'a str,
+        explanation: Explanation,
+    },
     /// The list may be right, but the machine or a table could not be read.
     Other(Error),
 }
@@ -24,29 +28,34 @@ impl<'a> Fault<'a> {
     pub fn new(token: &'a str, message: impl Into<String>) -> Self {
         Self::At {
             token,
-            message: message.into(),
+            explanation: Explanation::new(message),
         }
     }
 
-    /// `token` is no known `what`. Offers the nearest of `known`, or else `advice`.
+    pub fn with_remedy(token: &'a str, message: impl Into<String>, remedy: Remedy) -> Self {
+        let explanation = Explanation::new(message).remedy([remedy]);
+        Self::At { token, explanation }
+    }
+
+    /// `token` is no known `what`. Offers the nearest of `known`, or else what `advise` adds.
     pub fn unknown<S: AsRef<str>>(
         what: &str,
         token: &'a str,
         known: impl IntoIterator<Item = S>,
-        advice: &str,
+        advise: impl FnOnce(Explanation) -> Explanation,
     ) -> Self {
-        let remedy = nearest(token, known).map_or_else(
-            || advice.to_owned(),
-            |name| format!("did you mean '{}'?", name.as_ref()),
-        );
-        let shown = shorten(token);
-        Self::new(token, format!("unknown {what} '{shown}'; {remedy}"))
+        let cause = Explanation::new(format!("unknown {what} '{}'", shorten(token)));
+        let explanation = match nearest(token, known) {
+            Some(name) => cause.advise(format_args!("did you mean '{}'?", name.as_ref())),
+            None => advise(cause),
+        };
+        Self::At { token, explanation }
     }
 
     /// The message, then `list` with carets under the token.
     pub fn into_error(self, list: &str) -> Error {
-        let (token, message) = match self {
-            Self::At { token, message } => (token, message),
+        let (token, explanation) = match self {
+            Self::At { token, explanation } => (token, explanation),
             Self::Other(error) => return error,
         };
         let start = token.offset_from(&list);
@@ -61,17 +70,17 @@ impl<'a> Fault<'a> {
         let token = printable(&shorten(token));
         let indent = " ".repeat(before.chars().count());
         let carets = "^".repeat(token.chars().count().max(1));
-        let message = printable(&message);
-        Error::new(
+        let excerpt = format!("\n  {before}{token}{after}\n  {indent}{carets}");
+        Error::explained(
             ErrorKind::InvalidEvent,
-            format!("{message}\n  {before}{token}{after}\n  {indent}{carets}"),
+            explanation.map_text(printable).with_excerpt(excerpt),
         )
     }
 
-    pub fn into_message(self) -> String {
+    pub fn into_explanation(self) -> Explanation {
         match self {
-            Self::At { message, .. } => message,
-            Self::Other(error) => error.to_string(),
+            Self::At { explanation, .. } => explanation,
+            Self::Other(error) => error.explanation().clone(),
         }
     }
 }

@@ -8,10 +8,8 @@ use super::pmu::{Alias, Pmu};
 use super::vendor::{self, Tables};
 use super::{builtin, pfm};
 use crate::model::error::Result;
+use crate::model::explanation::{Explanation, Remedy};
 use crate::sys::libpfm::Libpfm;
-
-const SEE_LIST: &str = "`ktally list` shows this machine's events";
-const HOW_TO_GET_TABLES: &str = "point --events-dir or KTALLY_EVENTS_DIR at tools/perf/pmu-events of the Linux sources, or at Intel's perfmon tables";
 
 /// An event's definition on each PMU that has it. Empty if its PMU is missing on this machine.
 type Definitions<'a> = Vec<(&'a Pmu, Alias)>;
@@ -97,26 +95,32 @@ impl Catalog {
         known.extend(in_tables.iter().map(|event| event.name.to_owned()));
         if has_slashes {
             known.extend(pmus.map(|pmu| pmu.name.clone()));
-            return Fault::unknown("PMU or event", name, known, SEE_LIST);
+            return Fault::unknown("PMU or event", name, known, |cause| {
+                cause.remedy([Remedy::ListEvents])
+            });
         }
-        Fault::unknown("event", name, known, &self.advice(name))
+        Fault::unknown("event", name, known, |cause| self.advise(name, cause))
     }
 
     /// How to come by the event `name`, if it looks like a vendor's.
-    fn advice(&self, name: &str) -> String {
+    fn advise(&self, name: &str, cause: Explanation) -> Explanation {
         if !name.contains(['.', '_']) || self.tables().is_ok_and(|tables| !tables.is_empty()) {
-            return SEE_LIST.to_owned();
+            return cause.remedy([Remedy::ListEvents]);
         }
-        let tables = self
-            .tables_gap()
-            .unwrap_or_else(|| HOW_TO_GET_TABLES.into());
-        match Libpfm::get() {
-            Some(_) => format!("libpfm4 does not know it on this CPU either; {tables}"),
-            None => format!(
-                "for the CPU vendor's names, {}, or {tables}",
-                pfm::HOW_TO_INSTALL
+        let gap = self.tables_gap();
+        let remedy = gap.is_none().then_some(Remedy::NameEventTables);
+        let install = format!("for the CPU vendor's names, {}", pfm::HOW_TO_INSTALL);
+        let (cause, install) = match Libpfm::get() {
+            Some(_) => (
+                cause.map_text(|text| {
+                    format!("{text}; libpfm4 does not know it on this CPU either")
+                }),
+                None,
             ),
-        }
+            None => (cause, Some(install)),
+        };
+        let advice = install.into_iter().chain(gap);
+        advice.fold(cause, Explanation::advise).remedy(remedy)
     }
 
     /// Says so if there is a directory of tables, but with none for this CPU.

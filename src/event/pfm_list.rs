@@ -10,6 +10,7 @@ use super::model::{Event, Group};
 use super::pfm::{HOW_TO_INSTALL, encoding};
 use super::syntax::parse_foreign_list;
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::explanation::Remedy;
 use crate::sys::libpfm::Libpfm;
 
 pub(super) fn library() -> Result<impl Deref<Target = Libpfm>> {
@@ -44,11 +45,8 @@ impl Catalog {
     fn pfm_event<'a>(&self, library: &Libpfm, name: &'a str) -> Resolved<'a, Event> {
         let attr = library.encode(name).map_err(|reason| {
             let shown = shorten(name);
-            let advice = "`ktally list pfm` shows its events";
-            Fault::new(
-                name,
-                format!("libpfm4 refuses '{shown}': {reason}; {advice}"),
-            )
+            let message = format!("libpfm4 refuses '{shown}': {reason}");
+            Fault::with_remedy(name, message, Remedy::ListPfmEvents)
         })?;
         let event = self.on_its_pmu(encoding(&attr))?;
         Ok(Event {

@@ -82,9 +82,11 @@ pub(super) fn encode_alias<'a>(
     fields: &[Term<'a>],
 ) -> Resolved<'a, [u64; 4]> {
     let blame = |fault: Fault<'_>| {
-        let (name, cause) = (&pmu.name, fault.into_message());
-        let message = format!("{name} cannot count '{token}', which is {definition}: {cause}");
-        Fault::new(token, message)
+        let name = &pmu.name;
+        let explanation = fault.into_explanation().map_text(|cause| {
+            format!("{name} cannot count '{token}', which is {definition}: {cause}")
+        });
+        Fault::At { token, explanation }
     };
     let defined = parse_terms(definition).map_err(blame)?;
     let mut defined = Terms::sort(&defined).map_err(blame)?.fields;
@@ -118,5 +120,5 @@ fn unknown_term<'a>(pmu: Option<&Pmu>, key: &'a str) -> Fault<'a> {
     known.extend(CONFIG_WORDS.iter().chain(&GENERIC).map(|&key| key.into()));
     let advice = format!("the terms here are {}", known.join(", "));
     known.extend(pmu.into_iter().flat_map(Pmu::event_names).map(Into::into));
-    Fault::unknown("term", key, known, &advice)
+    Fault::unknown("term", key, known, |cause| cause.advise(advice))
 }

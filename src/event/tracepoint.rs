@@ -5,8 +5,11 @@ use glob::Pattern;
 use super::fault::{Fault, Resolved};
 use super::spec::{glob_matches, is_glob};
 use crate::host::tracefs::Tracefs;
+use crate::model::explanation::{Explanation, Remedy};
 
-const ADVICE: &str = "`ktally list tracepoint` shows them all";
+fn see_list(cause: Explanation) -> Explanation {
+    cause.remedy([Remedy::ListTracepoints])
+}
 
 /// The name and id of each tracepoint that `system:event` stands for, in directory order.
 pub(super) fn find<'a>(
@@ -37,19 +40,20 @@ pub(super) fn find<'a>(
             "tracepoint system",
             system,
             systems.to_vec(),
-            ADVICE,
+            see_list,
         ))
     } else if is_glob(event) {
-        Err(Fault::new(
+        Err(Fault::with_remedy(
             event,
-            format!("no tracepoint matches; {ADVICE}"),
+            "no tracepoint matches",
+            Remedy::ListTracepoints,
         ))
     } else {
         Err(Fault::unknown(
             "tracepoint",
             event,
             searched.concat(),
-            ADVICE,
+            see_list,
         ))
     }
 }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RawDir, StatxFlags};
 
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::explanation::Remedy;
 
 /// The longest path that can be opened, and so the longest that can be selected.
 pub const MAX_PATH: usize = libc::PATH_MAX as usize - 1;
@@ -157,12 +158,14 @@ fn find_mount() -> Result<PathBuf> {
     let usual = candidates
         .iter()
         .position(|path| path.starts_with("/sys/fs/cgroup"));
-    candidates.into_iter().nth(usual.unwrap_or(0)).ok_or_else(|| {
-        Error::new(
-            ErrorKind::NotFound,
-            "no cgroup tree is mounted; run `mount -t cgroup2 none /sys/fs/cgroup`, or name one with --cgroup-root",
-        )
-    })
+    candidates
+        .into_iter()
+        .nth(usual.unwrap_or(0))
+        .ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, "no cgroup tree is mounted")
+                .advise("run `mount -t cgroup2 none /sys/fs/cgroup`")
+                .remedy(Remedy::NameCgroupRoot)
+        })
 }
 
 fn is_in_perf_event_mount(path: &Path) -> Result<bool> {

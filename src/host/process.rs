@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::name::Name;
 use crate::model::plan::TaskSet;
+use crate::model::warning::missing_tasks;
 
 /// User and system time.
 pub type CpuTimes = [Duration; 2];
@@ -23,19 +24,10 @@ pub fn threads(tasks: &TaskSet) -> Result<BTreeSet<u32>> {
         ),
     };
     if found.is_empty() {
-        let message = format!("{}; look it up with `ps -eL`", describe_missing(ids));
+        let message = format!("{}; look it up with `ps -eL`", missing_tasks(ids));
         return Err(Error::new(ErrorKind::NotFound, message));
     }
     Ok(found)
-}
-
-pub fn describe_missing(ids: &[u32]) -> String {
-    const SHOWN: usize = 5;
-    let mut shown: Vec<_> = ids.iter().take(SHOWN).map(u32::to_string).collect();
-    if ids.len() > SHOWN {
-        shown.push(format!("any of {} more", ids.len() - SHOWN));
-    }
-    format!("no process or thread has the id {}", shown.join(" or "))
 }
 
 pub fn exists(tid: u32) -> bool {
@@ -126,15 +118,6 @@ fn from_ticks(ticks: u64) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_long_list_of_missing_ids_makes_a_short_message() {
-        let message = describe_missing(&Vec::from_iter(1..=15_000));
-        assert!(
-            message.ends_with("4 or 5 or any of 14995 more"),
-            "{message}"
-        );
-    }
 
     #[test]
     fn a_command_name_cannot_shift_the_fields() {

@@ -132,7 +132,7 @@ fn unreadable(path: &str, cause: impl Into<io::Error>) -> Error {
     };
     let error = Error::os(format_args!("read events/{path} in tracefs"), cause);
     match remedy {
-        Some(remedy) => Error::new(error.kind(), format!("{error}; {remedy}")),
+        Some(remedy) => error.advise(remedy),
         None => error,
     }
 }
@@ -161,4 +161,5 @@ fn unavailable(denied: Option<String>, cause: Errno) -> Error {
         ),
     };
     Error::new(kind, format!("cannot look up tracepoints: {reason}"))
+        .caused_by(io::Error::from(cause))
 }

@@ -82,7 +82,7 @@ impl<'a> Compiler<'a> {
         compiled.value = (self.metric(definition, &mut compiled.program)).map_err(|error| {
             let culprit = self.path.last().unwrap_or(&definition);
             let name = crate::Name::from(culprit.name.as_str());
-            Error::new(error.kind(), format!("in the metric '{name}': {error}"))
+            error.within(format_args!("in the metric '{name}'"))
         })?;
         compiled.may_group = self.may_group(definition);
         compiled.reads = self.reads.clone();

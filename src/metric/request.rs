@@ -5,6 +5,7 @@ use super::planner::{self, Options};
 use super::value::Metrics;
 use crate::event::Catalog;
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::explanation::{Explanation, Remedy};
 use crate::model::name::Name;
 use crate::model::plan::Plan;
 
@@ -36,27 +37,31 @@ impl Request {
         let names = self.names.iter().flat_map(|list| list.split(','));
         for name in names.map(str::trim).filter(|name| !name.is_empty()) {
             requests.push(request(&definitions, name, || {
-                format!(
-                    "there is no metric or metric group '{:.80}'; `ktally list` shows them, and --events-dir adds a vendor's",
+                let message = format!(
+                    "there is no metric or metric group '{:.80}'",
                     Name::from(name)
-                )
+                );
+                Explanation::new(message).remedy([Remedy::ListMetrics, Remedy::NameEventTables])
             })?);
         }
         if requests.is_empty() && !self.names.is_empty() {
-            let message = "-M names no metric; `ktally list` shows them";
-            return Err(Error::new(ErrorKind::InvalidInput, message));
+            let error = Error::new(
+                ErrorKind::InvalidInput,
+                "the list of metrics names no metric",
+            );
+            return Err(error.remedy(Remedy::ListMetrics));
         }
         if let Some(level) = self.topdown {
             let level = level.max(1);
             requests.push(request(&definitions, &format!("TopdownL{level}"), || {
-                format!(
-                    "no top-down metrics of level {level} are known for this CPU; they need topdown events in sysfs, or the vendor's tables (--events-dir)"
-                )
+                let message = format!("no top-down metrics of level {level} are known for this CPU, since neither sysfs nor a vendor's table has their events"); Explanation::new(message).remedy([Remedy::NameEventTables])
             })?);
         }
         if self.transaction {
             requests.push(request(&definitions, "transaction", || {
-                "-T needs a CPU that counts hardware transactions (Intel TSX)".to_owned()
+                Explanation::new(
+                    "the metrics of transactions need a CPU that counts them (Intel TSX)",
+                )
             })?);
         }
         requests.extend(definitions.of_user().map(|own| vec![own]));
@@ -72,11 +77,11 @@ impl Request {
 fn request<'a>(
     definitions: &'a Definitions,
     name: &str,
-    if_missing: impl FnOnce() -> String,
+    if_missing: impl FnOnce() -> Explanation,
 ) -> Result<planner::Request<'a>> {
     let selected = definitions.select(name)?;
     if selected.is_empty() {
-        return Err(Error::new(ErrorKind::NotFound, if_missing()));
+        return Err(Error::explained(ErrorKind::NotFound, if_missing()));
     }
     Ok(selected)
 }
@@ -97,7 +102,7 @@ fn define(text: &str, catalog: &Catalog) -> Result<Definition> {
         }),
         _ => Err(Error::new(
             ErrorKind::InvalidInput,
-            "--metric takes NAME=FORMULA, such as 'ipc=instructions/cycles'; a name starts with a letter and holds letters, digits, '_' and '.'",
+            "a metric is defined as NAME=FORMULA, such as 'ipc=instructions/cycles'; a name starts with a letter and holds letters, digits, '_' and '.'",
         )),
     }
 }

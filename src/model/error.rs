@@ -2,8 +2,7 @@
 
 use std::{fmt, io};
 
-/// How much of each end of a long message is kept.
-const KEPT_BYTES: usize = 800;
+use super::explanation::{Explanation, Remedy, Wording};
 
 /// A result whose error is ktally's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -29,32 +28,36 @@ pub enum ErrorKind {
 }
 
 /// A failure. Its text names the cause and, where there is one, the remedy.
+///
+/// If another error caused it, such as an [`io::Error`], that is its
+/// [`source`](std::error::Error::source). The text includes that of the source.
 #[derive(Debug)]
 pub struct Error {
     kind: ErrorKind,
-    message: String,
+    explanation: Box<Explanation>,
+    source: Option<Source>,
     /// The cause lies with BPF, so that perf descriptors might work.
-    pub concerns_bpf: bool,
+    pub(crate) concerns_bpf: bool,
 }
 
+pub(crate) type Source = Box<dyn std::error::Error + Send + Sync>;
+
 impl Error {
-    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        // A message may quote input of any length. The cause is at its start, the remedy at its end.
-        let mut message = message.into();
-        if message.len() > 2 * KEPT_BYTES {
-            let start = message.floor_char_boundary(KEPT_BYTES);
-            let end = message.ceil_char_boundary(message.len() - KEPT_BYTES);
-            message.replace_range(start..end, "...");
-        }
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self::explained(kind, Explanation::new(message))
+    }
+
+    pub(crate) fn explained(kind: ErrorKind, explanation: Explanation) -> Self {
         Self {
             kind,
-            message,
+            explanation: Box::new(explanation),
+            source: None,
             concerns_bpf: false,
         }
     }
 
     /// A failure that counting without BPF would avoid.
-    pub fn of_bpf(kind: ErrorKind, message: impl Into<String>) -> Self {
+    pub(crate) fn of_bpf(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self {
             concerns_bpf: true,
             ..Self::new(kind, message)
@@ -62,7 +65,7 @@ impl Error {
     }
 
     /// Wraps a failed system call; `action` completes "cannot ...".
-    pub fn os(action: impl fmt::Display, cause: impl Into<io::Error>) -> Self {
+    pub(crate) fn os(action: impl fmt::Display, cause: impl Into<io::Error>) -> Self {
         let cause = cause.into();
         let kind = match (cause.kind(), cause.raw_os_error()) {
             (io::ErrorKind::NotFound, _) | (_, Some(libc::ESRCH)) => ErrorKind::NotFound,
@@ -70,42 +73,75 @@ impl Error {
             (_, Some(libc::EMFILE | libc::ENFILE)) => ErrorKind::LimitExceeded,
             _ => ErrorKind::Os,
         };
-        let remedy = general_remedy(&cause).unwrap_or_default();
-        Self::new(kind, format!("cannot {action}: {cause}{remedy}"))
+        let explanation = Explanation::new(format!("cannot {action}: {cause}"));
+        Self::explained(kind, explanation.remedy(Remedy::for_os_error(&cause))).caused_by(cause)
+    }
+
+    pub(crate) fn caused_by(mut self, source: impl Into<Source>) -> Self {
+        self.source = Some(source.into());
+        self
+    }
+
+    /// Adds advice that is the same in every program.
+    pub(crate) fn advise(mut self, advice: impl fmt::Display) -> Self {
+        *self.explanation = self.explanation.advise(advice);
+        self
+    }
+
+    pub(crate) fn remedy(mut self, remedy: Remedy) -> Self {
+        *self.explanation = self.explanation.remedy([remedy]);
+        self
+    }
+
+    /// Says first where it happened.
+    pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
+        *self.explanation = self.explanation.map_text(|text| format!("{place}: {text}"));
+        self
     }
 
     /// The class of the failure.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
-}
 
-/// The end of a message, for a failure whose remedy is the same whatever was tried.
-pub fn general_remedy(cause: &io::Error) -> Option<&'static str> {
-    match cause.raw_os_error()? {
-        libc::EMFILE => Some("; raise `ulimit -n`"),
-        libc::ENFILE => Some("; raise the sysctl fs.file-max"),
-        _ => None,
+    /// The cause and the remedies.
+    pub fn explanation(&self) -> &Explanation {
+        &self.explanation
+    }
+
+    /// The whole message, with the remedies in the caller's words.
+    pub fn describe(&self, wording: Wording) -> String {
+        self.explanation.describe(wording)
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        self.explanation.fmt(f)
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.source.as_deref()?)
+    }
+}
 
 #[cfg(test)]
 mod tests {
+    use std::error::Error as _;
+
     use super::*;
 
     #[test]
-    fn a_long_message_keeps_its_cause_and_remedy() {
-        let text = format!("cause '{}'; remedy", "é".repeat(5000));
-        let shown = Error::new(ErrorKind::InvalidInput, text).to_string();
-        assert!(shown.starts_with("cause 'é") && shown.ends_with("é'; remedy"));
-        assert!(shown.len() <= 2 * KEPT_BYTES + 3);
+    fn the_source_and_the_remedy_outlast_added_context() {
+        let error = Error::os("open it", rustix::io::Errno::MFILE).within("here");
+        let source: &io::Error = error.source().unwrap().downcast_ref().unwrap();
+        assert_eq!(source.raw_os_error(), Some(libc::EMFILE));
+        assert_eq!(
+            error.explanation().remedies(),
+            [Remedy::RaiseProcessFileLimit]
+        );
+        assert!(error.to_string().starts_with("here: cannot open it"));
     }
 }

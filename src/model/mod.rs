@@ -1,6 +1,9 @@
 //! Plain data that the rest of the library passes around.
 
 pub(crate) mod error;
+pub(crate) mod explanation;
+pub(crate) mod loss;
 pub(crate) mod name;
 pub mod plan;
 pub(crate) mod snapshot;
+pub(crate) mod warning;

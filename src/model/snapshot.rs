@@ -7,6 +7,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use crate::host::cpus::CpuSet;
+use crate::model::loss::Losses;
 use crate::model::name::Name;
 
 /// The totals of a session at one moment, or the difference between two such moments.
@@ -208,135 +209,6 @@ impl AddAssign for Count {
         self.raw = self.raw.saturating_add(other.raw);
         self.enabled = self.enabled.saturating_add(other.enabled);
         self.running = self.running.saturating_add(other.running);
-    }
-}
-
-/// Every way in which counts can be lost or misplaced. All zero in a whole result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Losses {
-    /// Counter reads that failed.
-    pub failed_reads: u64,
-    /// Cgroups that found no free row and were counted in their parent alone.
-    pub cgroups_without_row: u64,
-    /// Cgroups that were made or renamed after the start, which perf descriptors cannot follow, and
-    /// that are selected or may hold selected ones.
-    pub cgroups_not_followed: u64,
-    /// Cgroups that could not be listed, so that those below them have no rows.
-    pub unreadable_cgroups: u64,
-    /// Tasks that found no room in the task table and were not counted.
-    pub tasks_without_row: u64,
-    /// Messages from the kernel about cgroups and CPUs that found the ring buffer full.
-    pub ring_overflows: u64,
-    /// Runs of a BPF program that the kernel skipped.
-    pub skipped_programs: u64,
-    /// CPUs that came online while counting, whose counters opened a moment later.
-    pub late_cpus: u64,
-    /// Events for cycles or instructions that ran and stayed at zero.
-    pub stuck_counters: u64,
-    /// Cgroups that got their row some time after they were made or renamed.
-    pub late_cgroups: u64,
-    /// Moves of a running task at which not every count could be split.
-    pub uncertain_moves: u64,
-    /// Switches away from init that the kernel did not report, and that misplaced counts.
-    pub hidden_switches: u64,
-}
-
-impl Losses {
-    /// Each counter with its field's name and a phrase that follows the number in a message.
-    pub fn each(&self) -> impl Iterator<Item = (&'static str, u64, &'static str)> + use<> {
-        const LABELS: [(&str, &str); 12] = [
-            (
-                "failed_reads",
-                "counter reads failed; counts may be low or charged to a later task",
-            ),
-            (
-                "cgroups_without_row",
-                "cgroups found no free row and were counted only in their parents; raise --max-cgroups",
-            ),
-            (
-                "cgroups_not_followed",
-                "cgroups that are selected, or may hold selected ones, were made or renamed after the start; counts may be missing, and --bpf-counters follows them",
-            ),
-            (
-                "unreadable_cgroups",
-                "cgroups cannot be listed, so those below are counted only in their parents; add CAP_DAC_READ_SEARCH",
-            ),
-            (
-                "tasks_without_row",
-                "tasks found the task table full and are not counted; use --no-bpf-counters",
-            ),
-            (
-                "ring_overflows",
-                "kernel messages were dropped; new cgroups were counted in their parents until they were found",
-            ),
-            (
-                "skipped_programs",
-                "runs of a BPF program were skipped by the kernel; some tasks may be missing or misplaced",
-            ),
-            (
-                "late_cpus",
-                "CPUs came online during the run and are counted from a moment later",
-            ),
-            (
-                "stuck_counters",
-                "hardware counters ran but stayed at zero; believe no hardware count here, and see `ktally check`",
-            ),
-            (
-                "late_cgroups",
-                "cgroups got their rows late, and until then were counted only in their parents or under their old names",
-            ),
-            (
-                "uncertain_moves",
-                "moves of running tasks could not be followed at once; the cgroups that they left may hold some later counts",
-            ),
-            (
-                "hidden_switches",
-                "switches away from init were hidden by this kernel; some counts may be in the wrong row",
-            ),
-        ];
-        let values = { *self }.fields().map(|field| *field);
-        LABELS
-            .into_iter()
-            .zip(values)
-            .map(|((name, meaning), value)| (name, value, meaning))
-    }
-
-    /// True if nothing was lost.
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-
-    fn fields(&mut self) -> [&mut u64; 12] {
-        [
-            &mut self.failed_reads,
-            &mut self.cgroups_without_row,
-            &mut self.cgroups_not_followed,
-            &mut self.unreadable_cgroups,
-            &mut self.tasks_without_row,
-            &mut self.ring_overflows,
-            &mut self.skipped_programs,
-            &mut self.late_cpus,
-            &mut self.stuck_counters,
-            &mut self.late_cgroups,
-            &mut self.uncertain_moves,
-            &mut self.hidden_switches,
-        ]
-    }
-
-    pub fn since(mut self, mut earlier: Self) -> Self {
-        for (now, before) in self.fields().into_iter().zip(earlier.fields()) {
-            *now = now.saturating_sub(*before);
-        }
-        self
-    }
-}
-
-impl AddAssign for Losses {
-    fn add_assign(&mut self, mut other: Self) {
-        for (total, more) in self.fields().into_iter().zip(other.fields()) {
-            *total += *more;
-        }
     }
 }
 

@@ -10,6 +10,7 @@ use rustix::io::Errno;
 use serde::de::DeserializeOwned;
 
 use crate::model::error::{Error, Result};
+use crate::model::explanation::Remedy;
 
 /// Podman lists all containers in one file, at about 1 kB each.
 pub(super) const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -34,7 +35,10 @@ impl Root {
             root.open(".", flags)?;
             io::Result::Ok(root)
         };
-        open().map_err(|cause| Error::os(format_args!("open --host-root {path:?}"), cause))
+        open().map_err(|cause| {
+            Error::os(format_args!("open the host's root {path:?}"), cause)
+                .remedy(Remedy::NameHostRoot)
+        })
     }
 
     /// A directory below this one, as a root of its own.

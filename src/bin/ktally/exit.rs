@@ -7,7 +7,7 @@ use std::process::ExitStatus;
 
 use crate::process::write::{Abandoned, write_all};
 use crate::sys::signal::die_by;
-use ktally::general_remedy;
+use crate::wording::Worded;
 
 /// perf's status for an unknown option, event or cgroup.
 pub(super) const USAGE: u8 = 129;
@@ -26,14 +26,15 @@ struct Failure {
 }
 
 impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error.fmt(f)
+    /// All of the message comes from the source.
+    fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Ok(())
     }
 }
 
 impl std::error::Error for Failure {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.error.source()
+        Some(self.error.as_ref())
     }
 }
 
@@ -57,7 +58,11 @@ pub(super) fn is_closed_pipe(error: &anyhow::Error) -> bool {
 }
 
 fn io_causes(error: &anyhow::Error) -> impl Iterator<Item = &io::Error> {
-    error.chain().filter_map(|cause| cause.downcast_ref())
+    // What the library failed at was not our output.
+    let ours = error
+        .chain()
+        .take_while(|cause| !cause.is::<ktally::Error>());
+    ours.filter_map(|cause| cause.downcast_ref())
 }
 
 /// Prints the error and gives its status, by default 1. A closed pipe is a quiet success, and the
@@ -66,10 +71,7 @@ pub(super) fn report(error: &anyhow::Error) -> u8 {
     if is_closed_pipe(error) {
         return 0;
     }
-    let remedy = io_causes(error)
-        .find_map(general_remedy)
-        .unwrap_or_default();
-    say(format_args!("ktally: {error:#}{remedy}"));
+    warn(error.worded());
     let abandoned = io_causes(error).find_map(|cause| cause.get_ref()?.downcast_ref());
     if let Some(&Abandoned(signal)) = abandoned {
         die_by(signal);
@@ -82,6 +84,11 @@ pub(super) fn report(error: &anyhow::Error) -> u8 {
 /// Writes a line to standard error in one piece. Unlike `eprintln!`, it cannot panic.
 pub(super) fn say(line: impl fmt::Display) {
     let _ = write_all(io::stderr(), &format!("{line}\n"));
+}
+
+/// Says something in our own name.
+pub(super) fn warn(message: impl fmt::Display) {
+    say(format_args!("ktally: {message}"));
 }
 
 /// A child's status as a shell gives it: 128 + n after signal n.

@@ -15,6 +15,7 @@ mod stat;
 #[allow(unsafe_code)]
 mod sys;
 mod top;
+mod wording;
 
 use std::process::ExitCode;
 

@@ -7,7 +7,8 @@ use rustix::process::{Resource, getrlimit};
 
 use super::kernel_types::KERNEL_BTF;
 use crate::host::{self, privileges};
-use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::error::{Error, ErrorKind, Result, Source};
+use crate::model::explanation::Remedy;
 
 /// The kernel's own `ENOTSUPP`, its answer to a program that needs the JIT compiler while that is off.
 const NEEDS_JIT: i32 = 524;
@@ -15,6 +16,7 @@ const NEEDS_JIT: i32 = 524;
 /// A failure of libbpf or of a system call.
 pub(super) struct Cause {
     text: String,
+    source: Source,
     is_denial: bool,
     is_out_of_memory: bool,
     /// libbpf-rs does not give it away.
@@ -24,8 +26,11 @@ pub(super) struct Cause {
 impl From<io::Error> for Cause {
     fn from(cause: io::Error) -> Self {
         Self {
+            text: cause.to_string(),
+            is_denial: cause.kind() == io::ErrorKind::PermissionDenied,
+            is_out_of_memory: cause.kind() == io::ErrorKind::OutOfMemory,
             number: cause.raw_os_error(),
-            ..libbpf_rs::Error::from(cause).into()
+            source: cause.into(),
         }
     }
 }
@@ -37,6 +42,7 @@ impl From<libbpf_rs::Error> for Cause {
             is_denial: cause.kind() == libbpf_rs::ErrorKind::PermissionDenied,
             is_out_of_memory: cause.kind() == libbpf_rs::ErrorKind::OutOfMemory,
             number: None,
+            source: cause.into(),
         }
     }
 }
@@ -62,10 +68,9 @@ pub(super) fn check_requirements() -> Result<()> {
         return Err(Error::new(ErrorKind::PermissionDenied, message));
     }
     if !std::fs::metadata(KERNEL_BTF).is_ok_and(|file| file.is_file()) {
-        let message = format!(
-            "this kernel has no BTF at {KERNEL_BTF}; use one built with CONFIG_DEBUG_INFO_BTF"
-        );
-        return Err(Error::of_bpf(ErrorKind::Unsupported, message));
+        let message = format!("this kernel has no BTF at {KERNEL_BTF}");
+        let error = Error::of_bpf(ErrorKind::Unsupported, message);
+        return Err(error.advise("use one built with CONFIG_DEBUG_INFO_BTF"));
     }
     Ok(())
 }
@@ -73,40 +78,39 @@ pub(super) fn check_requirements() -> Result<()> {
 /// `action` completes "the kernel does not let ktally ...".
 pub(super) fn refusal(action: &str, cause: impl Into<Cause>) -> Error {
     let cause = cause.into();
-    let (kind, remedy) = diagnose(&cause);
-    let text = cause.text;
-    let message = format!("the kernel does not let ktally {action}: {text}; {remedy}");
-    Error::of_bpf(kind, message)
+    let message = format!("the kernel does not let ktally {action}: {}", cause.text);
+    diagnose(&cause, |kind| Error::of_bpf(kind, message)).caused_by(cause.source)
 }
 
 /// Many causes share one error number, so this also looks at the state of the machine.
-fn diagnose(cause: &Cause) -> (ErrorKind, &'static str) {
+fn diagnose(cause: &Cause, error: impl FnOnce(ErrorKind) -> Error) -> Error {
     use ErrorKind::{LimitExceeded, PermissionDenied, Unsupported};
     let is_older_than = |version| host::kernel_version().is_some_and(|ours| ours < version);
     if is_older_than([5, 10]) {
-        (Unsupported, "BPF counting needs Linux 5.10 or later")
+        error(Unsupported).advise("BPF counting needs Linux 5.10 or later")
     } else if cause.is_denial {
         let is_limited = is_older_than([5, 11]) && getrlimit(Resource::Memlock).current.is_some();
         let remedy = match is_limited {
             true => "this kernel counts BPF maps as locked memory, so raise `ulimit -l`",
             false => "run outside the user namespace or sandbox that forbids bpf()",
         };
-        (PermissionDenied, remedy)
+        error(PermissionDenied).advise(remedy)
     } else if cause.is_out_of_memory {
-        let remedy = "lower --max-cgroups, count fewer events, or allow it more memory";
-        (LimitExceeded, remedy)
+        error(LimitExceeded)
+            .advise("count fewer events")
+            .advise("allow it more memory")
+            .remedy(Remedy::LowerMaxCgroups)
     } else if cause.number == Some(libc::EMFILE) || privileges::is_short_of_descriptors() {
         // libbpf takes a lack of descriptors for a lack of features, and fails in many ways.
-        (LimitExceeded, "raise `ulimit -n`")
+        error(LimitExceeded).remedy(Remedy::RaiseProcessFileLimit)
     } else if is_locked_down() {
         let remedy =
             "lockdown keeps BPF from reading the kernel's memory, so boot with lockdown=integrity";
-        (Unsupported, remedy)
+        error(Unsupported).advise(remedy)
     } else if cause.needs_jit() || is_jit_off() {
-        (Unsupported, "run `sysctl net.core.bpf_jit_enable=1`")
+        error(Unsupported).advise("run `sysctl net.core.bpf_jit_enable=1`")
     } else {
-        let remedy = "please report this with the output of `ktally verify-bpf`";
-        (Unsupported, remedy)
+        error(Unsupported).remedy(Remedy::ReportBpfFault)
     }
 }
 

@@ -28,8 +28,7 @@ pub fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
     let _allowance = LockedMemoryAllowance::take();
     let mut check = |name: &str, spec: LoadSpec, atomic: u32, mix: [u32; 3]| {
         let name = format!("{name}, atomic {atomic}, counters {mix:?} of {ALL}");
-        let object =
-            load(spec, atomic, mix).map_err(|e| Error::new(e.kind(), format!("{name}: {e}")))?;
+        let object = load(spec, atomic, mix).map_err(|e| e.within(&name))?;
         passed(&name);
         Ok::<_, Error>(object)
     };

@@ -17,9 +17,11 @@ use crate::host::cpus::{CpuSet, package_of};
 use crate::host::hotplug::CpuChange;
 use crate::host::privileges;
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::explanation::Remedy;
 use crate::model::name::Name;
 use crate::model::plan::Target;
 use crate::model::snapshot::Subject;
+use crate::model::warning::Warning;
 use crate::sys::perf::{Site, Start};
 
 pub(super) struct CpuCounters {
@@ -40,7 +42,7 @@ enum Subjects {
 struct Cgroups {
     hierarchy: Hierarchy,
     chosen: Vec<(Vec<u8>, Vec<LineId>)>,
-    /// `None` if the machine does not allow it, which a notice says.
+    /// `None` if the machine does not allow it, which a warning says.
     changes: Option<Changes>,
 }
 
@@ -155,9 +157,8 @@ impl Cgroups {
             Ok(totals.selector.may_choose_below(found.path))
         })?;
         if let Err(cause) = &changes {
-            totals.notices.push(format!(
-                "cgroups that are made after the start will be neither counted nor reported, because inotify failed: {cause}; use --bpf-counters, or raise the limits in /proc/sys/fs/inotify"
-            ));
+            let cause = cause.to_string();
+            totals.warn(Warning::NewCgroupsUnnoticed { cause });
         }
         Ok(Self {
             hierarchy,
@@ -189,14 +190,23 @@ fn check_controller(site: Site<'_>, path: &[u8], hierarchy: &Hierarchy) -> Resul
     match HotplugProbe::open(site) {
         Err(e) if e.raw_os_error() == Some(libc::ENOENT) && hierarchy.open_cgroup(path).is_ok() => {
             let (name, mount) = (Name::from(path), hierarchy.mount().display());
-            let remedy = match perf_event_is_v1() {
-                true => "name the version 1 tree that has it with --cgroup-root".to_owned(),
-                false => format!("enable any controller in {mount}/cgroup.subtree_control"),
+            let in_v1 = perf_event_is_v1();
+            let owner = if in_v1 {
+                " that a version 1 tree has"
+            } else {
+                ""
             };
             let message = format!(
-                "the kernel's cgroup events cannot count {name}, which lacks the perf_event controller; use --bpf-counters, or {remedy}"
+                "the kernel's cgroup events cannot count {name}, which lacks the perf_event controller{owner}"
             );
-            Err(Error::new(ErrorKind::Unsupported, message))
+            let error = Error::new(ErrorKind::Unsupported, message).caused_by(e);
+            let error = match in_v1 {
+                true => error.remedy(Remedy::NameCgroupRoot),
+                false => error.advise(format_args!(
+                    "enable any controller in {mount}/cgroup.subtree_control"
+                )),
+            };
+            Err(error.remedy(Remedy::UseBpf))
         }
         _ => Ok(()),
     }

@@ -9,6 +9,7 @@ use crate::count::totals::{LineId, Totals};
 use crate::host::{privileges, process};
 use crate::model::error::Result;
 use crate::model::plan::{TaskSet, Tasks};
+use crate::model::warning::Warning;
 use crate::sys::perf::{Site, Start};
 
 /// How often to start over when a process makes threads while it is being attached to.
@@ -43,9 +44,7 @@ impl TaskCounters {
             if newcomers == 0 {
                 break;
             } else if tries_left == 0 {
-                totals.notices.push(format!(
-                    "{newcomers} threads that started during the attach may not be counted; --bpf-counters misses none"
-                ));
+                totals.warn(Warning::ThreadsMissed { count: newcomers });
             } else {
                 this.counters.retire(None, totals);
                 threads = now;

@@ -129,7 +129,7 @@ fn a_group_across_pmus_is_split_with_a_warning() {
     let catalog = machine.catalog();
     let split = "{cs 1:3, cycles 0:0, r1 4:1}, energy-pkg 131:2";
     assert_layouts(&catalog, &[("{cs,cycles,energy-pkg,r1}", split)]);
-    let warning = "WARNING: events were regrouped to match PMUs";
+    let warning = crate::Warning::EventsRegrouped;
     assert_eq!(catalog.take_warnings(), [warning]);
 }
 

@@ -95,7 +95,7 @@ fn a_wrong_host_root_is_refused() {
     for path in ["file", "missing"] {
         let error = Resolver::start(&host.path(path)).unwrap_err().to_string();
         assert!(
-            error.contains("--host-root") && error.contains(path),
+            error.contains("host's root") && error.contains(path),
             "{error}"
         );
     }

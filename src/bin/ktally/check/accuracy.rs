@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use super::{Finding, Verdict, spin};
 use crate::cgroup_files::{number_after, path_of};
 use crate::select::{CgroupArgs, cpu_time};
+use crate::wording::Worded;
 use ktally::Name;
 use ktally::Session;
 use ktally::event::{Catalog, Options};
@@ -38,15 +39,16 @@ struct Comparison {
 pub(super) fn check(hierarchy: &Hierarchy, cgroups: &CgroupArgs) -> Vec<(&'static str, Finding)> {
     let mut session = match open(cgroups) {
         Ok(session) => session,
-        Err(error) => return vec![("BPF", Verdict::Fails.because(error))],
+        Err(error) => return vec![("BPF", Verdict::Fails.because(error.worded()))],
     };
     let works = Verdict::Works.because("counts every cgroup, as top and serve need");
-    let accuracy = judge(&mut session, hierarchy).unwrap_or_else(|e| Verdict::Fails.because(e));
+    let accuracy =
+        judge(&mut session, hierarchy).unwrap_or_else(|e| Verdict::Fails.because(e.worded()));
     let mut findings = vec![("BPF", works), ("accuracy", accuracy)];
     // A loss may concern any cgroup of the machine, so only the comparison decides on accuracy.
     let losses = session.snapshot().unwrap_or_default().losses;
-    for (_, count, meaning) in losses.each().filter(|(_, count, _)| *count > 0) {
-        let finding = Verdict::Missing.because(format_args!("{count} {meaning}"));
+    for loss in losses.iter() {
+        let finding = Verdict::Missing.because(loss.worded());
         findings.push(("losses", finding));
     }
     findings

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Finding, Verdict, spin};
+use crate::wording::Worded;
 use ktally::Count;
 use ktally::Session;
 use ktally::event::{Catalog, Options, sum_kinds_of_core};
@@ -23,8 +24,8 @@ pub(super) fn check() -> [(&'static str, Finding); 2] {
         Err(error) => (
             // BPF can still count CPU time, and has a line of its own.
             match error.kind() {
-                ErrorKind::PermissionDenied => Verdict::Missing.because(error),
-                _ => Verdict::Fails.because(error),
+                ErrorKind::PermissionDenied => Verdict::Missing.because(error.worded()),
+                _ => Verdict::Fails.because(error.worded()),
             },
             Verdict::Missing.because("not tried, since no event opens"),
         ),

@@ -1,6 +1,7 @@
 //! What the kernel says about itself and about us.
 
 use super::{Finding, Verdict};
+use crate::wording::Worded;
 use ktally::count::Access;
 use ktally::host::cgroup::Hierarchy;
 use ktally::host::privileges;
@@ -53,7 +54,7 @@ pub(super) fn btf() -> Finding {
 pub(super) fn tracepoints() -> Finding {
     match Tracefs::open() {
         Ok(_) => Verdict::Works.because("tracefs can be read"),
-        Err(error) => Verdict::Missing.because(error),
+        Err(error) => Verdict::Missing.because(error.worded()),
     }
 }
 
@@ -72,7 +73,7 @@ pub(super) fn cgroups(hierarchy: &Hierarchy) -> Finding {
     let layout = format!("{count} in version {version} at {}", mount.display());
     let is_whole = hierarchy.is_whole();
     match walked {
-        Err(error) => Verdict::Fails.because(error),
+        Err(error) => Verdict::Fails.because(error.worded()),
         Ok(_) if is_whole => Verdict::Works.because(layout),
         Ok(_) => Verdict::Missing.because(format_args!(
             "{layout}, which is only part of the tree; in a container, mount the host's and give --cgroup-root"

@@ -16,6 +16,7 @@ use anyhow::Context;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::select::{CgroupArgs, NameArgs};
+use crate::wording::Worded;
 use ktally::host::cgroup::Hierarchy;
 
 #[derive(Debug, clap::Args)]
@@ -48,7 +49,7 @@ impl Verdict {
     fn because(self, text: impl Display) -> Finding {
         Finding {
             verdict: self,
-            text: format!("{text:#}"),
+            text: text.to_string(),
         }
     }
 }
@@ -84,7 +85,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<u8> {
             findings.push(("name sources", names::sources(&args.names, sources)));
             findings.push(("names", names::coverage(&hierarchy, &args.names)));
         }
-        Err(error) => findings.push(("cgroups", Verdict::Fails.because(error))),
+        Err(error) => findings.push(("cgroups", Verdict::Fails.because(error.worded()))),
     }
     if let Some(path) = &args.report {
         findings.push(("report", report::write(path, &findings)?));

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::{Finding, Verdict};
 use crate::select::NameArgs;
+use crate::wording::Worded;
 use ktally::Name;
 use ktally::host::cgroup::Hierarchy;
 use ktally::workloads::Resolver;
@@ -42,7 +43,7 @@ pub(super) fn coverage(hierarchy: &Hierarchy, args: &NameArgs) -> Finding {
         Ok((all, Some((named, example)))) => Verdict::Missing.because(format_args!(
             "{named} of {all} containers have a name; the others, such as {example}, are shown by id"
         )),
-        Err(error) => Verdict::Fails.because(error),
+        Err(error) => Verdict::Fails.because(error.worded()),
     }
 }
 

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 
 use super::args::Args;
 use crate::exit::say;
+use crate::wording::Worded;
 use ktally::EventInfo;
 use ktally::event::{Catalog, Event, Options, Source, Tool, sum_kinds_of_core};
 
@@ -91,7 +92,11 @@ impl Selection {
                 *strictest = Some(strictest.map_or(limit.rise, |other| other.min(limit.rise)));
             }
         }
-        catalog.take_warnings().iter().for_each(say);
+        catalog
+            .take_warnings()
+            .iter()
+            .map(Worded::worded)
+            .for_each(say);
         Ok(selection)
     }
 

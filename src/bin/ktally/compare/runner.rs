@@ -11,6 +11,7 @@ use crate::exit::status_of;
 use crate::process::signals::Signals;
 use crate::process::workload::{Exit, Workload, cannot_run};
 use crate::sys::spawner::{Run, Spawner};
+use crate::wording::Worded;
 use ktally::ErrorKind;
 use ktally::Session;
 use ktally::Snapshot;
@@ -62,7 +63,7 @@ impl<'a> Runner<'a> {
             Err(error)
                 if error.kind() == ErrorKind::PermissionDenied && selection.drop_events() =>
             {
-                warnings.push(format!("no events were counted: {error}"));
+                warnings.push(format!("no events were counted: {}", error.worded()));
                 open(Vec::new(), &spawner, true)?
             }
             opened => opened?,
@@ -193,10 +194,9 @@ impl<'a> Runner<'a> {
     }
 
     pub fn conditions(&mut self) -> Result<Conditions> {
-        let losses = self.totals.losses.each().filter(|loss| loss.1 > 0);
         let mut warnings = std::mem::take(&mut self.warnings);
-        warnings.extend_from_slice(self.session.notices());
-        warnings.extend(losses.map(|(_, n, what)| format!("{n} {what}")));
+        warnings.extend(self.session.warnings().iter().map(Worded::worded));
+        warnings.extend(self.totals.losses.iter().map(|loss| loss.worded()));
         warnings.extend(self.left_strays.map(|command| {
             format!(
                 "'{}' left a process running, which was counted only until the command ended and may have slowed later runs",

@@ -6,6 +6,7 @@ use anyhow::{Context, bail};
 use glob::Pattern;
 
 use super::Args;
+use crate::wording::Worded;
 use ktally::event::{Catalog, Category, Listed, glob_matches, is_glob};
 use ktally::metric;
 
@@ -105,7 +106,7 @@ impl Selection {
                 Libpfm => catalog.list(category).unwrap_or_default(),
                 Tracepoint if !is_of_tracepoints => {
                     catalog.list(category).unwrap_or_else(|error| {
-                        self.notices.push(error.to_string());
+                        self.notices.push(error.worded());
                         Vec::new()
                     })
                 }

@@ -25,6 +25,7 @@ use self::sampler::{Request, Sampler};
 use super::exit::{self, OrExit, say};
 use crate::process::signals::{GRACE, Signals};
 use crate::process::wait;
+use crate::wording::Worded;
 use ktally::Session;
 use ktally::event::Event;
 use ktally::plan::{Backend, Plan, Target};
@@ -93,7 +94,7 @@ fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
         max_overhead: args.overhead.capped_by_default()?,
         ..Plan::default()
     })?;
-    for notice in session.notices() {
+    for notice in session.warnings().iter().map(Worded::worded) {
         say(format_args!("ktally: {notice}"));
     }
 

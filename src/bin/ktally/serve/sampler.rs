@@ -11,8 +11,9 @@ use super::cost::Cost;
 use super::exposition::Frame;
 use super::feed::Feed;
 use super::labels::{HOST, IDLE, Labels};
-use crate::exit::say;
+use crate::exit::warn;
 use crate::select::Selector;
+use crate::wording::LossLog;
 use ktally::Session;
 use ktally::{EventInfo, HookCost, Losses, Row, Subject};
 
@@ -37,6 +38,7 @@ pub(super) struct Sampler {
     feed: Feed,
     book: Book,
     losses: Losses,
+    loss_log: LossLog,
     hook_cost: HookCost,
     started: Instant,
     /// When the last snapshot was done, and how long it took.
@@ -60,6 +62,7 @@ impl Sampler {
             events,
             feed: Feed::default(),
             losses: Losses::default(),
+            loss_log: LossLog::default(),
             hook_cost: HookCost::default(),
             started,
             last_sample: (started, Duration::ZERO),
@@ -121,11 +124,7 @@ impl Sampler {
 
     /// Logs each kind once; the series have the rest.
     fn note_losses(&mut self, losses: Losses) {
-        for ((_, times, meaning), (_, before, _)) in losses.each().zip(self.losses.each()) {
-            if times > 0 && before == 0 {
-                say(format_args!("ktally: {times} {meaning}"));
-            }
-        }
+        self.loss_log.note(losses).iter().for_each(warn);
         self.losses = losses;
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::messages::Messages;
+use crate::wording::Worded;
 use ktally::Name;
 use ktally::Result;
 use ktally::Session;
@@ -47,8 +48,8 @@ impl Counters {
 
     /// Tells those that are new. A command's counters open only as its run begins.
     pub fn tell_notices(&mut self, messages: Messages) {
-        for notice in &self.session.notices()[self.notices_told..] {
-            messages.warn(notice);
+        for notice in &self.session.warnings()[self.notices_told..] {
+            messages.warn(notice.worded());
             self.notices_told += 1;
         }
     }

@@ -2,12 +2,10 @@
 
 use std::fmt::Display;
 
-use rustc_hash::FxHashMap;
-
 use crate::exit::say;
 use ktally::Name;
 use ktally::event::Event;
-use ktally::{Losses, Snapshot, Subject};
+use ktally::{Snapshot, Subject};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Messages {
@@ -25,6 +23,10 @@ impl Messages {
 
     pub fn warn(self, warning: impl Display) {
         self.status(format_args!("ktally: {warning}"));
+    }
+
+    pub fn warn_all(self, warnings: &[String]) {
+        warnings.iter().for_each(|warning| self.warn(warning));
     }
 
     pub fn encodings(self, events: &[Event]) {
@@ -56,35 +58,6 @@ impl Messages {
                         count.raw, count.enabled, count.running
                     ));
                 }
-            }
-        }
-    }
-}
-
-/// Tells of each kind of loss when it first happens, since a run may never end, and again at the
-/// end if it has grown.
-#[derive(Debug, Default)]
-pub(super) struct LossLog {
-    told: FxHashMap<&'static str, u64>,
-    latest: Losses,
-}
-
-impl LossLog {
-    pub fn note(&mut self, losses: Losses, messages: Messages) {
-        self.latest = losses;
-        self.tell(messages, |told| told == 0);
-    }
-
-    pub fn finish(&mut self, messages: Messages) {
-        self.tell(messages, |_| true);
-    }
-
-    fn tell(&mut self, messages: Messages, is_due: impl Fn(u64) -> bool) {
-        for (kind, count, meaning) in self.latest.each() {
-            let told = self.told.entry(kind).or_default();
-            if count > *told && is_due(*told) {
-                *told = count;
-                messages.warn(format_args!("{count} {meaning}"));
             }
         }
     }

@@ -26,7 +26,7 @@ use self::attached::Attached;
 use self::containers::Containers;
 use self::control::Control;
 use self::counters::Counters;
-use self::messages::{LossLog, Messages};
+use self::messages::Messages;
 use self::output::Output;
 use self::reporter::Reporter;
 use self::run::Runner;
@@ -35,6 +35,7 @@ use self::settings::Settings;
 use super::exit::{self, OrExit};
 use crate::process::signals::Signals;
 use crate::sys::signal;
+use crate::wording::LossLog;
 use ktally::ErrorKind;
 use ktally::host::cgroup::Hierarchy;
 use ktally::plan::{Plan, Selection, Target};
@@ -53,7 +54,7 @@ pub(super) fn run(args: Args) -> Result<u8> {
     } else {
         Ok(())
     };
-    runner.losses.finish(runner.reporter.messages);
+    runner.reporter.messages.warn_all(&runner.losses.finish());
     counted.or_exit(exit::FATAL)?;
     matched
         .and_then(|()| check_containers(&runner))
@@ -90,10 +91,7 @@ fn prepare(args: &Args, settings: Settings) -> Result<Runner> {
         };
         libbpf_rs::set_print(Some((level, |_, line| exit::say(line.trim_end()))));
     }
-    settings
-        .warnings
-        .iter()
-        .for_each(|warning| messages.warn(warning));
+    messages.warn_all(&settings.warnings);
     messages.encodings(&settings.plan.events);
 
     let control = args

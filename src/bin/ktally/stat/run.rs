@@ -13,13 +13,13 @@ use super::clock::{Alarm, Clock};
 use super::containers::Period;
 use super::control::{Command, Control};
 use super::counters::Counters;
-use super::messages::LossLog;
 use super::reporter::Reporter;
 use super::schedule::{Schedule, Start};
 use crate::exit::is_closed_pipe;
 use crate::process::signals::Signals;
 use crate::process::wait;
 use crate::process::workload::{Child, Exit, Workload};
+use crate::wording::LossLog;
 use ktally::Name;
 use ktally::{EventInfo, Row, Snapshot};
 
@@ -89,7 +89,7 @@ impl Runner {
         };
         let (totals, exit) = run.until_the_end()?;
         let (losses, counted) = (totals.losses, totals.minus(&run.baseline));
-        self.losses.note(losses, self.reporter.messages);
+        self.reporter.messages.warn_all(&self.losses.note(losses));
         Ok(Outcome { counted, exit })
     }
 
@@ -236,9 +236,8 @@ impl Run<'_> {
         self.runner
             .reporter
             .interval(&counted, self.clock.time(end))?;
-        self.runner
-            .losses
-            .note(totals.losses, self.runner.reporter.messages);
+        let lost = self.runner.losses.note(totals.losses);
+        self.runner.reporter.messages.warn_all(&lost);
         self.printed = Some(totals);
         Ok(())
     }

@@ -9,6 +9,7 @@ use super::schedule::Schedule;
 use super::target::{self, Chosen, is_all_threads};
 use crate::exit::{self, OrExit};
 use crate::export::{CgroupColumn, Layout, Split};
+use crate::wording::Worded;
 use ktally::event::{self, Catalog, Event};
 use ktally::host::topology::Level;
 use ktally::metric::{self, Metrics};
@@ -59,7 +60,7 @@ impl Settings {
         chosen.widen_for(&plan.events);
         chosen.check(split)?;
         plan.target = chosen.target;
-        warnings.extend(catalog.take_warnings());
+        warnings.extend(catalog.take_warnings().iter().map(Worded::worded));
 
         let layout = layout(args, &plan.target, split, &schedule);
         check_output(args, &layout)?;

@@ -11,6 +11,7 @@ use super::columns::Columns;
 use super::gauges::{Files, Gauges};
 use super::model::{Host, Model};
 use crate::select::Selector;
+use crate::wording::Worded;
 use ktally::Name;
 use ktally::Session;
 use ktally::host::cgroup::Hierarchy;
@@ -81,7 +82,7 @@ impl Sampler {
 
     /// What to say once the first sample has shown which columns can be filled.
     pub fn notices(&self, columns: &Columns) -> Vec<String> {
-        let mut notices = self.session.notices().to_vec();
+        let mut notices = Vec::from_iter(self.session.warnings().iter().map(Worded::worded));
         // A denial has its own notice, which names the remedy.
         if self.session.denied_events().is_empty() {
             notices.extend(columns.absence(&columns.shown(&self.model)));

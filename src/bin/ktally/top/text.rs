@@ -5,6 +5,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use super::columns::Columns;
 use super::table::Table;
 use super::view::View;
+use crate::wording::Worded;
 use ktally::workloads::short_id;
 
 pub(super) const BLANK: &str = "-";
@@ -96,8 +97,7 @@ pub(super) fn estimates(table: &Table, columns: &Columns, view: &View) -> Option
 
 /// One line for each way in which counts were lost.
 pub(super) fn losses(table: &Table) -> impl Iterator<Item = String> {
-    let lost = table.losses.each().filter(|(_, count, _)| *count > 0);
-    lost.map(|(_, count, meaning)| format!("{count} {meaning}"))
+    table.losses.iter().map(|loss| loss.worded())
 }
 
 /// The title of the column of names.

@@ -21,6 +21,7 @@ use crate::host::cgroup::{Hierarchy, child_path};
 use crate::model::error::Result;
 use crate::model::plan::{self, Plan, Selection};
 use crate::model::snapshot::Subject;
+use crate::model::warning::Warning;
 use crate::sys::bpf::types::{local_row, loss};
 
 pub(super) struct Cgroups {
@@ -65,10 +66,8 @@ impl Cgroups {
             let root = programs.sums.chain_of(local_row::ROW_MAIN.0);
             programs.sums.open(local_row::ROW_UNWATCHED.0, root, totals);
             if !this.hierarchy.is_whole() {
-                totals.notices.push(format!(
-                    "{} shows only part of the cgroup tree, and the rest is counted in /; name the host's tree with --cgroup-root",
-                    this.hierarchy.mount().display()
-                ));
+                let mount = this.hierarchy.mount().display().to_string();
+                totals.warn(Warning::PartialCgroupTree { mount });
             }
         }
         attach_task_hooks(&mut programs.object, v1)?;

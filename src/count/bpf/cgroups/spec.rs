@@ -10,6 +10,7 @@ use crate::count::bpf::refusal::refusal;
 use crate::count::totals::Totals;
 use crate::host::cgroup::Hierarchy;
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::explanation::Remedy;
 use crate::model::plan::{self, Plan, Selection};
 use crate::sys::bpf::types::owner_kind;
 
@@ -38,8 +39,15 @@ pub(super) fn sized_spec(
     totals: &mut Totals,
 ) -> Result<LoadSpec> {
     if !(1..=plan::MAX_MAX_CGROUPS).contains(&wanted.max_cgroups) {
-        let message = format!("--max-cgroups must be from 1 to {}", plan::MAX_MAX_CGROUPS);
-        return Err(Error::new(ErrorKind::InvalidInput, message));
+        let message = format!(
+            "the limit on cgroups must be from 1 to {}",
+            plan::MAX_MAX_CGROUPS
+        );
+        let remedy = match wanted.max_cgroups {
+            0 => Remedy::RaiseMaxCgroups,
+            _ => Remedy::LowerMaxCgroups,
+        };
+        return Err(Error::new(ErrorKind::InvalidInput, message).remedy(remedy));
     }
     let (spare, rows) = match totals.selector.most_choices() {
         // A name that is made again has two rows for a while.
