@@ -170,7 +170,7 @@ impl Builder {
     /// See [`ErrorKind`]. An event that the machine lacks is no error: it is not
     /// [`supported`](crate::EventInfo::supported), and has no count in any row.
     pub fn open(self) -> Result<Session> {
-        let plan = self.plan()?;
+        let plan = self.plan(&Catalog::new(Options::default()))?;
         let _silence = Silence::begin();
         Session::open(plan)
     }
@@ -180,7 +180,7 @@ impl Builder {
         self
     }
 
-    fn plan(self) -> Result<Plan> {
+    pub(crate) fn plan(self, catalog: &Catalog) -> Result<Plan> {
         let refuse = |message| Err(Error::new(ErrorKind::InvalidInput, message));
         let of_tasks = matches!(self.whom, Whom::Tasks(_));
         if of_tasks && (self.per_cpu || self.cpus.is_some()) {
@@ -199,7 +199,6 @@ impl Builder {
         {
             return refuse("`cpus` needs at least one CPU, and none above 8191");
         }
-        let catalog = Catalog::new(Options::default());
         let mut events = Vec::new();
         for list in &self.events {
             events.extend(catalog.parse(list)?);

@@ -37,16 +37,22 @@ pub mod event;
 pub mod host;
 pub mod metric;
 mod model;
+pub mod monitor;
 #[allow(unsafe_code)]
 pub mod sys;
+pub mod view;
 pub mod workloads;
 
 pub use builder::Builder;
 pub use count::Session;
 pub use model::error::{Error, ErrorKind, Result};
 pub use model::explanation::{Explanation, Remedy, Wording};
+pub use model::frame::{Frame, FrameRow, Gauges, Header, Usage};
 pub use model::loss::{Loss, LossKind, Losses};
 pub use model::name::Name;
 pub use model::plan::{self, Backend};
 pub use model::snapshot::{Count, EventInfo, HookCost, Row, RowId, Snapshot, Subject};
 pub use model::warning::Warning;
+pub use monitor::{Monitor, MonitorBuilder};
+pub use view::{By, GroupKey};
+pub use workloads::Identity;

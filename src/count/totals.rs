@@ -58,15 +58,8 @@ pub(super) struct Totals {
 
 impl Totals {
     pub fn new(plan: &Plan) -> Result<Self> {
-        let describe = |event: &crate::event::Event| EventInfo {
-            name: event.name.clone(),
-            unit: event.unit.clone(),
-            scale: event.scale,
-            supported: true,
-            is_level: event.perf().is_some_and(|perf| perf.is_level),
-        };
         let mut totals = Self {
-            events: plan.events.iter().map(describe).collect(),
+            events: plan.events.iter().map(crate::event::Event::info).collect(),
             elapsed: Duration::ZERO,
             losses: Losses::default(),
             hook_cost: HookCost::default(),

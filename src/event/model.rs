@@ -2,7 +2,9 @@
 
 use super::kinds::{Kind, Sum};
 use crate::host::cpus::CpuSet;
+use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::name::Name;
+use crate::model::snapshot::EventInfo;
 
 /// One thing to count on one PMU. A wildcard or a hybrid CPU yields several.
 #[derive(Clone, Debug, PartialEq)]
@@ -126,6 +128,28 @@ impl Event {
             }
             Source::Absent => true,
             Source::Tool(_) => false,
+        }
+    }
+
+    /// Refuses an event that cannot be counted for a cgroup.
+    pub fn ensure_belongs_to_tasks(&self) -> Result<()> {
+        if self.belongs_to_tasks() {
+            return Ok(());
+        }
+        let message = format!(
+            "'{}' cannot be counted per cgroup",
+            self.name.escape_debug()
+        );
+        Err(Error::new(ErrorKind::InvalidEvent, message))
+    }
+
+    /// How snapshots describe it, unless opening it changes that.
+    pub fn info(&self) -> EventInfo {
+        EventInfo {
+            unit: self.unit.clone(),
+            scale: self.scale,
+            is_level: self.perf().is_some_and(|perf| perf.is_level),
+            ..EventInfo::new(&self.name)
         }
     }
 

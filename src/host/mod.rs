@@ -1,6 +1,7 @@
 //! What the machine says about itself.
 
 pub mod cgroup;
+pub mod cgroup_files;
 pub mod cpus;
 pub mod hotplug;
 pub mod privileges;

@@ -79,6 +79,16 @@ impl Metrics {
         (self.asked_for()).map(move |bound| bound.evaluate(counts, elapsed))
     }
 
+    /// The one of those at this position.
+    pub fn named_at(
+        &self,
+        at: usize,
+        counts: &[Option<Count>],
+        elapsed: Duration,
+    ) -> Option<Value<'_>> {
+        Some(self.asked_for().nth(at)?.evaluate(counts, elapsed))
+    }
+
     /// The events that each of those metrics reads.
     pub fn events_of_named(&self) -> impl Iterator<Item = Vec<usize>> {
         let events = |bound: &Bound| bound.inputs.iter().flat_map(|i| i.events.clone()).collect();

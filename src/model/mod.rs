@@ -2,6 +2,7 @@
 
 pub(crate) mod error;
 pub(crate) mod explanation;
+pub(crate) mod frame;
 pub(crate) mod loss;
 pub(crate) mod name;
 pub mod plan;

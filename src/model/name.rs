@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 /// The name of a cgroup, thread or container: any bytes, cheap to clone.
 ///
 /// Displaying it is safe on a terminal: control characters and invalid UTF-8 become `\xNN`.
@@ -73,6 +75,35 @@ impl fmt::Display for Name {
 impl fmt::Debug for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "\"{self}\"")
+    }
+}
+
+/// In a format for people, such as JSON, a name is a string if it is UTF-8, and else a list of bytes.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Readable {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl Serialize for Name {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match std::str::from_utf8(&self.0) {
+            Ok(text) if serializer.is_human_readable() => text.serialize(serializer),
+            _ => self.0.serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Name {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return Arc::deserialize(deserializer).map(Self);
+        }
+        Ok(match Readable::deserialize(deserializer)? {
+            Readable::Text(text) => text.as_str().into(),
+            Readable::Bytes(bytes) => bytes.as_slice().into(),
+        })
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::host::cpus::CpuSet;
 use crate::model::loss::Losses;
@@ -37,7 +38,7 @@ pub struct HookCost {
 }
 
 /// An event as it was opened.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct EventInfo {
     /// The name as given, with `:u` added if only user mode may be counted.
@@ -66,7 +67,7 @@ impl EventInfo {
 }
 
 /// Identifies a row in every snapshot of one session. Never used twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RowId(pub u64);
 
 /// The counts of one subject.
@@ -117,7 +118,8 @@ impl Row {
 }
 
 /// Whom a row belongs to.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Subject {
     /// The whole target: the command, the tasks or the CPUs. Beside cgroup rows, it holds the
@@ -137,7 +139,7 @@ pub enum Subject {
 }
 
 /// One event's count for one subject.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Count {
     /// The count, extrapolated over any time in which the event had no hardware counter or was not

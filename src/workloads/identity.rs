@@ -5,7 +5,8 @@ use super::sources::Names;
 use crate::model::name::Name;
 
 /// Whom a cgroup belongs to. What is unknown, or does not apply, is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub struct Identity {
     /// The container's cgroup for everything at or below one; otherwise the cgroup itself.
     pub cgroup: Name,

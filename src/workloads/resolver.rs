@@ -39,6 +39,8 @@ struct State {
     /// Look-ups by due time and ticket, which puts outer containers before inner ones.
     queue: BTreeMap<(Instant, u64), Marker>,
     tickets: u64,
+    /// How many look-ups have found names.
+    revision: u64,
     /// When the round of look-ups that is under way began.
     round: Option<Instant>,
     stopped: bool,
@@ -93,6 +95,11 @@ impl Resolver {
                 settled: entry.is_none_or(|entry| entry.is_settled()),
             }
         }))
+    }
+
+    /// While this stays the same, so does every identity that is settled.
+    pub fn revision(&self) -> u64 {
+        self.0.lock().revision
     }
 
     /// Waits until every look-up that is due has been tried, or one is a second overdue. So a hung
@@ -251,6 +258,7 @@ impl State {
             return;
         };
         if let Some(names) = names {
+            self.revision += 1;
             let (pod, outer) = (names.pod.clone(), entry.outer.clone());
             entry.names = Some(names);
             // The pause container has no log link: it gets its pod's name from a sibling.

@@ -1,7 +1,6 @@
 //! The command line: picks the subcommand, prints its error and chooses the exit status.
 
 mod args;
-mod cgroup_files;
 mod check;
 mod compare;
 mod exit;

@@ -7,13 +7,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::{Finding, Verdict, spin};
-use crate::cgroup_files::{number_after, path_of};
 use crate::select::{CgroupArgs, cpu_time};
 use crate::wording::Worded;
 use ktally::Name;
 use ktally::Session;
 use ktally::event::{Catalog, Options};
 use ktally::host::cgroup::Hierarchy;
+use ktally::host::cgroup_files::{number_after, path_of};
 use ktally::plan::{Plan, Selection, Target};
 use ktally::{Snapshot, Subject};
 

@@ -1,0 +1,224 @@
+//! One interval of a machine's life, as plain data.
+
+use std::ops::AddAssign;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::loss::Losses;
+use super::name::Name;
+use super::snapshot::{Count, EventInfo, RowId, Subject};
+use super::warning::Warning;
+use crate::workloads::Identity;
+
+/// What all frames of one [`Monitor`](crate::Monitor) have in common.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Header {
+    /// The events, in the order of each row's counts.
+    pub events: Arc<[EventInfo]>,
+    /// Further names, each for the sum of the events at some positions. `cycles` is such a name if
+    /// the event was given as `cpu-cycles`, or is counted apart on each kind of core.
+    pub aliases: Vec<(String, Vec<usize>)>,
+}
+
+impl Header {
+    /// The positions of the events whose sum is called `name`, in any case. Empty if there is none.
+    pub fn positions(&self, name: &str) -> Vec<usize> {
+        let matches = |own: &str| own.eq_ignore_ascii_case(name);
+        if let Some(at) = self.events.iter().position(|event| matches(&event.name)) {
+            return vec![at];
+        }
+        let alias = self.aliases.iter().find(|(alias, _)| matches(alias));
+        alias.map(|(_, at)| at.clone()).unwrap_or_default()
+    }
+}
+
+/// What the cgroups of a machine did in one interval.
+///
+/// The first frame has a row for every cgroup. Later frames have only the rows that ran, were made
+/// or removed, or changed their name or gauges.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Frame {
+    /// When the interval ended, by the wall clock.
+    pub time: SystemTime,
+    /// For how long it was counted.
+    pub length: Duration,
+    /// No work is in two rows, so together they add up to the machine.
+    pub rows: Vec<FrameRow>,
+    /// What could not be counted or attributed in this interval.
+    pub losses: Losses,
+    /// What the user should be told, and no earlier frame has said.
+    pub warnings: Vec<Warning>,
+}
+
+impl Frame {
+    /// A frame in which nothing was lost.
+    pub fn new(time: SystemTime, length: Duration, rows: Vec<FrameRow>) -> Self {
+        Self {
+            time,
+            length,
+            rows,
+            losses: Losses::default(),
+            warnings: Vec::new(),
+        }
+    }
+}
+
+/// One cgroup without its descendants, or the CPUs' idle tasks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FrameRow {
+    /// The same in every frame that has this row.
+    pub id: RowId,
+    /// A [`Subject::Cgroup`] or [`Subject::Idle`].
+    pub subject: Subject,
+    /// The container, pod and unit that it belongs to. A name can be found some frames after the
+    /// row's first counts, and then applies to those too.
+    pub identity: Arc<Identity>,
+    /// The CPU, if CPUs are kept apart.
+    pub cpu: Option<u32>,
+    /// What it used in this interval.
+    pub usage: Usage,
+    /// What the cgroup's own files said, if they were read in this interval.
+    pub gauges: Option<Gauges>,
+    /// True if the cgroup has been removed. The row may come again, but only to bring its name.
+    pub ended: bool,
+}
+
+impl FrameRow {
+    /// A row of all CPUs together that has not ended.
+    pub fn new(id: RowId, subject: Subject, identity: Arc<Identity>, usage: Usage) -> Self {
+        Self {
+            id,
+            subject,
+            identity,
+            cpu: None,
+            usage,
+            gauges: None,
+            ended: false,
+        }
+    }
+
+    /// The path of its cgroup; `None` for the idle tasks.
+    pub fn cgroup(&self) -> Option<&Name> {
+        match &self.subject {
+            Subject::Cgroup(path) => Some(path),
+            _ => None,
+        }
+    }
+
+    /// True if no later frame has this row.
+    pub fn is_last(&self) -> bool {
+        self.ended && self.identity.settled
+    }
+}
+
+/// What a row used. It can be added up over rows and over time.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// For how long its tasks ran, on all CPUs together.
+    pub cpu_time: Duration,
+    /// One entry for each event of the [`Header`]; `None` where the event was not counted.
+    pub counts: Vec<Option<Count>>,
+}
+
+impl Usage {
+    /// A usage from its two fields.
+    pub fn new(cpu_time: Duration, counts: Vec<Option<Count>>) -> Self {
+        Self { cpu_time, counts }
+    }
+
+    /// True if nothing was used.
+    pub fn is_zero(&self) -> bool {
+        let mut counts = self.counts.iter().flatten();
+        self.cpu_time.is_zero() && counts.all(|count| *count == Count::default())
+    }
+
+    /// The count of the event at this position.
+    pub fn count(&self, event: usize) -> Option<Count> {
+        *self.counts.get(event)?
+    }
+
+    /// What was added to an `earlier` sum to make this one.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let counts = self.counts.iter().enumerate();
+        let growth = |(at, now): (usize, &Option<Count>)| {
+            now.map(|now| now.since(earlier.count(at).unwrap_or_default()))
+        };
+        let cpu_time = self.cpu_time.saturating_sub(earlier.cpu_time);
+        Self::new(cpu_time, counts.map(growth).collect())
+    }
+
+    /// Sets everything to zero. The events that had a count still have one.
+    pub(crate) fn reset(&mut self) {
+        self.cpu_time = Duration::ZERO;
+        (self.counts.iter_mut().flatten()).for_each(|count| *count = Count::default());
+    }
+}
+
+impl AddAssign<&Self> for Usage {
+    fn add_assign(&mut self, other: &Self) {
+        self.cpu_time = self.cpu_time.saturating_add(other.cpu_time);
+        if let Some(missing) = other.counts.len().checked_sub(self.counts.len()) {
+            self.counts.reserve_exact(missing);
+            self.counts.resize(other.counts.len(), None);
+        }
+        for (total, count) in self.counts.iter_mut().zip(&other.counts) {
+            if let Some(count) = count {
+                *total.get_or_insert_default() += *count;
+            }
+        }
+    }
+}
+
+/// A cgroup's CPU limit, and how it was held back in some period. The figures include its
+/// descendants and all CPUs, so those of different rows cannot be added up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Gauges {
+    /// The limit in CPUs, at the end of the period.
+    pub limit: Option<f64>,
+    /// In how many of the limit's periods the cgroup ran.
+    pub periods: u64,
+    /// In how many of those it was throttled.
+    pub throttled: u64,
+    /// For how long some task was waiting for a CPU, if the kernel keeps pressure statistics.
+    pub pressure: Option<Duration>,
+}
+
+impl Gauges {
+    pub(crate) fn since(self, earlier: Self) -> Self {
+        let before = earlier.pressure.unwrap_or_default();
+        Self {
+            limit: self.limit,
+            periods: self.periods.saturating_sub(earlier.periods),
+            throttled: self.throttled.saturating_sub(earlier.throttled),
+            pressure: self.pressure.map(|now| now.saturating_sub(before)),
+        }
+    }
+
+    /// This period and the one after it.
+    pub(crate) fn followed_by(self, later: Self) -> Self {
+        let before = self.pressure.unwrap_or_default();
+        Self {
+            limit: later.limit,
+            periods: self.periods.saturating_add(later.periods),
+            throttled: self.throttled.saturating_add(later.throttled),
+            pressure: later.pressure.map(|more| more.saturating_add(before)),
+        }
+    }
+
+    /// True if the cgroup neither ran under a limit nor waited.
+    pub(crate) fn is_quiet(self) -> bool {
+        self == self.since(self)
+    }
+
+    pub(crate) fn throttled_share(self) -> Option<f64> {
+        let applies = self.periods > 0 || self.limit.is_some();
+        applies.then(|| self.throttled as f64 / self.periods.max(1) as f64)
+    }
+}

@@ -1,0 +1,282 @@
+//! Takes the difference between snapshots, names the rows, and forgets those that have ended.
+
+use std::mem;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use rustc_hash::FxHashMap;
+
+use super::gauges::GaugeReader;
+use super::header::describe;
+use crate::event::Event;
+use crate::host::cgroup::Hierarchy;
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::frame::{Frame, FrameRow, Header, Usage};
+use crate::model::loss::Losses;
+use crate::model::name::Name;
+use crate::model::plan::{Plan, Selection, Target};
+use crate::model::snapshot::{Count, Row, RowId, Snapshot, Subject};
+use crate::workloads::{Identity, Resolver};
+
+/// What frames need besides a plan.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Where the host's `/var` and `/run` are.
+    pub host_root: PathBuf,
+    /// Read each cgroup's limit, throttling and pressure.
+    pub gauges: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            host_root: "/".into(),
+            gauges: false,
+        }
+    }
+}
+
+/// Makes frames from snapshots. A [`Monitor`](super::Monitor) is a session with one of these; a
+/// caller that has to steer its session, as `stat` does, holds the two apart.
+#[derive(Debug)]
+pub struct Framer {
+    header: Header,
+    /// For each event, whether it belongs to tasks. Frames leave out those that do not.
+    of_tasks: Vec<bool>,
+    names: Resolver,
+    names_revision: u64,
+    gauges: Option<GaugeReader>,
+    living: FxHashMap<RowId, Living>,
+    /// The rows of each cgroup that has ended while its name may still be found.
+    unnamed: Vec<(Name, Vec<FrameRow>)>,
+    repeats_all: bool,
+    /// The session's totals at the last frame.
+    elapsed: Duration,
+    losses: Losses,
+}
+
+#[derive(Debug)]
+struct Living {
+    identity: Arc<Identity>,
+    /// The row's totals at the last frame; empty while they are zero.
+    totals: Box<[Count]>,
+}
+
+impl Framer {
+    /// Makes `plan` count every cgroup apart, and have each one's name looked up when it is made.
+    pub fn attach(plan: &mut Plan, options: &Options) -> Result<Self> {
+        let Target::Cgroups(cgroups) = &mut plan.target else {
+            let message = "frames are made of cgroups, and this plan counts none";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        };
+        let names = Resolver::start(&options.host_root)?;
+        cgroups.selection = Selection::Partition;
+        cgroups.forget_ended = true;
+        cgroups.on_birth = Some(names.listener());
+        let hierarchy = (options.gauges).then(|| Hierarchy::open(cgroups.root.as_deref()));
+        Ok(Self {
+            header: describe(&plan.events),
+            of_tasks: plan.events.iter().map(Event::belongs_to_tasks).collect(),
+            names,
+            names_revision: 0,
+            gauges: (hierarchy.transpose()?).map(|tree| GaugeReader::new(tree.mount())),
+            living: FxHashMap::default(),
+            unnamed: Vec::new(),
+            repeats_all: false,
+            elapsed: Duration::ZERO,
+            losses: Losses::default(),
+        })
+    }
+
+    /// The events as the last snapshot described them.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// Makes the next frame have a row for every cgroup, so that it can be read without earlier ones.
+    pub fn repeat_all_rows(&mut self) {
+        self.repeats_all = true;
+    }
+
+    /// What changed since the last call. It must be given every snapshot of the session, because
+    /// only one shows that a cgroup has ended.
+    pub fn frame(&mut self, snapshot: &Snapshot) -> Frame {
+        let time = SystemTime::now();
+        self.header.events = Arc::clone(&snapshot.events);
+        let names_changed = self.wait_for_names(snapshot);
+        let mut rows = Vec::new();
+        // Backwards, so that the gauge reader learns of a container's inner cgroups before it.
+        let subjects = (snapshot.rows).chunk_by(|a, b| a.cpu < b.cpu && a.subject == b.subject);
+        for subject in subjects.rev() {
+            self.add_subject(subject, names_changed, &mut rows);
+        }
+        rows.reverse();
+        self.add_late_names(&mut rows);
+        if let Some(gauges) = &mut self.gauges {
+            gauges.end_frame();
+        }
+        if self.living.capacity() > 4 * self.living.len() {
+            self.living.shrink_to_fit();
+        }
+        self.repeats_all = false;
+        let start = mem::replace(&mut self.elapsed, snapshot.elapsed);
+        let earlier_losses = mem::replace(&mut self.losses, snapshot.losses);
+        Frame {
+            losses: snapshot.losses.since(earlier_losses),
+            ..Frame::new(time, snapshot.elapsed.saturating_sub(start), rows)
+        }
+    }
+
+    /// True if a name has been found since the last frame.
+    fn wait_for_names(&mut self, snapshot: &Snapshot) -> bool {
+        for row in snapshot.rows.iter().filter(|row| row.ended) {
+            if let Subject::Cgroup(cgroup) = &row.subject {
+                self.names.retry_now(cgroup);
+            }
+        }
+        self.names.catch_up();
+        let revision = self.names.revision();
+        mem::replace(&mut self.names_revision, revision) != revision
+    }
+
+    /// Adds what changed in the rows of one cgroup, or of the idle tasks: one row, or one a CPU.
+    fn add_subject(&mut self, subject: &[Row], names_changed: bool, rows: &mut Vec<FrameRow>) {
+        let cgroup = match &subject[0].subject {
+            Subject::Cgroup(cgroup) => Some(cgroup),
+            Subject::Idle => None,
+            Subject::Target | Subject::Thread { .. } => return,
+        };
+        let known = subject.iter().find_map(|row| self.living.get(&row.id));
+        let identity = self.identify(cgroup, known.map(|known| &known.identity), names_changed);
+        let (first, ended) = (rows.len(), subject[0].ended);
+        for row in subject.iter().rev() {
+            let is_due = self.repeats_all || ended;
+            rows.extend(self.difference(row, &identity, is_due));
+        }
+        let Some(cgroup) = cgroup else { return };
+
+        if let Some(reader) = &mut self.gauges {
+            let ran = rows[first..].iter().any(|row| !row.usage.is_zero());
+            let read = reader.read_if_due(cgroup, &identity.cgroup, ran, ended);
+            if let Some(gauges) =
+                read.or_else(|| reader.unchanged(self.repeats_all.then_some(cgroup)?))
+            {
+                if rows.len() == first {
+                    rows.extend(self.difference(&subject[0], &identity, true));
+                }
+                (rows[first..].iter_mut()).for_each(|row| row.gauges = Some(gauges));
+            }
+        }
+        if ended {
+            subject
+                .iter()
+                .for_each(|row| drop(self.living.remove(&row.id)));
+            match identity.settled {
+                true => self.names.forget(cgroup),
+                false => self.unnamed.push((cgroup.clone(), emptied(&rows[first..]))),
+            }
+        }
+    }
+
+    /// Parses the path again only if the answer may differ, and keeps `known` if it does not.
+    fn identify(
+        &self,
+        cgroup: Option<&Name>,
+        known: Option<&Arc<Identity>>,
+        names_changed: bool,
+    ) -> Arc<Identity> {
+        if let Some(known) = known.filter(|known| known.settled && !names_changed) {
+            return Arc::clone(known);
+        }
+        let nobody = || Identity {
+            settled: true,
+            ..Identity::default()
+        };
+        let found = cgroup.map_or_else(|| nobody().into(), |path| self.names.identify(path));
+        (known.filter(|known| **known == found).cloned()).unwrap_or(found)
+    }
+
+    /// The row since the last frame, if it is due, new, renamed, or has counted anything.
+    fn difference(
+        &mut self,
+        row: &Row,
+        identity: &Arc<Identity>,
+        is_due: bool,
+    ) -> Option<FrameRow> {
+        let mut is_due = is_due;
+        let living = self.living.entry(row.id).or_insert_with(|| {
+            is_due = true;
+            Living {
+                identity: Arc::clone(identity),
+                totals: Box::default(),
+            }
+        });
+        if !Arc::ptr_eq(&living.identity, identity) {
+            (living.identity, is_due) = (Arc::clone(identity), true);
+        }
+        let totals = row.counts.iter().zip(&self.of_tasks);
+        let totals = totals.map(|(total, &of_tasks)| total.filter(|_| of_tasks));
+        let growth = totals.clone().enumerate().map(|(at, total)| {
+            let before = living.totals.get(at).copied().unwrap_or_default();
+            total.map(|total| total.since(before))
+        });
+        let has_grown = (growth.clone().flatten()).any(|count| count != Count::default());
+        if !has_grown && !is_due {
+            return None;
+        }
+        let counts: Vec<_> = growth.collect();
+        if has_grown {
+            let mut kept = mem::take(&mut living.totals).into_vec();
+            kept.clear();
+            kept.reserve_exact(counts.len());
+            kept.extend(totals.map(Option::unwrap_or_default));
+            living.totals = kept.into();
+        }
+        let usage = Usage::new(cpu_time(&counts, &self.header), counts);
+        Some(FrameRow {
+            cpu: row.cpu,
+            ended: row.ended,
+            ..FrameRow::new(row.id, row.subject.clone(), Arc::clone(identity), usage)
+        })
+    }
+
+    /// Repeats the rows of the ended cgroups whose names have been found or given up.
+    fn add_late_names(&mut self, rows: &mut Vec<FrameRow>) {
+        self.unnamed.retain_mut(|(cgroup, own_rows)| {
+            let identity = self.names.identify(cgroup);
+            if identity.settled {
+                self.names.forget(cgroup);
+                rows.extend(own_rows.drain(..).map(|row| FrameRow {
+                    identity: Arc::clone(&identity),
+                    ..row
+                }));
+            }
+            !identity.settled
+        });
+    }
+
+    #[cfg(test)]
+    pub(super) fn remembers_nothing(&self) -> bool {
+        self.living.is_empty() && self.unnamed.is_empty() && self.names.is_empty()
+    }
+}
+
+/// Copies of `rows` that have used nothing.
+fn emptied(rows: &[FrameRow]) -> Vec<FrameRow> {
+    let empty = |row: &FrameRow| FrameRow {
+        usage: Usage::default(),
+        gauges: None,
+        ..row.clone()
+    };
+    rows.iter().map(empty).collect()
+}
+
+/// An event is enabled whenever the row runs on a CPU that can count it. So the row ran for as long
+/// as the longest of its events, where the events of a hybrid CPU's kinds of core count together.
+fn cpu_time(counts: &[Option<Count>], header: &Header) -> Duration {
+    let enabled = |&at: &usize| counts[at].map_or(0, |count| count.enabled);
+    let sums = (header.aliases.iter()).map(|(_, parts)| parts.iter().map(enabled).sum());
+    let singles = (0..counts.len()).map(|at| enabled(&at));
+    Duration::from_nanos(singles.chain(sums).max().unwrap_or(0))
+}

@@ -1,0 +1,230 @@
+//! Frames added up: what each row has used since the start, and in the current interval.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::query::GroupKey;
+use crate::model::frame::{Frame, FrameRow, Gauges, Usage};
+use crate::model::loss::Losses;
+use crate::model::name::Name;
+use crate::model::snapshot::RowId;
+use crate::workloads::Identity;
+
+/// The time that a view covers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Period {
+    /// Since [`History::start_interval`].
+    #[default]
+    Interval,
+    /// Since the first frame, or [`History::restart`].
+    Total,
+}
+
+const PERIODS: [Period; 2] = [Period::Interval, Period::Total];
+
+/// A [`Record`] for each row that lives or has lived.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    frames: u64,
+    /// For how many frames each record remembers its use of the CPUs.
+    samples: usize,
+    /// For each period.
+    lengths: [Duration; 2],
+    losses: Losses,
+    /// The rows that later frames may have, in the order of their birth.
+    current: BTreeMap<RowId, Record>,
+    /// Oldest first.
+    finished: VecDeque<Record>,
+    /// The sums of the finished records that are no longer kept apart, by group and CPU.
+    merged: BTreeMap<(GroupKey, Option<u32>), Record>,
+}
+
+/// One row over many frames.
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    /// Empty if the record has a `fixed_key`.
+    pub cgroup: Name,
+    pub identity: Arc<Identity>,
+    /// The group of a record that is not one cgroup: the idle tasks, or merged records.
+    pub fixed_key: Option<GroupKey>,
+    pub cpu: Option<u32>,
+    pub ended: bool,
+    /// How many CPUs it used in those of the last frames in which it ran, by the frame's number.
+    pub samples: VecDeque<(u64, f32)>,
+    /// For each period.
+    usage: [Usage; 2],
+    /// The same, if they are read.
+    gauges: Option<Box<[Gauges; 2]>>,
+    /// When it last ran or waited, or ended if it is a container.
+    last_active: Option<Duration>,
+    is_active_in_interval: bool,
+}
+
+impl History {
+    /// A history whose records have [`samples`](Record::samples) of so many frames.
+    pub fn with_samples(samples: usize) -> Self {
+        Self {
+            samples,
+            ..Self::default()
+        }
+    }
+
+    /// How many frames have been added. That is also the number of the last one.
+    pub fn frames(&self) -> u64 {
+        self.frames
+    }
+
+    pub fn length(&self, period: Period) -> Duration {
+        self.lengths[period as usize]
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.length(Period::Total)
+    }
+
+    /// Those of all frames.
+    pub fn losses(&self) -> Losses {
+        self.losses
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = &Record> + Clone {
+        (self.current.values().chain(&self.finished)).chain(self.merged.values())
+    }
+
+    /// Adds a frame to both periods.
+    pub fn add(&mut self, frame: &Frame) {
+        self.frames += 1;
+        self.lengths = (self.lengths).map(|length| length.saturating_add(frame.length));
+        self.losses += frame.losses;
+        let now = self.elapsed();
+        for row in &frame.rows {
+            let record = (self.current.entry(row.id)).or_insert_with(|| Record::new(row));
+            record.add(row, now);
+            if self.samples > 0 && !row.usage.cpu_time.is_zero() {
+                if record.samples.len() == self.samples {
+                    record.samples.pop_front();
+                }
+                let length = frame.length.max(Duration::from_nanos(1));
+                let cpus = row.usage.cpu_time.div_duration_f32(length);
+                record.samples.push_back((self.frames, cpus));
+            }
+            if row.is_last() {
+                let record = self.current.remove(&row.id);
+                (self.finished).extend(record.filter(|record| record.last_active.is_some()));
+            }
+        }
+    }
+
+    /// Sets [`Period::Interval`] to zero.
+    pub fn start_interval(&mut self) {
+        self.lengths[Period::Interval as usize] = Duration::ZERO;
+        let records = self.current.values_mut().chain(&mut self.finished);
+        let records = records.chain(self.merged.values_mut());
+        for record in records.filter(|record| record.is_active_in_interval) {
+            record.reset(Period::Interval);
+        }
+    }
+
+    /// Sets both periods to zero, and keeps only the rows that later frames may have.
+    pub fn restart(&mut self) {
+        self.forget_finished();
+        self.lengths = Default::default();
+        for record in self.current.values_mut() {
+            PERIODS.into_iter().for_each(|period| record.reset(period));
+            record.last_active = None;
+        }
+    }
+
+    /// Drops the finished records, and with them their part of the totals.
+    pub fn forget_finished(&mut self) {
+        self.finished = VecDeque::new();
+        self.merged.clear();
+    }
+
+    /// Keeps the last `keep` finished records apart, and adds each older one to the group that
+    /// `key_of` names. Memory then grows with the groups and not with the cgroups.
+    pub fn merge_finished(&mut self, keep: usize, key_of: impl Fn(&Record) -> GroupKey) {
+        let excess = self.finished.len().saturating_sub(keep);
+        for record in self.finished.drain(..excess) {
+            let key = key_of(&record);
+            let sum = self.merged.entry((key.clone(), record.cpu)).or_default();
+            (sum.fixed_key, sum.cpu, sum.ended) = (Some(key), record.cpu, true);
+            sum.last_active = sum.last_active.max(record.last_active);
+            sum.is_active_in_interval |= record.is_active_in_interval;
+            for (sum, usage) in sum.usage.iter_mut().zip(&record.usage) {
+                *sum += usage;
+            }
+        }
+        self.finished.shrink_to(2 * keep);
+    }
+}
+
+impl Record {
+    fn new(row: &FrameRow) -> Self {
+        Self {
+            cgroup: row.cgroup().cloned().unwrap_or_default(),
+            identity: Arc::clone(&row.identity),
+            fixed_key: row.cgroup().is_none().then_some(GroupKey::Idle),
+            cpu: row.cpu,
+            ended: false,
+            samples: VecDeque::new(),
+            usage: Default::default(),
+            gauges: None,
+            last_active: None,
+            is_active_in_interval: false,
+        }
+    }
+
+    pub fn usage(&self, period: Period) -> &Usage {
+        &self.usage[period as usize]
+    }
+
+    pub fn gauges(&self, period: Period) -> Option<Gauges> {
+        Some(self.gauges.as_ref()?[period as usize])
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.cgroup.as_bytes() == b"/"
+    }
+
+    /// A container that did not run is news; a slice that only holds other cgroups is not.
+    pub(super) fn is_notable(&self, period: Period, now: Duration, linger: Duration) -> bool {
+        let is_always_shown =
+            self.identity.is_container() || self.is_root() || self.fixed_key.is_some();
+        let is_recent = |at| self.is_active_in_interval || now.saturating_sub(at) < linger;
+        (is_always_shown && !self.ended)
+            || (self.last_active).is_some_and(|at| period == Period::Total || is_recent(at))
+    }
+
+    fn add(&mut self, row: &FrameRow, now: Duration) {
+        if !Arc::ptr_eq(&self.identity, &row.identity) {
+            self.identity = Arc::clone(&row.identity);
+        }
+        self.usage.iter_mut().for_each(|sum| *sum += &row.usage);
+        if let Some(more) = row.gauges {
+            let sums = self.gauges.get_or_insert_default();
+            **sums = sums.map(|sum| sum.followed_by(more));
+        }
+        let container_ends = row.ended && !self.ended && row.identity.is_container();
+        self.ended = row.ended;
+        if container_ends || !row.usage.is_zero() || row.gauges.is_some_and(|g| !g.is_quiet()) {
+            (self.last_active, self.is_active_in_interval) = (Some(now), true);
+        }
+    }
+
+    fn reset(&mut self, period: Period) {
+        self.is_active_in_interval = false;
+        self.usage[period as usize].reset();
+        if let Some(gauges) = &mut self.gauges {
+            let gauges = &mut gauges[period as usize];
+            *gauges = gauges.since(*gauges);
+        }
+    }
+}
+
+impl AsRef<Self> for Record {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}

@@ -1,0 +1,76 @@
+//! Adding frames up. Selecting and sorting are tested through the flags, in the binary.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::*;
+use crate::model::frame::FrameRow;
+use crate::model::snapshot::{RowId, Subject};
+use crate::workloads::Identity;
+
+/// Rows of an id, a container's name and milliseconds. A name with `?` is not settled, and one with
+/// `!` has ended.
+fn frame(rows: &[(u64, &str, u64)]) -> Frame {
+    let row = |&(id, name, millis): &(u64, &str, u64)| {
+        let identity = Identity {
+            id: "id".into(),
+            container: name.trim_end_matches(['?', '!']).into(),
+            settled: !name.contains('?'),
+            ..Identity::default()
+        };
+        let usage = Usage::new(Duration::from_millis(millis), Vec::new());
+        let subject = Subject::Cgroup(id.to_string().as_str().into());
+        let mut row = FrameRow::new(RowId(id), subject, Arc::new(identity), usage);
+        row.ended = name.contains('!');
+        row
+    };
+    let rows = rows.iter().map(row).collect();
+    Frame::new(SystemTime::UNIX_EPOCH, Duration::from_secs(1), rows)
+}
+
+/// The groups of the interval, and those of the totals.
+fn brief(history: &History) -> [String; 2] {
+    [Period::Interval, Period::Total].map(|period| {
+        let view = View {
+            period,
+            ..View::default()
+        };
+        let groups = view.groups(history).into_iter();
+        let groups = groups.map(|g| format!("{}={}", g.key, g.usage.cpu_time.as_millis()));
+        groups.collect::<Vec<_>>().join(" ")
+    })
+}
+
+#[test]
+fn a_late_name_takes_the_earlier_counts_with_it() {
+    let mut history = History::default();
+    history.add(&frame(&[(1, "0123?", 5), (2, "4567?!", 7)]));
+    history.start_interval();
+    history.add(&frame(&[(1, "web", 1), (2, "job!", 0)]));
+    assert_eq!(brief(&history), ["web=1", "job=7 web=6"]);
+}
+
+#[test]
+fn merging_finished_records_changes_no_group() {
+    let mut history = History::default();
+    history.add(&frame(&[(1, "job!", 1), (2, "old!", 2)]));
+    history.start_interval();
+    history.add(&frame(&[(3, "job!", 4), (4, "job", 8), (5, "brief!", 0)]));
+    let expected = ["job=12 brief=0", "job=13 old=2 brief=0"];
+    assert_eq!(brief(&history), expected);
+    history.merge_finished(0, |record| Query::default().key_of(record));
+    assert_eq!(brief(&history), expected);
+
+    history.restart();
+    assert_eq!(brief(&history), ["job=0", "job=0"]);
+    assert_eq!(history.records().count(), 1);
+}
+
+#[test]
+fn one_frame_can_be_grouped_alone() {
+    let groups = frame(&[(1, "a", 1), (2, "b", 2), (3, "a!", 4)]).groups(By::Container);
+    let groups = groups
+        .iter()
+        .map(|(key, usage)| (key.to_string(), usage.cpu_time.as_millis()));
+    assert_eq!(Vec::from_iter(groups), [("a".into(), 5), ("b".into(), 2)]);
+}
