@@ -6,6 +6,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::support::process::{Output, eventually, ktally, workload};
+use crate::support::terminal::Terminal;
 use crate::support::{GETPPID, Need, Process, Suite, machine};
 
 pub fn register(suite: &mut Suite) {
@@ -26,6 +27,7 @@ pub fn register(suite: &mut Suite) {
     suite.test(&[], runs_are_prepared_warmed_up_and_interleaved);
     suite.test(&[], failures_are_not_regressions);
     suite.test(&[], an_interrupt_reports_the_complete_rounds);
+    suite.test(&[], sigterm_ends_it_while_the_progress_bar_is_blocked);
     suite.test(&[], names_stay_text_in_every_format);
 }
 
@@ -247,6 +249,23 @@ fn an_interrupt_reports_the_complete_rounds() {
     assert_eq!(output.status, 143, "{output:?}");
     let rounds = number(&document(&output)["runs"]) as usize;
     assert!(rounds >= 3 && 2 * rounds <= runs(), "{output:?}");
+}
+
+fn sigterm_ends_it_while_the_progress_bar_is_blocked() {
+    let terminal = Terminal::open();
+    let (program, name) = (&ktally("")[0], &terminal.path);
+    let script = format!("TERM=xterm exec {program} compare -t 1h -w 0 true true 2>{name}");
+    let process = Process::start(&["sh".into(), "-c".into(), script]);
+    // The bar begins with the word "Warming" or "Measuring".
+    assert!(process.read_until(&terminal.screen, b'g').ends_with(b"in"));
+    terminal.stop_output();
+    let is_writing = || {
+        let call = machine::read(format!("/proc/{}/syscall", process.pid()));
+        call.starts_with(&format!("{} 0x2 ", libc::SYS_write))
+    };
+    assert!(eventually(is_writing));
+    process.signal(Signal::TERM);
+    assert_eq!(process.finish().status, 143);
 }
 
 fn names_stay_text_in_every_format() {

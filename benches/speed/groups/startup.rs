@@ -14,7 +14,7 @@ use crate::rig::{FOUR_EVENTS, usage};
 use crate::support::machine;
 
 pub fn run(bench: &Bench) {
-    let rows = [row("true", "`stat true`, default events", TimesLess(3.0))];
+    let rows = [row("true", "`stat true`, default events", TimesLess(1.8))];
     bench.measure(rows, || {
         let (tree, rounds) = (Tree::new(), bench.scaled(100));
         interleave(&bench.both("stat"), rounds, Summary::Median, |who| {

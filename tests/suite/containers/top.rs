@@ -95,15 +95,9 @@ fn only_the_chosen_cpus_count() {
 }
 
 fn sigterm_ends_it_while_the_terminal_takes_nothing() {
-    use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, ptsname, unlockpt};
-    use rustix::termios::{Action, LocalModes, tcflow, tcgetattr};
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let master = openpt(flags).unwrap();
-    unlockpt(&master).unwrap();
-    let terminal = ioctl_tiocgptpeer(&master, flags).unwrap();
-    let is_raw = || !(tcgetattr(&terminal).unwrap().local_modes).contains(LocalModes::ICANON);
-    tcflow(&terminal, Action::OOff).unwrap();
-    let name = ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
+    let terminal = crate::support::terminal::Terminal::open();
+    let (name, is_raw) = (&terminal.path, || terminal.is_raw());
+    terminal.stop_output();
     let script = format!(
         "TERM=xterm exec {} top -I 50 <{name} >{name}",
         ktally("")[0]

@@ -14,6 +14,7 @@ mod suite;
 #[allow(unsafe_code)]
 mod sys;
 mod target;
+pub mod terminal;
 
 pub use cgroup::Scratch;
 pub use filter::TracingFilter;

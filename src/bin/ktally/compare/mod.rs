@@ -4,6 +4,7 @@ mod analysis;
 mod args;
 mod commands;
 mod json;
+mod progress;
 mod quantity;
 mod rounds;
 mod runner;

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::args::{Args, MAX_RUNS, MIN_RUNS};
 use super::runner::Runner;
@@ -65,7 +64,7 @@ pub(super) fn measure(runner: &mut Runner, args: &Args) -> Result<Samples> {
         quantities: runner.quantities(),
     };
     let mut order: Vec<_> = (0..commands).collect();
-    let bar = progress_bar(args)?;
+    let bar = super::progress::bar(BAR_STEPS as u64, args.show_output)?;
 
     bar.set_message("Warming up");
     for done in 0..args.warmup {
@@ -113,16 +112,6 @@ fn run_round(runner: &mut Runner, order: &[usize]) -> Result<Option<Vec<Vec<f64>
         round[command] = values;
     }
     Ok(Some(round))
-}
-
-/// Drawn only on a terminal, and only between runs: a thread that draws would disturb them.
-fn progress_bar(args: &Args) -> Result<ProgressBar> {
-    if args.show_output {
-        return Ok(ProgressBar::hidden());
-    }
-    let style = ProgressStyle::with_template("{msg:10} {wide_bar} {eta:>4} left")?;
-    let bar = ProgressBar::new(BAR_STEPS as u64).with_style(style);
-    Ok(bar.with_finish(ProgressFinish::AndClear))
 }
 
 #[cfg(test)]

@@ -2,13 +2,14 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use rustix::event::{PollFd, PollFlags, poll};
+use anyhow::{Result, anyhow, bail, ensure};
+use rustix::event::PollFlags;
 
 use super::commands::{Command, Commands};
 use super::quantity::{FIRST_EVENT, Quantity, Selection};
 use crate::exit::status_of;
 use crate::process::signals::Signals;
+use crate::process::wait;
 use crate::process::workload::{Exit, Workload, cannot_run};
 use crate::sys::spawner::{Run, Spawner};
 use crate::wording::Worded;
@@ -160,34 +161,22 @@ impl<'a> Runner<'a> {
         let Some((command, workload)) = &self.prepare else {
             return Ok(());
         };
-        let mut child = workload.hold()?;
-        child.release();
-        loop {
-            wait_for(&mut [PollFd::new(&self.signals, PollFlags::IN)])?;
-            while let Some(signal) = self.signals.take_stop() {
-                child.forward(signal);
-                self.stop_signal = Some(signal.number);
-            }
-            match child.try_wait()? {
-                Some(_) if self.stop_signal.is_some() => return Ok(()),
-                Some(exit) => return check(command, exit, "--show-output shows why"),
-                None => {}
-            }
+        let exit = workload.run(&self.signals, &mut self.stop_signal)?;
+        match self.stop_signal {
+            Some(_) => Ok(()),
+            None => check(command, exit, "--show-output shows why"),
         }
     }
 
     fn spawn(&mut self, program: usize) -> Result<Run> {
         self.spawner.request(program).map_err(spawner_failed)?;
         loop {
-            let mut watched = [self.signals.as_fd(), self.spawner.as_fd()]
-                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-            wait_for(&mut watched)?;
-            let [signalled, ended] = watched.map(|fd| !fd.revents().is_empty());
-            if signalled && let Some(signal) = self.signals.take_stop() {
+            wait::until([self.signals.as_fd(), self.spawner.as_fd()], None)?;
+            while let Some(signal) = self.signals.take_stop() {
                 self.spawner.forward(signal.number);
-                self.stop_signal = Some(signal.number);
+                self.stop_signal.get_or_insert(signal.number);
             }
-            if ended {
+            if wait::is_ready(&self.spawner, PollFlags::IN) {
                 return self.spawner.reply().map_err(spawner_failed);
             }
         }
@@ -244,11 +233,6 @@ fn open(events: Vec<Event>, spawner: &Spawner, inherit: bool) -> ktally::Result<
     })?;
     session.watch_command(spawner.pid(), inherit)?;
     Ok(session)
-}
-
-fn wait_for(watched: &mut [PollFd]) -> Result<()> {
-    let waited = rustix::io::retry_on_intr(|| poll(watched, None));
-    waited.map(drop).context("cannot wait for the command")
 }
 
 /// Not kept as a cause, because a broken pipe would count as a quiet success.

@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-pub(crate) use crate::sys::signal::Received;
-use crate::sys::signal::{SignalFd, is_ignored, is_pending};
+use crate::sys::signal::{Received, SignalFd, is_ignored, is_pending};
 
 /// For how long a blocked output may delay the end that a signal has asked for.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);

@@ -1,17 +1,17 @@
 //! The measured command: started, held until the counters are ready, then run and reaped.
 
-use std::ffi::{CString, OsStr};
+use std::ffi::{CString, OsStr, c_int};
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow};
-use rustix::process::{Resource, Signal, getpgid, getpgrp, getrlimit, kill_process};
+use rustix::process::{Resource, Signal, getpgid, getpgrp, getrlimit};
 
-use super::signals::Received;
+use super::signals::Signals;
+use super::wait;
 pub(crate) use crate::sys::child::Exit;
-use crate::sys::child::{Held, Program, reap};
+use crate::sys::child::{Held, Program, reap, send};
 use crate::sys::exec::Executable;
 use ktally::Name;
 
@@ -21,7 +21,7 @@ use ktally::Name;
 /// raise, and gives that limit to the command.
 #[derive(Debug)]
 pub(crate) struct Workload {
-    program: Rc<Program>,
+    program: Program,
     name: Name,
 }
 
@@ -37,15 +37,13 @@ impl Workload {
     /// `stdio` replaces standard input, output and error.
     pub fn with_stdio(argv: Vec<CString>, stdio: Option<[OwnedFd; 3]>) -> Result<Self> {
         let name = argv.first().context("the command is empty")?;
-        // If SIGCHLD was inherited as ignored, the kernel would discard the exit status.
-        crate::sys::signal::restore_default(libc::SIGCHLD);
         Ok(Self {
             name: name.as_bytes().into(),
-            program: Rc::new(Program {
+            program: Program {
                 executable: Executable::new(argv),
                 stdio,
                 open_files: getrlimit(Resource::Nofile),
-            }),
+            },
         })
     }
 
@@ -56,6 +54,13 @@ impl Workload {
     /// The first word of the command.
     pub fn name(&self) -> &Name {
         &self.name
+    }
+
+    /// Runs the command to its end without counting it. See [`Child::wait`].
+    pub fn run(&self, signals: &Signals, stopped_by: &mut Option<c_int>) -> Result<Exit> {
+        let mut child = self.hold()?;
+        child.release();
+        child.wait(signals, stopped_by)
     }
 
     /// Starts the command and holds it just before `exec`.
@@ -106,21 +111,38 @@ impl Child {
         Ok(self.exit)
     }
 
-    pub fn signal(&self, signal: Signal) {
-        if self.exit.is_none() {
-            // It may have become another user's; then there is nothing more to do.
-            let _ = kill_process(self.held.pid, signal);
+    /// Waits for the end of the command, and passes on the signals that ask us to stop.
+    pub fn wait(&mut self, signals: &Signals, stopped_by: &mut Option<c_int>) -> Result<Exit> {
+        loop {
+            take_stops(signals, Some(self), stopped_by);
+            if let Some(exit) = self.try_wait()? {
+                return Ok(exit);
+            }
+            wait::until([signals.as_fd()], None)?;
         }
     }
 
-    /// Passes on a signal that we received, unless the terminal has sent it to both of us.
-    pub fn forward(&self, received: Received) {
-        let from_terminal = received.from_kernel && received.number == libc::SIGINT;
-        if from_terminal && getpgid(Some(self.held.pid)) == Ok(getpgrp()) {
-            return;
+    pub fn signal(&self, signal: Signal) {
+        self.send(signal.as_raw());
+    }
+
+    fn send(&self, number: c_int) {
+        if self.exit.is_none() {
+            send(self.held.pid, number);
         }
-        if let Some(signal) = Signal::from_named_raw(received.number) {
-            self.signal(signal);
+    }
+}
+
+/// Takes the signals that ask us to stop, and keeps the first in `stopped_by`. The child gets each
+/// one, unless the terminal has sent it to both of us.
+pub(crate) fn take_stops(signals: &Signals, child: Option<&Child>, stopped_by: &mut Option<c_int>) {
+    while let Some(signal) = signals.take_stop() {
+        stopped_by.get_or_insert(signal.number);
+        let from_terminal = signal.from_kernel && signal.number == libc::SIGINT;
+        if let Some(child) = child
+            && !(from_terminal && getpgid(Some(child.held.pid)) == Ok(getpgrp()))
+        {
+            child.send(signal.number);
         }
     }
 }

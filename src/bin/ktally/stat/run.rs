@@ -18,7 +18,7 @@ use super::schedule::{Schedule, Start};
 use crate::exit::is_closed_pipe;
 use crate::process::signals::Signals;
 use crate::process::wait;
-use crate::process::workload::{Child, Exit, Workload};
+use crate::process::workload::{Child, Exit, Workload, take_stops};
 use crate::wording::LossLog;
 use ktally::Name;
 use ktally::{EventInfo, Row, Snapshot};
@@ -93,24 +93,8 @@ impl Runner {
         Ok(Outcome { counted, exit })
     }
 
-    /// Waits for a child that is not being counted.
-    pub fn wait_for(&mut self, child: &mut Child) -> Result<Exit> {
-        loop {
-            self.take_signals(Some(child));
-            if let Some(exit) = child.try_wait()? {
-                return Ok(exit);
-            }
-            wait::until([self.signals.as_fd()], None)?;
-        }
-    }
-
     pub fn take_signals(&mut self, child: Option<&Child>) {
-        while let Some(signal) = self.signals.take_stop() {
-            self.stopped_by.get_or_insert(signal.number);
-            if let Some(child) = child {
-                child.forward(signal);
-            }
-        }
+        take_stops(&self.signals, child, &mut self.stopped_by);
     }
 }
 
@@ -220,7 +204,15 @@ impl Run<'_> {
     /// Counting is over, but the command runs to its own end.
     fn stop_early(&mut self) -> Result<(Snapshot, Option<Exit>)> {
         let totals = self.stop(None)?;
-        let exit = self.child.as_mut().map(|child| self.runner.wait_for(child));
+        let Runner {
+            signals,
+            stopped_by,
+            ..
+        } = self.runner;
+        let exit = self
+            .child
+            .as_mut()
+            .map(|child| child.wait(signals, stopped_by));
         Ok((totals, exit.transpose()?))
     }
 

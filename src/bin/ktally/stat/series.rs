@@ -108,9 +108,7 @@ fn hook(option: &str, command: Option<&Workload>, runner: &mut Runner) -> Result
     let Some(command) = command else {
         return Ok(());
     };
-    let mut child = command.hold()?;
-    child.release();
-    match status_of(runner.wait_for(&mut child)?.status) {
+    match status_of(command.run(&runner.signals, &mut runner.stopped_by)?.status) {
         0 => Ok(()),
         status => Err(anyhow!("the {option} command failed with status {status}")).or_exit(status),
     }

@@ -3,18 +3,17 @@
 use std::ffi::c_int;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::rc::Rc;
 use std::time::Duration;
 
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Resource, Rlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
-use super::exec::{Executable, Stack};
+use super::exec::Executable;
 use super::signal;
 
 pub(super) const NOT_EXECUTED: c_int = 127;
@@ -37,33 +36,53 @@ pub(crate) struct Exit {
     pub max_rss_bytes: u64,
 }
 
-/// A child that shares our memory until it executes its program.
+/// Starts a copy of this process that runs `work` and exits with its result.
+///
+/// # Safety
+///
+/// Other threads may hold locks that the copy never sees released, so `work` must neither allocate
+/// nor lock.
+pub(super) unsafe fn fork(work: impl FnOnce() -> c_int) -> io::Result<Pid> {
+    // If SIGCHLD was inherited as ignored, the kernel would discard the exit status.
+    signal::restore_default(libc::SIGCHLD);
+    // SAFETY: the caller answers for what the child does, and the child never returns.
+    let pid = unsafe { libc::fork() };
+    if pid == 0 {
+        let status = work();
+        // SAFETY: it skips the parent's exit handlers, which are not this process's to run.
+        unsafe { libc::_exit(status) }
+    }
+    Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)
+}
+
+/// Closes a forked child's copy of a descriptor that is only for the parent.
+///
+/// # Safety
+///
+/// The child must never use or drop what owns the descriptor.
+pub(super) unsafe fn close_parents(descriptor: &impl AsRawFd) {
+    // SAFETY: the caller answers for it.
+    unsafe { rustix::io::close(descriptor.as_raw_fd()) };
+}
+
+/// A child that waits before it executes its program.
 pub(crate) struct Held {
     pub pid: Pid,
     gate: UnixStream,
-    /// What the child uses.
-    _memory: (Stack, Box<dyn Fn() -> c_int>),
 }
 
 impl Held {
     /// The child waits to be released, and exits if this is dropped first.
-    pub fn start(program: &Rc<Program>) -> io::Result<Self> {
+    pub fn start(program: &Program) -> io::Result<Self> {
         let (gate, theirs) = UnixStream::pair()?;
-        let (program, ends) = (Rc::clone(program), [&gate, &theirs].map(AsRawFd::as_raw_fd));
-        let mut stack = Stack::new();
-        let work = Box::new(move || wait_then_exec(&program, ends));
-        // SAFETY: both are on the heap, and `drop` keeps them until the child is done with them.
-        let mut start = |flags| unsafe { stack.start(flags, &*work) };
-        let pid = match start(libc::CLONE_VM) {
-            // Older kernels give a child in a new time namespace only memory of its own.
-            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => start(0),
-            other => other,
-        }?;
-        Ok(Self {
-            pid,
-            gate,
-            _memory: (stack, work),
-        })
+        let work = || {
+            // SAFETY: the child ends in `exec` or `_exit`, which drop nothing.
+            unsafe { close_parents(&gate) };
+            wait_then_exec(program, theirs.as_fd())
+        };
+        // SAFETY: the child makes only system calls.
+        let pid = unsafe { fork(work) }?;
+        Ok(Self { pid, gate })
     }
 
     pub fn release(&mut self) {
@@ -86,20 +105,8 @@ impl Held {
     }
 }
 
-impl Drop for Held {
-    fn drop(&mut self) {
-        self.dismiss();
-        // The child's end closes only once it can no longer run our code.
-        while self.wait_for_exec().is_err() {}
-    }
-}
-
-/// Runs in the child, which has its own copies of the descriptors. Gives its exit status.
-fn wait_then_exec(program: &Program, [parents_end, gate]: [RawFd; 2]) -> c_int {
-    // SAFETY: nothing in the child uses its copy.
-    unsafe { rustix::io::close(parents_end) };
-    // SAFETY: the child's copy stays open until `exec`.
-    let gate = unsafe { BorrowedFd::borrow_raw(gate) };
+/// Runs in the child, and gives its exit status.
+fn wait_then_exec(program: &Program, gate: BorrowedFd<'_>) -> c_int {
     let failure = match wait_for_release(program, gate) {
         Ok(false) => return NOT_EXECUTED,
         Ok(true) => program.executable.execute(),
@@ -123,6 +130,14 @@ pub(super) fn use_as_stdio([input, output, error]: &[OwnedFd; 3]) -> rustix::io:
     dup2_stdin(input)?;
     dup2_stdout(output)?;
     dup2_stderr(error)
+}
+
+/// Sends a signal to a child that has not been reaped.
+pub(crate) fn send(pid: Pid, number: c_int) {
+    if let Some(signal) = Signal::from_named_raw(number) {
+        // It may have become another user's; then there is nothing more to do.
+        let _ = kill_process(pid, signal);
+    }
 }
 
 /// Reaps the child. Without `block`, returns `None` while it runs.

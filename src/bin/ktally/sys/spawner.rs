@@ -5,8 +5,9 @@
 //! child its address space until `exec`.
 
 use std::cell::Cell;
-use std::ffi::{CString, c_int};
+use std::ffi::{CString, c_int, c_void};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -14,10 +15,10 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Signal, getpid, kill_process, set_child_subreaper};
+use rustix::process::{Pid, getpid, set_child_subreaper};
 
-use super::child::{Exit, NOT_EXECUTED, reap, use_as_stdio};
-use super::exec::{Executable, Stack};
+use super::child::{Exit, NOT_EXECUTED, close_parents, fork, reap, send, use_as_stdio};
+use super::exec::Executable;
 use super::signal::{self, SignalFd};
 
 /// One run of a program.
@@ -46,26 +47,30 @@ impl Spawner {
     pub fn start(programs: &[&[CString]], stdio: &[OwnedFd; 3]) -> io::Result<Self> {
         let executable = |words: &&[CString]| Executable::new(words.to_vec());
         let programs: Vec<_> = programs.iter().map(executable).collect();
-        let mut stack = Stack::new();
+        let stack_bytes = programs.iter().map(Executable::stack_bytes).max();
+        let mut stack = Stack::new(stack_bytes.unwrap_or(0));
         let ((their_requests, requests), (replies, their_replies)) = (io::pipe()?, io::pipe()?);
-        // If SIGCHLD was inherited as ignored, the kernel would discard exit statuses.
-        signal::restore_default(libc::SIGCHLD);
-        // SAFETY: the child makes only async-signal-safe calls, and it never returns.
-        let pid = unsafe { libc::fork() };
-        if pid < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        if let Some(pid) = Pid::from_raw(pid) {
-            return Ok(Self {
-                pid,
-                requests,
-                replies,
-            });
-        }
-        drop((requests, replies));
-        let _ = serve(&programs, stdio, &mut stack, their_requests, their_replies);
-        // SAFETY: it skips the parent's exit handlers, which are not this process's to run.
-        unsafe { libc::_exit(0) }
+        let work = || {
+            // SAFETY: the helper ends in `_exit`, which drops nothing.
+            unsafe { close_parents(&requests) };
+            // SAFETY: as above.
+            unsafe { close_parents(&replies) };
+            let served = serve(
+                &programs,
+                stdio,
+                &mut stack,
+                &their_requests,
+                &their_replies,
+            );
+            served.is_err().into()
+        };
+        // SAFETY: `serve` makes only system calls.
+        let pid = unsafe { fork(work) }?;
+        Ok(Self {
+            pid,
+            requests,
+            replies,
+        })
     }
 
     /// The parent of every program.
@@ -115,20 +120,13 @@ impl Drop for Spawner {
     }
 }
 
-fn send(pid: Pid, number: c_int) {
-    if let Some(signal) = Signal::from_named_raw(number) {
-        // It may have become another user's; then there is nothing more to do.
-        let _ = kill_process(pid, signal);
-    }
-}
-
 /// Runs in the helper, until the requests end: no allocation, no locks.
 fn serve(
     programs: &[Executable],
     stdio: &[OwnedFd; 3],
     stack: &mut Stack,
-    mut requests: PipeReader,
-    mut replies: PipeWriter,
+    mut requests: &PipeReader,
+    mut replies: &PipeWriter,
 ) -> io::Result<()> {
     use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGTERM};
     use_as_stdio(stdio)?;
@@ -146,8 +144,8 @@ fn serve(
             NOT_EXECUTED
         };
         let start = Instant::now();
-        // SAFETY: we sleep until the child has executed the program or ended.
-        let pid = unsafe { stack.start(libc::CLONE_VM | libc::CLONE_VFORK, &launch) }?;
+        // SAFETY: `launch` makes only system calls, and this process has one thread.
+        let pid = unsafe { stack.vfork(&launch) }?;
         let exit = wait(pid, &signals)?;
         let times = [exit.user, exit.system, start.elapsed()];
         let [user, system, wall] = times.map(|time| time.as_nanos() as u64);
@@ -163,6 +161,34 @@ fn serve(
             strays,
         ];
         replies.write_all(reply.map(u64::to_ne_bytes).as_flattened())?;
+    }
+}
+
+/// The stack of one child at a time.
+struct Stack(Box<[MaybeUninit<u128>]>);
+
+impl Stack {
+    fn new(bytes: usize) -> Self {
+        Self(Box::new_uninit_slice(bytes.div_ceil(size_of::<u128>())))
+    }
+
+    /// Runs `work` in a child that borrows our memory, and sleeps until the child has executed a
+    /// program or ended. This is how `posix_spawn` works, but that gives no usage of a failed child.
+    ///
+    /// # Safety
+    ///
+    /// `work` must fit the stack, and must not allocate, lock or panic.
+    unsafe fn vfork<F: Fn() -> c_int>(&mut self, work: &F) -> io::Result<Pid> {
+        extern "C" fn enter<F: Fn() -> c_int>(work: *mut c_void) -> c_int {
+            // SAFETY: `vfork` passed this type, and keeps it alive.
+            (unsafe { &*work.cast::<F>() })()
+        }
+        let top = self.0.as_mut_ptr_range().end.cast();
+        let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+        let work = std::ptr::from_ref(work).cast_mut().cast();
+        // SAFETY: the stack is aligned, and the caller answers for the rest.
+        let pid = unsafe { libc::clone(enter::<F>, top, flags, work) };
+        Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)
     }
 }
 
