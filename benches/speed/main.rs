@@ -59,13 +59,16 @@ fn run(options: Options) -> Result<(), String> {
     for group in GROUPS.iter().filter(|g| bench.options.may_select(g.name)) {
         (group.run)(&bench);
         let rows = bench.take_rows();
+        if rows.is_empty() && bench.options.write_docs {
+            continue;
+        }
         let faulty = rows.iter().filter(|row| row.shows_a_fault());
         failed.extend(faulty.map(|row| row.name.clone()));
         publish(&bench.options, group, &rows).map_err(|error| error.to_string())?;
     }
     if let Some(filter) = bench.unused_filter() {
         return Err(format!(
-            "no row's name starts with '{filter}'; docs/performance.md lists the rows"
+            "no row's name starts with '{filter}'; run its group with --quick to see the names"
         ));
     }
     if failed.is_empty() || bench.options.in_guest {
@@ -80,14 +83,13 @@ fn publish(options: &Options, group: &Group, rows: &[Row]) -> std::io::Result<()
         return Ok(());
     }
     println!("\n{}\n\n{}", group.name, table::render(rows));
-    let picture = (group.name == plot::GROUP).then(|| plot::render(rows));
     if options.write_docs {
-        return docs::write(options, group.name, rows, picture.as_deref());
+        return docs::write(options, rows);
     }
-    if let Some(picture) = picture {
+    if group.name == plot::GROUP {
         let path = format!("{}/{}", env!("CARGO_TARGET_TMPDIR"), plot::FILE);
         std::fs::create_dir_all(env!("CARGO_TARGET_TMPDIR"))?;
-        std::fs::write(&path, picture)?;
+        std::fs::write(&path, plot::render(rows))?;
         println!("Plot: {path}");
     }
     Ok(())

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use crate::groups::GROUPS;
+use crate::report::docs;
 
 /// Measure ktally beside perf
 #[derive(Debug, clap::Parser)]
@@ -26,7 +27,7 @@ pub struct Options {
     /// Use a twentieth of each size and few repeats, to see that the rows work
     #[arg(long)]
     pub quick: bool,
-    /// Put the results of each group that runs into docs/performance.md
+    /// Measure only the rows that docs/performance.md and README.md show, and rewrite their figures
     #[arg(long)]
     pub write_docs: bool,
     /// Print each failure in full
@@ -52,9 +53,6 @@ impl Options {
             if !names.iter().any(|group| overlaps(filter, group)) {
                 return Err(format!("'{filter}' is in none of the groups {groups}"));
             }
-            if self.write_docs && !names.contains(&filter.as_str()) {
-                return Err(format!("--write-docs takes whole groups: {groups}"));
-            }
         }
         output_of(&self.ktally, &["--version"])?;
         let Some(perf) = &self.perf else {
@@ -74,7 +72,8 @@ impl Options {
     }
 
     pub fn selects(&self, row: &str) -> bool {
-        self.filters.is_empty() || self.filters.iter().any(|f| row.starts_with(f))
+        let matches = self.filters.is_empty() || self.filters.iter().any(|f| row.starts_with(f));
+        matches && (!self.write_docs || docs::shows(row))
     }
 
     /// False if no row of this group can be selected.

@@ -300,8 +300,15 @@ impl Totals {
         }
         snapshot.elapsed = self.elapsed;
         snapshot.hook_cost = self.hook_cost;
-        snapshot.events = Arc::clone(&self.events);
-        snapshot.event_cpus = Arc::clone(&self.event_cpus);
+        share(&mut snapshot.events, &self.events);
+        share(&mut snapshot.event_cpus, &self.event_cpus);
+    }
+}
+
+/// Skips the atomic operations of a clone where a reused snapshot already has the value.
+fn share<T: ?Sized>(target: &mut Arc<T>, source: &Arc<T>) {
+    if !Arc::ptr_eq(target, source) {
+        *target = Arc::clone(source);
     }
 }
 

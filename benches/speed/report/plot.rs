@@ -23,9 +23,18 @@ const AXIS: usize = 180;
 const LONGEST_BAR: f64 = 500.0;
 const BAR_PITCH: usize = 16;
 
+fn find<'a>(rows: &'a [Row], name: &str) -> Option<&'a Row> {
+    rows.iter()
+        .find(|row| row.name == format!("{GROUP}/{name}"))
+}
+
+/// True if every row that the chart shows was asked for.
+pub fn is_complete(rows: &[Row]) -> bool {
+    ROWS.iter().all(|(name, _)| find(rows, name).is_some())
+}
+
 pub fn render(rows: &[Row]) -> String {
-    let find = |name| rows.iter().find(|row| row.short_name() == name);
-    let shown = ROWS.map(|(name, label)| Some((label, find(name)?)));
+    let shown = ROWS.map(|(name, label)| Some((label, find(rows, name)?)));
     let shown: Vec<_> = shown.into_iter().flatten().collect();
     let figures = shown.iter().flat_map(|(_, row)| bars(row));
     let largest = figures.map(|(figure, _)| figure).fold(1.0, f64::max);

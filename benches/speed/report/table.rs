@@ -13,11 +13,7 @@ pub fn render(rows: &[Row]) -> String {
     let mut lines = vec![header.collect::<Vec<_>>()];
     for row in rows {
         let mut line = vec![row.short_name().to_owned(), row.what.clone()];
-        line.extend(columns.iter().map(|column| match row.cells.get(column) {
-            Some(Ok(figure)) => row.unit.format(*figure),
-            Some(Err(_)) => "failed".into(),
-            None => String::new(),
-        }));
+        line.extend(columns.iter().map(|&&column| figure(row, column)));
         line.extend([ratio(row).unwrap_or_default(), verdicts(row, rows)]);
         lines.push(line);
     }
@@ -28,7 +24,15 @@ pub fn render(rows: &[Row]) -> String {
     grid(&lines) + &notes.concat()
 }
 
-fn ratio(row: &Row) -> Option<String> {
+pub fn figure(row: &Row, column: Column) -> String {
+    match row.cells.get(&column) {
+        Some(Ok(figure)) => row.unit.format(*figure),
+        Some(Err(_)) => "failed".into(),
+        None => String::new(),
+    }
+}
+
+pub fn ratio(row: &Row) -> Option<String> {
     let ours = row.figure(Column::Ktally).filter(|ours| *ours > 0.0)?;
     let theirs = row.first_peer().filter(|theirs| *theirs > 0.0)?;
     Some(format!("{:.1}x", theirs / ours))
