@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::time::Instant;
 
+use crate::docs;
 use crate::options::Options;
 use crate::report::{Cells, Column, Row};
 use crate::rig::attempt;
@@ -21,6 +22,12 @@ impl Bench {
             rows: RefCell::default(),
             options,
         }
+    }
+
+    pub fn selects(&self, row: &str) -> bool {
+        let filters = &self.options.filters;
+        let matches = filters.is_empty() || filters.iter().any(|f| row.starts_with(f));
+        matches && (!self.options.write_docs || docs::shows(row))
     }
 
     /// A size or a number of repeats, which `--quick` cuts down.
@@ -72,7 +79,7 @@ impl Bench {
     /// Fills in rows that are measured together, unless the filters want none of them.
     pub fn measure(&self, rows: impl Into<Vec<Row>>, run: impl FnOnce() -> Vec<Cells>) {
         let mut rows = rows.into();
-        let Some(first) = rows.iter().find(|row| self.options.selects(&row.name)) else {
+        let Some(first) = rows.iter().find(|row| self.selects(&row.name)) else {
             return;
         };
         eprint!("{} ... ", first.name);
@@ -97,7 +104,7 @@ impl Bench {
     }
 
     fn add(&self, mut rows: Vec<Row>) {
-        rows.retain(|row| self.options.selects(&row.name));
+        rows.retain(|row| self.selects(&row.name));
         let is_unused = |filter: &String| !rows.iter().any(|row| row.name.starts_with(filter));
         self.unused_filters.borrow_mut().retain(is_unused);
         self.rows.borrow_mut().extend(rows);

@@ -3,7 +3,9 @@
 //! As in the test suite, a measurement fails by panicking; the message takes the figure's place.
 
 mod bench;
+mod docs;
 mod groups;
+mod guest;
 mod options;
 mod report;
 mod rig;
@@ -25,7 +27,7 @@ use rustix::process::{Resource, geteuid, getrlimit, setrlimit};
 use bench::Bench;
 use groups::{GROUPS, Group};
 use options::Options;
-use report::{Row, docs, plot, table};
+use report::{Row, plot, table};
 use support::{cgroup, machine, process};
 
 fn main() -> ExitCode {
@@ -48,7 +50,7 @@ fn main() -> ExitCode {
 
 fn run(options: Options) -> Result<(), String> {
     if !options.confined {
-        options.check()?;
+        options.check(&Vec::from_iter(GROUPS.iter().map(|group| group.name)))?;
         return restart_confined();
     }
     if !options.verbose {
@@ -79,7 +81,7 @@ fn run(options: Options) -> Result<(), String> {
 
 fn publish(options: &Options, group: &Group, rows: &[Row]) -> std::io::Result<()> {
     if options.in_guest {
-        rig::guest::answer(rows);
+        guest::answer(rows);
         return Ok(());
     }
     println!("\n{}\n\n{}", group.name, table::render(rows));

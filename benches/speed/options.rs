@@ -2,9 +2,6 @@
 
 use std::process::Command;
 
-use crate::groups::GROUPS;
-use crate::report::docs;
-
 /// Measure ktally beside perf
 #[derive(Debug, clap::Parser)]
 #[command(name = "speed", bin_name = "cargo bench --bench speed --")]
@@ -46,8 +43,7 @@ pub struct Options {
 
 impl Options {
     /// Refuses what would otherwise fail minutes into a run.
-    pub fn check(&self) -> Result<(), String> {
-        let names: Vec<_> = GROUPS.iter().map(|group| group.name).collect();
+    pub fn check(&self, names: &[&str]) -> Result<(), String> {
         let groups = names.join(", ");
         for filter in &self.filters {
             if !names.iter().any(|group| overlaps(filter, group)) {
@@ -69,11 +65,6 @@ impl Options {
                 "{perf} has no BPF skeletons; docs/performance.md says how to build a perf with them"
             )),
         }
-    }
-
-    pub fn selects(&self, row: &str) -> bool {
-        let matches = self.filters.is_empty() || self.filters.iter().any(|f| row.starts_with(f));
-        matches && (!self.write_docs || docs::shows(row))
     }
 
     /// False if no row of this group can be selected.

@@ -17,6 +17,10 @@ pub enum Access {
     WholeCpus,
 }
 
+pub(super) fn is_denial(cause: &io::Error) -> bool {
+    cause.kind() == io::ErrorKind::PermissionDenied
+}
+
 impl Access {
     /// `None` if the kernel grants it. Otherwise the cause and the remedy, to follow the words
     /// "no permission to count this".
@@ -61,6 +65,6 @@ impl Access {
             Self::OwnTasks | Self::OwnTasksInUserMode => Site::THIS_THREAD,
         };
         let failure = Counter::open(&dummy, site, Start::WhenEnabled, None).err();
-        failure.filter(super::refusal::is_denial)
+        failure.filter(is_denial)
     }
 }

@@ -147,7 +147,7 @@ impl Unit {
         // Events that ktally joined of its own accord must not fail together.
         let is_joined = self.members.len() > 1 && failed.group.is_none();
         if failed.skippable && !is_joined {
-            if refusal::is_denial(&cause) {
+            if super::access::is_denial(&cause) {
                 as_given.name_events(totals);
                 let explain = || refusal::explain(failed, site, cause);
                 totals.denials.add(self.indices(), explain);

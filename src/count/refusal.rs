@@ -5,7 +5,7 @@ use std::io;
 
 use rustix::process::{Resource, getrlimit};
 
-use super::access::Access;
+use super::access::{Access, is_denial};
 use crate::event::Event;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::explanation::Remedy;
@@ -23,10 +23,6 @@ pub(super) fn is_lack(cause: &io::Error) -> bool {
         cause.raw_os_error(),
         Some(ENOENT | EINVAL | ENOSYS | ENXIO | EOPNOTSUPP | ENODEV)
     )
-}
-
-pub(super) fn is_denial(cause: &io::Error) -> bool {
-    cause.kind() == io::ErrorKind::PermissionDenied
 }
 
 pub(super) fn explain(event: &Event, site: Site<'_>, cause: io::Error) -> Error {

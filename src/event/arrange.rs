@@ -4,11 +4,11 @@ use super::builtin;
 use super::catalog::{Catalog, Guests};
 use super::fault::{Fault, Resolved};
 use super::group::{self, Topdown};
-use super::model::{Event, Group, Source};
 use super::modifiers::Modifiers;
 use super::spec::{Item, Spec};
 use super::syntax::parse_list;
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::event::{Event, Group, Source};
 use crate::model::plan::MAX_EVENTS;
 use crate::model::warning::Warning;
 
@@ -32,6 +32,25 @@ struct Batch {
 }
 
 impl Catalog {
+    /// The events of one `-e` argument. Group ids differ across calls.
+    pub fn parse(&self, list: &str) -> Result<Vec<Event>> {
+        let expansion = self.expand(list)?;
+        check_count(expansion.events.len())?;
+        self.last_item_len.set(expansion.last_item_len);
+        let mut warnings = self.warnings.borrow_mut();
+        for warning in expansion.warnings {
+            if !warnings.contains(&warning) {
+                warnings.push(warning);
+            }
+        }
+        Ok(expansion.events)
+    }
+
+    /// Whether `name` resolves. That does not prove that it opens.
+    pub fn has_event(&self, name: &str) -> bool {
+        self.expand(name).is_ok()
+    }
+
     pub(super) fn expand(&self, list: &str) -> Result<Expansion> {
         check_length(list)?;
         let mut expansion = Expansion::default();

@@ -3,8 +3,8 @@
 use perf_event_open_sys::bindings as abi;
 
 use super::fault::{Fault, Resolved};
-use super::model::Encoding;
 use super::spec::number;
+use crate::model::event::Encoding;
 
 const MAX_LENGTH: u64 = 8;
 /// The only length that the kernel accepts for a breakpoint on an instruction.

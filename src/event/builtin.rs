@@ -2,8 +2,8 @@
 
 use perf_event_open_sys::bindings as abi;
 
-use super::model::{Encoding, Tool};
 use super::spec::strip_hex_prefix;
+use crate::model::event::{Encoding, Tool};
 
 /// The names of each hardware event; its index is its config number.
 pub(super) const HARDWARE: [&[&str]; 10] = [

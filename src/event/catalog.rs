@@ -3,12 +3,9 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::path::PathBuf;
 
-use super::arrange::check_count;
 use super::lazy::get_or_try_init;
-use super::model::Event;
 use super::pmu::{Pmu, Pmus};
 use super::vendor::Tables;
-use super::{VendorMetric, vendor};
 use crate::host::tracefs::Tracefs;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::warning::Warning;
@@ -49,8 +46,8 @@ pub struct Catalog {
     pub(super) tables: OnceCell<Tables>,
     pub(super) tracefs: OnceCell<Tracefs>,
     groups: Cell<usize>,
-    last_item_len: Cell<usize>,
-    warnings: RefCell<Vec<Warning>>,
+    pub(super) last_item_len: Cell<usize>,
+    pub(super) warnings: RefCell<Vec<Warning>>,
 }
 
 impl Catalog {
@@ -79,29 +76,10 @@ impl Catalog {
         }
     }
 
-    /// The events of one `-e` argument. Group ids differ across calls.
-    pub fn parse(&self, list: &str) -> Result<Vec<Event>> {
-        let expansion = self.expand(list)?;
-        check_count(expansion.events.len())?;
-        self.last_item_len.set(expansion.last_item_len);
-        let mut warnings = self.warnings.borrow_mut();
-        for warning in expansion.warnings {
-            if !warnings.contains(&warning) {
-                warnings.push(warning);
-            }
-        }
-        Ok(expansion.events)
-    }
-
     /// How many events, at the end of the last parsed list, its last item stands for. `--filter`
     /// applies to these.
     pub fn last_item_len(&self) -> usize {
         self.last_item_len.get()
-    }
-
-    /// Whether `name` resolves. That does not prove that it opens.
-    pub fn has_event(&self, name: &str) -> bool {
-        self.expand(name).is_ok()
     }
 
     /// Whether `name` is built in or listed in sysfs. It loads neither tables nor libpfm4.
@@ -116,20 +94,6 @@ impl Catalog {
     /// What the user should know about the lists parsed so far.
     pub fn take_warnings(&self) -> Vec<Warning> {
         self.warnings.take()
-    }
-
-    /// The metrics in the vendor's tables for this CPU; none without tables.
-    pub fn vendor_metrics(&self) -> Result<Vec<VendorMetric>> {
-        self.tables()?.metrics(|family, compat| {
-            let mut pmus = self.pmus.all().iter();
-            pmus.any(|pmu| vendor::is_for(pmu, family, Some(compat)))
-        })
-    }
-
-    /// Whether this CPU is one that `pattern` means, written as in a map file.
-    pub fn cpu_id_matches(&self, pattern: &str) -> bool {
-        self.cpu_id()
-            .is_some_and(|id| vendor::cpu_id_matches(pattern, &id))
     }
 
     /// The names of the core PMUs that events are opened on: several on a hybrid CPU.

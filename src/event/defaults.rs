@@ -2,10 +2,10 @@
 
 use super::builtin;
 use super::catalog::Catalog;
-use super::model::{Event, Source};
 use super::pmu::Pmu;
 use crate::host::nmi_watchdog_is_on;
 use crate::model::error::Result;
+use crate::model::event::{Event, Source};
 
 const STALLS: [&str; 2] = ["stalled-cycles-frontend", "stalled-cycles-backend"];
 

@@ -1,15 +1,15 @@
 //! Where a PMU keeps a term's bits: `config:0-7,32-35`.
 
-/// The names of the words in [`Encoding::config`](super::model::Encoding::config).
+/// The names of the words in [`Encoding::config`](crate::model::event::Encoding::config).
 pub(super) const CONFIG_WORDS: [&str; 4] = ["config", "config1", "config2", "config3"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Format {
+pub(super) struct TermFormat {
     pub word: usize,
     mask: u64,
 }
 
-impl Format {
+impl TermFormat {
     /// The format of a term such as `config1`, which is a whole word.
     pub fn of_word(name: &str) -> Option<Self> {
         let word = CONFIG_WORDS.iter().position(|word| *word == name)?;
@@ -51,16 +51,16 @@ mod tests {
 
     #[test]
     fn a_value_fills_its_ranges_low_bits_first() {
-        let event = Format::parse("config:0-7,32-35").unwrap();
+        let event = TermFormat::parse("config:0-7,32-35").unwrap();
         assert_eq!((event.max(), event.spread(0x28f)), (0xfff, 0x2_0000_008f));
-        let flag = Format::parse("config2:63").unwrap();
+        let flag = TermFormat::parse("config2:63").unwrap();
         assert_eq!((flag.word, flag.max(), flag.spread(1)), (2, 1, 1 << 63));
     }
 
     #[test]
     fn malformed_formats_are_refused() {
         for text in ["", "config", "config:", "config:64", "config:7-0", "x:1"] {
-            assert_eq!(Format::parse(text), None, "{text}");
+            assert_eq!(TermFormat::parse(text), None, "{text}");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Arranges the events of one list into groups that the kernel accepts.
 
-use super::model::{Event, Group, PerfEvent, Scope, Source};
 use super::pmu::Pmus;
+use crate::model::event::{Event, Group, PerfEvent, Scope, Source};
 
 /// Intel's `slots` counter. The top-down metrics are the unit masks from 0x80 of the same event 0.
 const SLOTS: u64 = 0x0400;

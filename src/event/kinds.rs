@@ -5,25 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::model::{Event, PerfEvent, Scope, Source};
-
-/// What the user named, where that stands for an event on every kind of core.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Sum {
-    /// As it was typed, such as `cycles:u`.
-    pub name: String,
-    /// How many kinds of core there are.
-    pub kinds: usize,
-}
-
-/// What differs between the parts of a sum.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Kind {
-    pub pmu: String,
-    pub scope: Scope,
-    type_: u32,
-    config: [u64; 4],
-}
+use crate::model::event::{Event, Kind, PerfEvent, Scope, Source};
 
 /// The positions of the parts of each sum whose parts are all among `events`.
 pub fn parts_of_sums(events: &[Event]) -> Vec<Vec<usize>> {

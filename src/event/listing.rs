@@ -5,10 +5,10 @@ use std::io::ErrorKind::PermissionDenied;
 use super::builtin;
 use super::catalog::Catalog;
 use super::defaults::lacks;
-use super::model::{Event, Tool};
 use super::pfm_list;
 use super::pmu::{Alias, Pmu};
 use crate::model::error::Result;
+use crate::model::event::{Event, Tool};
 
 use crate::sys::perf::{Counter, Site, Start};
 

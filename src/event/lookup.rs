@@ -3,11 +3,11 @@
 use super::catalog::Catalog;
 use super::fault::Fault;
 use super::lazy::get_or_try_init;
-use super::model::Scope;
 use super::pmu::{Alias, Pmu};
 use super::vendor::{self, Tables};
 use super::{builtin, pfm};
 use crate::model::error::Result;
+use crate::model::event::{Scope, VendorMetric};
 use crate::model::explanation::{Explanation, Remedy};
 use crate::sys::libpfm::Libpfm;
 
@@ -15,6 +15,20 @@ use crate::sys::libpfm::Libpfm;
 type Definitions<'a> = Vec<(&'a Pmu, Alias)>;
 
 impl Catalog {
+    /// The metrics in the vendor's tables for this CPU; none without tables.
+    pub fn vendor_metrics(&self) -> Result<Vec<VendorMetric>> {
+        self.tables()?.metrics(|family, compat| {
+            let mut pmus = self.pmus.all().iter();
+            pmus.any(|pmu| vendor::is_for(pmu, family, Some(compat)))
+        })
+    }
+
+    /// Whether this CPU is one that `pattern` means, written as in a map file.
+    pub fn cpu_id_matches(&self, pattern: &str) -> bool {
+        self.cpu_id()
+            .is_some_and(|id| vendor::cpu_id_matches(pattern, &id))
+    }
+
     /// The definitions of `name` on `pmus`, or `None` if nobody knows the name.
     pub(super) fn definitions<'a>(
         &'a self,

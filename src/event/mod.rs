@@ -17,7 +17,6 @@ mod kinds;
 mod lazy;
 mod listing;
 mod lookup;
-mod model;
 mod modifiers;
 mod pfm;
 mod pfm_list;
@@ -31,11 +30,13 @@ mod tests;
 mod tracepoint;
 mod vendor;
 
+pub use crate::model::event::{
+    Encoding, Event, Exclude, Group, Kind, PerfEvent, Scope, Source, Sum, Tool, VendorMetric,
+};
 pub use catalog::Guests;
 pub use catalog::{Catalog, Options};
 pub use group::{counters_of, slots_beside};
 pub use kinds::{parts_of_sums, sum_kinds_of_core};
-pub use model::*;
 pub use {
     listing::{Category, Listed},
     spec::{glob_matches, is_glob},

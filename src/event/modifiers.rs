@@ -1,7 +1,7 @@
 //! The letters after an event or a group, and what they do.
 
 use super::fault::{Fault, Resolved};
-use super::model::{Event, Exclude, Source};
+use crate::model::event::{Event, Exclude, Source};
 
 const LETTERS: &str = "ukhGHIpPDeSRWbX";
 const MAX_PRECISION: u8 = 3;

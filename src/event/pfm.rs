@@ -3,8 +3,8 @@
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 
 use super::catalog::Catalog;
-use super::model::{Encoding, Exclude};
 use super::pmu::{Alias, Pmu};
+use crate::model::event::{Encoding, Exclude};
 use crate::sys::libpfm::Libpfm;
 
 pub(super) const HOW_TO_INSTALL: &str = "install libpfm4 (libpfm on Fedora)";

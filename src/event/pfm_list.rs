@@ -6,10 +6,10 @@ use super::arrange::{check_count, check_length};
 use super::catalog::Catalog;
 use super::fault::{Fault, Resolved, shorten};
 use super::group;
-use super::model::{Event, Group};
 use super::pfm::{HOW_TO_INSTALL, encoding};
 use super::syntax::parse_foreign_list;
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::event::{Event, Group};
 use crate::model::explanation::Remedy;
 use crate::sys::libpfm::Libpfm;
 

@@ -4,12 +4,12 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::format::Format;
+use super::format::TermFormat;
 use super::lazy::get_or_try_init;
-use super::model::Scope;
 use super::spec::{glob_matches, is_glob};
 use crate::host::{file_names, read_value};
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::event::Scope;
 
 /// The files beside an event's own, which say how to present it.
 const ATTRIBUTES: [&str; 4] = [".scale", ".unit", ".per-pkg", ".snapshot"];
@@ -103,7 +103,7 @@ pub(super) struct Pmu {
     identity: OnceCell<(u32, Scope)>,
     /// File names by their lower-case form.
     events: OnceCell<BTreeMap<String, String>>,
-    formats: RefCell<BTreeMap<String, Format>>,
+    formats: RefCell<BTreeMap<String, TermFormat>>,
 }
 
 impl Pmu {
@@ -155,16 +155,18 @@ impl Pmu {
         })
     }
 
-    pub fn format(&self, term: &str) -> Result<Option<Format>> {
+    pub fn format(&self, term: &str) -> Result<Option<TermFormat>> {
         let term = term.to_ascii_lowercase();
-        if let Some(format) = Format::of_word(&term).or(self.formats.borrow().get(&term).copied()) {
+        if let Some(format) =
+            TermFormat::of_word(&term).or(self.formats.borrow().get(&term).copied())
+        {
             return Ok(Some(format));
         }
         let file = format!("format/{term}");
         let Some(text) = self.read(&file) else {
             return Ok(None);
         };
-        let format = Format::parse(&text).ok_or_else(|| self.malformed(&file))?;
+        let format = TermFormat::parse(&text).ok_or_else(|| self.malformed(&file))?;
         self.formats.borrow_mut().insert(term, format);
         Ok(Some(format))
     }

@@ -6,13 +6,13 @@ use super::builtin::{self, Builtin};
 use super::catalog::Catalog;
 use super::fault::{Fault, Resolved};
 use super::group::topdown_role;
-use super::kinds::Sum;
-use super::model::{Encoding, Event, PerfEvent, Scope, Source};
 use super::modifiers::Modifiers;
 use super::pmu::{Alias, Pmu};
 use super::spec::{Head, Spec, Term, number};
 use super::terms::{self, Terms};
 use super::{breakpoint, tracepoint};
+use crate::model::event::Sum;
+use crate::model::event::{Encoding, Event, PerfEvent, Scope, Source};
 
 /// On a hybrid CPU, the upper half of a generic event's config names its PMU.
 const PMU_TYPE_SHIFT: u32 = 32;

@@ -1,7 +1,7 @@
 //! What stands between an event's slashes: bits of its encoding, and its label.
 
 use super::fault::{Fault, Resolved, shorten};
-use super::format::{CONFIG_WORDS, Format};
+use super::format::{CONFIG_WORDS, TermFormat};
 use super::pmu::Pmu;
 use super::spec::{Term, number};
 use super::syntax::parse_terms;
@@ -66,7 +66,7 @@ pub(super) fn encode<'a>(pmu: Option<&Pmu>, fields: &[Term<'a>]) -> Resolved<'a,
         seen.push(field.key);
         let format = match pmu {
             Some(pmu) => pmu.format(field.key)?,
-            None => Format::of_word(field.key),
+            None => TermFormat::of_word(field.key),
         };
         let format = format.ok_or_else(|| unknown_term(pmu, field.key))?;
         config[format.word] |= format.spread(value(field, format.max())?);

@@ -14,6 +14,9 @@ use std::path::{Path, PathBuf};
 
 use crate::model::error::{Error, Result};
 
+/// The file in which the kernel describes its types, which BPF counting needs.
+pub const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
+
 /// Where PMUs and the CPU topology are described. `KTALLY_SYSFS` points it at a copy.
 pub fn sysfs() -> PathBuf {
     std::env::var_os("KTALLY_SYSFS").map_or_else(|| "/sys".into(), PathBuf::from)

@@ -7,19 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::cpus::CpuSet;
 use super::read_value;
-
-/// A way of grouping CPUs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Level {
-    Cpu,
-    Core,
-    /// The cache of this level; `None` is the last level.
-    Cache(Option<u32>),
-    Cluster,
-    Die,
-    Socket,
-    Node,
-}
+pub use crate::model::cpus::Level;
 
 /// One group of CPUs. Units of one level sort in the order in which they are printed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

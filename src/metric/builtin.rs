@@ -1,10 +1,10 @@
 //! The named metrics that need no vendor's tables.
 
-use super::definitions::{Definition, Origin};
+use super::definition::{Definition, Origin};
 use crate::event::Catalog;
 
 /// Name, formula, factor and unit, when it is worrying, and description.
-type Entry = (
+type GenericMetric = (
     &'static str,
     &'static str,
     &'static str,
@@ -14,7 +14,7 @@ type Entry = (
 
 /// `CLOCK` stands for the CPU time of the target, in nanoseconds.
 #[rustfmt::skip]
-const GENERIC: &[Entry] = &[
+const GENERIC: &[GenericMetric] = &[
     ("CPUs_utilized", "CLOCK / 1e9 / duration_time", "1CPUs", "", "How many CPUs were busy on average"),
     ("cs_per_second", r"context\-switches * 1e9 / CLOCK", "1cs/sec", "", "Context switches per second of CPU time"),
     ("migrations_per_second", r"cpu\-migrations * 1e9 / CLOCK", "1migrations/sec", "", "Moves to another CPU per second of CPU time"),
@@ -40,7 +40,7 @@ const GENERIC: &[Entry] = &[
 
 /// Intel's cores since Ice Lake and Tremont divide their slots among four events: `SLOTS`.
 #[rustfmt::skip]
-const TOPDOWN_1: &[Entry] = &[
+const TOPDOWN_1: &[GenericMetric] = &[
     ("tma_retiring", r"topdown\-retiring / SLOTS", "100%", "> 0.7", "Pipeline slots that did useful work"),
     ("tma_bad_speculation", r"topdown\-bad\-spec / SLOTS", "100%", "> 0.15", "Pipeline slots spent on work that was thrown away"),
     ("tma_frontend_bound", r"topdown\-fe\-bound / SLOTS", "100%", "> 0.15", "Pipeline slots that waited for instructions"),
@@ -56,7 +56,7 @@ const TOPDOWN_1_BEFORE_ICE_LAKE: [&str; 4] = [
 ];
 
 #[rustfmt::skip]
-const TOPDOWN_2: &[Entry] = &[
+const TOPDOWN_2: &[GenericMetric] = &[
     ("tma_heavy_operations", r"topdown\-heavy\-ops / SLOTS", "100%", "> 0.1", "Useful slots of instructions with several micro-operations"),
     ("tma_light_operations", r"max(topdown\-retiring - topdown\-heavy\-ops, 0) / SLOTS", "100%", "> 0.6", "Useful slots of simple instructions"),
     ("tma_branch_mispredicts", r"topdown\-br\-mispredict / SLOTS", "100%", "> 0.1", "Slots lost to mispredicted branches"),
@@ -68,7 +68,7 @@ const TOPDOWN_2: &[Entry] = &[
 ];
 
 #[rustfmt::skip]
-const TRANSACTIONS: &[Entry] = &[
+const TRANSACTIONS: &[GenericMetric] = &[
     ("tsx_transactional_cycles", r"cycles\-t / cycles", "100%", "", "The share of cycles inside a transaction"),
     ("tsx_aborted_cycles", r"max(cycles\-t - cycles\-ct, 0) / cycles", "100%", "", "The share of cycles in transactions that were aborted"),
     ("tsx_cycles_per_transaction", r"cycles\-t / tx\-start", "1cycles / transaction", "", "The mean length of a transaction"),
@@ -85,7 +85,7 @@ const SHORTHANDS: [(&str, &str); 4] = [
     ("BACK", r"stalled\-cycles\-backend"),
 ];
 
-fn define(&(name, formula, scale_unit, limit, description): &Entry) -> Definition {
+fn define(&(name, formula, scale_unit, limit, description): &GenericMetric) -> Definition {
     let expand = |formula: String, (short, long)| formula.replace(short, long);
     Definition {
         name: name.to_owned(),
@@ -141,7 +141,12 @@ pub(super) fn topdown_level_1(catalog: &Catalog) -> Vec<Definition> {
 }
 
 /// Defines `entries` for each of Intel's core PMUs that lists `event`.
-fn where_listed(catalog: &Catalog, event: &str, group: &str, entries: &[Entry]) -> Vec<Definition> {
+fn where_listed(
+    catalog: &Catalog,
+    event: &str,
+    group: &str,
+    entries: &[GenericMetric],
+) -> Vec<Definition> {
     let for_pmu = |pmu: &'static str| {
         entries.iter().map(move |entry| Definition {
             groups: vec![group.to_owned()],

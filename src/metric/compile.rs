@@ -4,7 +4,8 @@ use std::ptr;
 
 use rustc_hash::FxHashMap;
 
-use super::definitions::{Definition, Definitions, Origin};
+use super::definition::{Definition, Origin};
+use super::definitions::Definitions;
 use super::formula::{Formula, Query};
 use super::program::{Operand, Program, Step, Vocabulary};
 use super::{builtin, constants};

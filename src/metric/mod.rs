@@ -6,6 +6,7 @@
 mod builtin;
 mod compile;
 mod constants;
+mod definition;
 mod definitions;
 mod formula;
 mod operator;

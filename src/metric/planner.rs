@@ -5,10 +5,11 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashSet;
 
 use super::compile::{Compiled, Compiler};
-use super::definitions::{Definition, Definitions};
+use super::definition::Definition;
+use super::definitions::Definitions;
 use super::placement::Placement;
 use super::program::Input;
-use super::value::{Bound, Format, Metrics, Style};
+use super::value::{Bound, Metrics, NumberFormat, Style};
 use super::{builtin, formula, ratios};
 use crate::event::{Catalog, Event, Source, counters_of};
 use crate::model::error::{Error, ErrorKind, Result};
@@ -20,7 +21,7 @@ const MAX_METRICS: usize = 2048;
 
 /// The metrics that one name selected. It is an error only if none of them can be compiled;
 /// otherwise those that cannot are blank.
-pub(super) type Request<'a> = Vec<&'a Definition>;
+pub(super) type Requested<'a> = Vec<&'a Definition>;
 
 #[derive(Clone, Copy)]
 pub(super) struct Options {
@@ -32,7 +33,7 @@ pub(super) struct Options {
 pub(super) fn plan(
     plan: &mut Plan,
     definitions: &Definitions,
-    requests: &[Request],
+    requests: &[Requested],
     options: Options,
 ) -> Result<Metrics> {
     let distinct = requests.iter().flatten().map(|&d| std::ptr::from_ref(d));
@@ -196,9 +197,9 @@ fn bind(
         Some(mut unit) => {
             let scale = formula::decimal(&mut unit).unwrap_or(1.0);
             let unit = format!("{}  {name}", unit.trim());
-            (unit, Format::new(8, 1, ""), Style::Scaled(scale))
+            (unit, NumberFormat::new(8, 1, ""), Style::Scaled(scale))
         }
-        None => (name.clone(), Format::new(8, 2, ""), Style::Plain),
+        None => (name.clone(), NumberFormat::new(8, 2, ""), Style::Plain),
     };
     let bound = Bound {
         name,

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::formula::{Formula, Query};
 use super::program::{Input, Operand, Program, Step, Vocabulary};
-use super::value::{Bound, Format, Metrics, Style};
+use super::value::{Bound, Metrics, NumberFormat, Style};
 use crate::event::{Event, Exclude, Source};
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::name::Name;
@@ -14,12 +14,12 @@ struct Ratio {
     role: &'static str,
     formula: &'static str,
     unit: &'static str,
-    format: Format,
+    format: NumberFormat,
     style: Style,
 }
 
-const FINE: Format = Format::new(8, 3, "");
-const COARSE: Format = Format::new(7, 2, " ");
+const FINE: NumberFormat = NumberFormat::new(8, 3, "");
+const COARSE: NumberFormat = NumberFormat::new(7, 2, " ");
 const MISSES: [f64; 3] = [5.0, 10.0, 20.0];
 
 #[rustfmt::skip]
@@ -51,7 +51,7 @@ const fn ratio(
     role: &'static str,
     formula: &'static str,
     unit: &'static str,
-    format: Format,
+    format: NumberFormat,
     style: Style,
 ) -> Ratio {
     Ratio {
@@ -69,7 +69,7 @@ const fn share(
     unit: &'static str,
     limits: [f64; 3],
 ) -> Ratio {
-    let percent = Format::new(7, 2, "%");
+    let percent = NumberFormat::new(7, 2, "%");
     ratio(role, formula, unit, percent, Style::Graded(limits))
 }
 

@@ -1,6 +1,7 @@
 //! Which metrics are wanted.
 
-use super::definitions::{Definition, Definitions};
+use super::definition::Definition;
+use super::definitions::Definitions;
 use super::planner::{self, Options};
 use super::value::Metrics;
 use crate::event::Catalog;
@@ -78,7 +79,7 @@ fn request<'a>(
     definitions: &'a Definitions,
     name: &str,
     if_missing: impl FnOnce() -> Explanation,
-) -> Result<planner::Request<'a>> {
+) -> Result<planner::Requested<'a>> {
     let selected = definitions.select(name)?;
     if selected.is_empty() {
         return Err(Error::explained(ErrorKind::NotFound, if_missing()));

@@ -14,21 +14,21 @@ pub struct Value<'a> {
     pub name: &'a str,
     /// All the text after the number.
     pub unit: &'a str,
-    pub format: Format,
+    pub format: NumberFormat,
     pub level: Level,
     pub in_metric_only: bool,
 }
 
 /// How a number is written for people.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Format {
+pub struct NumberFormat {
     pub width: usize,
     pub decimals: usize,
     /// Directly follows the number.
     pub suffix: &'static str,
 }
 
-impl Format {
+impl NumberFormat {
     pub(super) const fn new(width: usize, decimals: usize, suffix: &'static str) -> Self {
         Self {
             width,
@@ -112,7 +112,7 @@ impl Metrics {
 pub(super) struct Bound {
     pub name: String,
     pub unit: String,
-    pub format: Format,
+    pub format: NumberFormat,
     pub style: Style,
     pub program: Program,
     pub inputs: Vec<Input>,

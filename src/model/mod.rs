@@ -1,6 +1,8 @@
 //! Plain data that the rest of the library passes around.
 
+pub(crate) mod cpus;
 pub(crate) mod error;
+pub(crate) mod event;
 pub(crate) mod explanation;
 pub(crate) mod frame;
 pub(crate) mod loss;

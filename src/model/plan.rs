@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::event::Event;
-use crate::host::cpus::CpuSet;
-use crate::host::topology::Level;
+use crate::model::cpus::CpuSet;
+use crate::model::cpus::Level;
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::event::Event;
 use crate::model::name::Name;
 
 /// The most events in one session, after wildcards have been expanded.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::host::cpus::CpuSet;
+use crate::model::cpus::CpuSet;
 use crate::model::loss::Losses;
 use crate::model::name::Name;
 

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use perf_event_open_sys::bindings::{self, perf_event_attr};
 use perf_event_open_sys::ioctls;
 
-use crate::event::Encoding;
+use crate::model::event::Encoding;
 
 /// Whom a counter watches.
 #[derive(Clone, Copy, Debug)]

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::switch::growth;
 use crate::bench::Bench;
+use crate::guest::{self, COUNTING_MACHINE, Programs};
 use crate::report::Target::{AboveEmpty, TimesLess};
 use crate::report::{Cells, Row, Target, Unit};
 use crate::rig::FOUR_EVENTS;
-use crate::rig::guest::{self, COUNTING_MACHINE, Programs};
 use crate::rig::switches::{Baseline, Game, Mode, Pace, Setting};
 
 /// The kernel's work after booting; an idle guest's clock jumps, so this takes no real time.
@@ -62,7 +62,7 @@ pub fn run(bench: &Bench) {
     }
 
     let rows = rows_of(arm64);
-    if rows.iter().any(|row| bench.options.selects(&row.name)) {
+    if rows.iter().any(|row| bench.selects(&row.name)) {
         match Programs::arm64(bench) {
             Ok(programs) => in_guest(rows, "6.1 --arch arm64", programs),
             Err(reason) => bench.skip(rows, reason.lines().last().unwrap_or_default()),

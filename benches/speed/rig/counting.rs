@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::contest::Contender;
-use super::roles;
+use super::role_command;
 use crate::support::cgroup::Cgroup;
 use crate::support::process::{self, Output};
 use crate::support::{Process, csv};
@@ -103,12 +103,12 @@ impl LeadIn {
 /// The nanoseconds from a command's start to its end, and what it wrote. Running it in a watched
 /// cgroup gives that cgroup something to count.
 pub fn time(command: &[String], home: &Cgroup, lead_in: LeadIn) -> (f64, Output) {
-    let stopwatch = roles::command(&match lead_in {
+    let stopwatch = role_command::command(&match lead_in {
         LeadIn::Rest { milliseconds } => format!("stopwatch {milliseconds}"),
         LeadIn::SameCommand => "stopwatch again".into(),
     });
     let stopwatch = [stopwatch, command.to_vec()].concat();
-    let stopwatch = roles::after(&format!("join {home}"), stopwatch);
+    let stopwatch = role_command::after(&format!("join {home}"), stopwatch);
     let mut output = succeed(Process::start(&stopwatch));
     let (written, nanoseconds) = output.stdout.trim_end().rsplit_once('\n').unwrap();
     let nanoseconds = nanoseconds.parse().unwrap();

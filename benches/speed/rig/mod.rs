@@ -3,7 +3,7 @@
 pub mod contest;
 pub mod counting;
 pub mod empty;
-pub mod guest;
+mod role_command;
 pub mod roles;
 pub mod serving;
 pub mod switches;

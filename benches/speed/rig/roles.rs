@@ -10,26 +10,15 @@ use std::time::{Duration, Instant};
 use rustix::thread::set_current_timer_slack;
 
 use super::contest::Summary;
+use super::role_command::{SUBCOMMAND, command};
 use super::tree;
 use crate::support::cgroup::Cgroup;
-use crate::support::process::{self, words};
 
-const SUBCOMMAND: &str = "role";
 /// Less than the time for which a switch keeps interrupts off.
 const NAP_STEP: Duration = Duration::from_nanos(50);
 /// The kernel settles into one of several paths of slightly different lengths; after a pause it
 /// chooses anew, so that some batch meets the shortest.
 const PAUSE: Duration = Duration::from_millis(1);
-
-pub fn command(role: &str) -> Vec<String> {
-    let program = std::env::current_exe().unwrap().display().to_string();
-    [vec![program, SUBCOMMAND.into()], words(role)].concat()
-}
-
-/// A command that starts once a workload has taken these steps.
-pub fn after(steps: &str, command: Vec<String>) -> Vec<String> {
-    [process::workload(&format!("{steps} command")), command].concat()
-}
 
 /// Plays the role on the command line, or returns `None` if there is none.
 pub fn play_if_asked() -> Option<ExitCode> {

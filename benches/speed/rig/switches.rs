@@ -7,7 +7,7 @@ use super::contest::{Contender, Summary, interleave};
 use super::counting::{Counting, Counts};
 use super::serving::Serving;
 use super::tree::Tree;
-use super::{empty, roles};
+use super::{empty, role_command};
 use crate::report::{Cells, Column};
 use crate::support::{Process, machine, model, process};
 
@@ -279,7 +279,7 @@ impl Players {
             Game::Nap(a) => ("nap".into(), vec![a]),
         };
         let steps = format!("{} {scheduler} join {}", pin(), tree.child(homes[0]));
-        let mut leader = Process::start(&roles::after(&steps, roles::command(&role)));
+        let mut leader = Process::start(&role_command::after(&steps, role_command::command(&role)));
         let pids = [leader.pid().to_string(), leader.line()];
         let everyone = homes.into_iter().zip(pids);
         let watched = everyone.filter(|(home, _)| !home.starts_with('u'));

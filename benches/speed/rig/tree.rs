@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 
 use rustix::fs::{CWD, Mode, mkfifoat};
 
-use super::{counting, roles};
+use super::{counting, role_command};
 use crate::support::cgroup::Cgroup;
 use crate::support::{Process, Scratch, process};
 
@@ -25,7 +25,7 @@ pub struct Tree {
 
 impl Tree {
     pub fn new() -> Self {
-        let command = roles::command("keeper");
+        let command = role_command::command("keeper");
         let mut keeper = Command::new(&command[0]);
         keeper.args(&command[1..]).process_group(0);
         keeper.stdin(Stdio::piped()).stdout(Stdio::piped());

@@ -18,7 +18,7 @@ mod wording;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Count hardware and software events per container, cgroup, task or CPU
 #[derive(Debug, Parser)]
@@ -63,7 +63,7 @@ fn run() -> u8 {
         Command::Serve(args) => serve::run(args),
         Command::Compare(args) => compare::run(args),
         Command::Check(args) => check::run(args),
-        Command::Generate(args) => generate::run(args),
+        Command::Generate(args) => generate::run(args, &Command::command()),
         Command::VerifyBpf => verify_bpf(),
     };
     outcome.unwrap_or_else(|error| exit::report(&error))

@@ -5,7 +5,7 @@ use std::io;
 use libbpf_rs::{ProgramType, libbpf_sys};
 use rustix::process::{Resource, getrlimit};
 
-use super::kernel_types::KERNEL_BTF;
+use crate::host::KERNEL_BTF;
 use crate::host::{self, privileges};
 use crate::model::error::{Error, ErrorKind, Result, Source};
 use crate::model::explanation::Remedy;

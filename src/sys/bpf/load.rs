@@ -8,7 +8,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use libbpf_rs::libbpf_sys::{self as c, bpf_insn, bpf_prog_load_opts};
 use libbpf_rs::{AsRawLibbpf, Map, MapCore, OpenObject, OpenProgram, ProgramType};
 
-use super::{descriptor, status};
+use super::result::{descriptor, status};
 
 const LOG_BYTES: usize = 16 << 20;
 

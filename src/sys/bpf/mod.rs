@@ -4,11 +4,8 @@ mod kernel_btf;
 mod load;
 mod mapped;
 mod program;
+mod result;
 mod run;
-
-use std::ffi::c_int;
-use std::io;
-use std::os::fd::{FromRawFd, OwnedFd};
 
 pub(crate) use kernel_btf::with_kernel_btf;
 pub(crate) use load::{Prepared, Target, load, verifier_log};
@@ -36,20 +33,6 @@ pub(crate) fn object() -> &'static [u8] {
     static OBJECT: &Aligned<[u8]> =
         &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/tally.bpf.o")));
     &OBJECT.0
-}
-
-/// libbpf returns an error as its negated number.
-fn status(result: c_int) -> io::Result<c_int> {
-    match result {
-        0.. => Ok(result),
-        _ => Err(io::Error::from_raw_os_error(-result)),
-    }
-}
-
-/// Takes the result of a call that makes a descriptor.
-fn descriptor(result: c_int) -> io::Result<OwnedFd> {
-    // SAFETY: the descriptor is new, so nothing else owns it.
-    status(result).map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
 }
 
 /// A structure of `bpf/shared.h`.

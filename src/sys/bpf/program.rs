@@ -33,7 +33,7 @@ impl ProgramFacts {
         let result = unsafe {
             libbpf_sys::bpf_prog_get_info_by_fd(program.as_raw_fd(), &raw mut info, &raw mut length)
         };
-        super::status(result)?;
+        super::result::status(result)?;
         map_ids.truncate(info.nr_map_ids as usize);
         let name = info.name.iter().map(|c| c.to_ne_bytes()[0]);
         Ok(Self {

@@ -8,7 +8,7 @@ use std::ptr;
 
 use libbpf_rs::libbpf_sys::{self as c, bpf_test_run_opts};
 
-use super::{descriptor, status};
+use super::result::{descriptor, status};
 
 /// Gives the link. A typed program knows its target, and takes no tracepoint.
 pub(crate) fn attach(program: BorrowedFd<'_>, tracepoint: Option<&CStr>) -> io::Result<OwnedFd> {

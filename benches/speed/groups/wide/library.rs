@@ -5,7 +5,7 @@ use std::time::Instant;
 use ktally::{Backend, Session, Snapshot};
 use perf_event::events::Software;
 
-use super::Size;
+use super::size::Size;
 use crate::bench::Bench;
 use crate::report::{Cells, Column, Row, Target, Unit};
 use crate::rig::FOUR_EVENTS;

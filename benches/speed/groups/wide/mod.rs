@@ -1,13 +1,15 @@
 //! Every other feature, at a usual size and at ten times that.
 
 mod library;
+mod size;
 mod stat;
 mod subcommands;
 
+use self::size::Size;
 use super::startup::memory;
 use crate::bench::Bench;
-use crate::report::{Cells, Row, Target, Unit};
-use crate::rig::guest::{self, COUNTING_MACHINE, Programs};
+use crate::guest::{self, COUNTING_MACHINE, Programs};
+use crate::report::{Cells, Row, Unit};
 use crate::rig::tree::Tree;
 use crate::support::machine;
 
@@ -19,36 +21,6 @@ pub fn run(bench: &Bench) {
     }
     growth_in_instructions(bench);
     many_cpus(bench);
-}
-
-/// A size, and the means to name the rows that are measured at it.
-#[derive(Clone, Copy)]
-struct Size {
-    amount: usize,
-    is_large: bool,
-}
-
-impl Size {
-    fn both(bench: &Bench, usual: usize) -> [Self; 2] {
-        [(1, false), (10, true)].map(|(times, is_large)| Self {
-            amount: bench.scaled(usual) * times,
-            is_large,
-        })
-    }
-
-    /// In `what`, `#` stands for the size. Ten times the work may take ten times as much.
-    fn row(self, name: &str, what: &str, unit: Unit) -> Row {
-        let suffix = if self.is_large { "-x10" } else { "" };
-        let what = what.replace('#', &self.amount.to_string());
-        let linear = Target::TimesRow(10.0, name.into());
-        Row::new(format!("wide/{name}{suffix}"), what, unit).target(self.is_large.then_some(linear))
-    }
-
-    /// A time that a peer has too.
-    fn race(self, name: &str, what: &str) -> [Row; 1] {
-        let row = self.row(name, what, Unit::Nanoseconds);
-        [row.target(Target::NO_WORSE)]
-    }
 }
 
 /// On the clock, the growth of these two is also that of cache misses and of a VM's page faults.

@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use super::Size;
+use super::size::Size;
 use crate::bench::Bench;
 use crate::groups::startup::whole_runs;
 use crate::report::Cells;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Size;
+use super::size::Size;
 use crate::bench::Bench;
 use crate::options::output_of;
 use crate::report::Target::AtMost;

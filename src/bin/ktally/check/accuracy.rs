@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{Finding, Verdict, spin};
+use super::finding::{Finding, Verdict};
+use super::spin::spin;
 use crate::select::{CgroupArgs, cpu_time};
 use crate::wording::Worded;
 use ktally::Name;

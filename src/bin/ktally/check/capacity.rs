@@ -1,6 +1,6 @@
 //! How many hardware counters there are, and how many are free.
 
-use super::{Finding, Verdict};
+use super::finding::{Finding, Verdict};
 use crate::args::default_events::DefaultEvents;
 use ktally::count::capacity::Capacity;
 use ktally::event::{Catalog, Options};

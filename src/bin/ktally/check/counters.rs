@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Finding, Verdict, spin};
+use super::finding::{Finding, Verdict};
+use super::spin::spin;
 use crate::wording::Worded;
 use ktally::Count;
 use ktally::Session;

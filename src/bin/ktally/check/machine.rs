@@ -1,6 +1,6 @@
 //! What the kernel says about itself and about us.
 
-use super::{Finding, Verdict};
+use super::finding::{Finding, Verdict};
 use crate::wording::Worded;
 use ktally::count::Access;
 use ktally::host::cgroup::Hierarchy;

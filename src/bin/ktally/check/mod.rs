@@ -3,18 +3,18 @@
 mod accuracy;
 mod capacity;
 mod counters;
+mod finding;
 mod machine;
 mod names;
 mod report;
+mod spin;
 
-use std::fmt::{self, Display};
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Context;
-use rustix::time::{ClockId, clock_gettime};
 
+use self::finding::{Finding, Verdict};
 use super::select::{CgroupArgs, NameArgs};
 use crate::wording::Worded;
 use ktally::host::cgroup::Hierarchy;
@@ -28,40 +28,6 @@ pub(super) struct Args {
     names: NameArgs,
     #[command(flatten)]
     cgroups: CgroupArgs,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Verdict {
-    Works,
-    /// Something cannot be had, but what is counted is right.
-    Missing,
-    /// Containers cannot be counted, or counts would be wrong.
-    Fails,
-}
-
-#[derive(Debug)]
-struct Finding {
-    verdict: Verdict,
-    text: String,
-}
-
-impl Verdict {
-    fn because(self, text: impl Display) -> Finding {
-        Finding {
-            verdict: self,
-            text: text.to_string(),
-        }
-    }
-}
-
-impl Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Works => "ok",
-            Self::Missing => "no",
-            Self::Fails => "FAIL",
-        })
-    }
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<u8> {
@@ -97,13 +63,4 @@ pub(super) fn run(args: Args) -> anyhow::Result<u8> {
     written.context("cannot write to standard output")?;
     let fails = (findings.iter()).any(|(_, finding)| finding.verdict == Verdict::Fails);
     Ok(fails.into())
-}
-
-/// Uses this much CPU time, most of it in user mode.
-fn spin(time: Duration) {
-    let used = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
-    let end = used() + time;
-    while used() < end {
-        (0..10_000).for_each(|turn| _ = std::hint::black_box(turn));
-    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Finding, Verdict};
+use super::finding::{Finding, Verdict};
 use crate::select::NameArgs;
 use crate::wording::Worded;
 use ktally::Name;

@@ -22,10 +22,10 @@ pub(super) struct Comparison {
 pub(super) struct CommandResult {
     pub name: Name,
     pub line: Name,
-    pub rows: Vec<Row>,
+    pub rows: Vec<QuantityResult>,
 }
 
-pub(super) struct Row {
+pub(super) struct QuantityResult {
     pub quantity: Quantity,
     /// Or why there is none.
     pub summary: Result<Summary, &'static str>,
@@ -85,7 +85,7 @@ impl Comparison {
                     exceeds_limit: (quantity.limit).is_some_and(|l| test.compare_with(l).is_gt()),
                 }
             });
-            Row {
+            QuantityResult {
                 quantity: quantity.clone(),
                 summary: summarize(quantity, new, is_upper_bound),
                 change,

@@ -52,7 +52,7 @@ pub(crate) struct Args {
     pub(super) show_output: bool,
     /// What to write to standard output
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    pub(super) format: Format,
+    pub(super) format: ResultFormat,
     /// Also write the result to FILE as JSON
     #[arg(long, value_name = "FILE")]
     export_json: Option<PathBuf>,
@@ -65,18 +65,21 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(super) fn exports(&self) -> impl Iterator<Item = (Format, &PathBuf)> {
-        let json = self.export_json.iter().map(|path| (Format::Json, path));
+    pub(super) fn exports(&self) -> impl Iterator<Item = (ResultFormat, &PathBuf)> {
+        let json = self
+            .export_json
+            .iter()
+            .map(|path| (ResultFormat::Json, path));
         json.chain(
             self.export_markdown
                 .iter()
-                .map(|path| (Format::Markdown, path)),
+                .map(|path| (ResultFormat::Markdown, path)),
         )
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
-pub(super) enum Format {
+pub(super) enum ResultFormat {
     #[default]
     Text,
     Json,

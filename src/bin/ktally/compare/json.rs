@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
-use super::analysis::{Comparison, Row};
+use super::analysis::{Comparison, QuantityResult};
 use super::quantity::Unit;
 use super::statistics::CONFIDENCE;
 
@@ -63,7 +63,7 @@ pub(super) fn render(comparison: &Comparison) -> serde_json::Result<String> {
     Ok(serde_json::to_string_pretty(&document)? + "\n")
 }
 
-fn measurement(row: &Row) -> Measurement<'_> {
+fn measurement(row: &QuantityResult) -> Measurement<'_> {
     let summary = row.summary.as_ref().ok();
     let percent = |share: f64| 100.0 * share;
     Measurement {

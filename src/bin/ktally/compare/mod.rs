@@ -18,7 +18,7 @@ use anyhow::{Context, Result, ensure};
 
 use self::analysis::Comparison;
 pub(super) use self::args::Args;
-use self::args::Format;
+use self::args::ResultFormat;
 use self::commands::Commands;
 use self::quantity::Selection;
 use self::runner::Runner;
@@ -84,10 +84,10 @@ fn replace(file: &File, text: &str) -> std::io::Result<()> {
     write_all(file, text)
 }
 
-fn render(comparison: &Comparison, format: Format) -> Result<String> {
+fn render(comparison: &Comparison, format: ResultFormat) -> Result<String> {
     Ok(match format {
-        Format::Text => table::text(comparison),
-        Format::Markdown => table::markdown(comparison),
-        Format::Json => json::render(comparison)?,
+        ResultFormat::Text => table::text(comparison),
+        ResultFormat::Markdown => table::markdown(comparison),
+        ResultFormat::Json => json::render(comparison)?,
     })
 }

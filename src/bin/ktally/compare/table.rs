@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::analysis::{Change, Comparison, Row};
+use super::analysis::{Change, Comparison, QuantityResult};
 use super::quantity::Unit;
 
 const HEADER: [&str; 8] = [
@@ -77,7 +77,7 @@ pub(super) fn markdown(comparison: &Comparison) -> String {
 pub(super) fn regressions(comparison: &Comparison) -> Vec<String> {
     let mut lines = Vec::new();
     for command in &comparison.commands {
-        for Row {
+        for QuantityResult {
             quantity, change, ..
         } in &command.rows
         {
@@ -147,7 +147,7 @@ fn tables(comparison: &Comparison, quote: impl Fn(&str) -> String) -> Vec<Vec<Ce
     tables.collect()
 }
 
-fn summary_cells(row: &Row, baseline: &Row) -> Cells {
+fn summary_cells(row: &QuantityResult, baseline: &QuantityResult) -> Cells {
     let summary = match &row.summary {
         Ok(summary) => summary,
         Err(reason) => return vec![(*reason).to_owned()],

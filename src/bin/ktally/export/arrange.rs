@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::columns::Column;
-use super::table::{Place, Table};
+use super::table::{CountTable, Place};
 use super::{CgroupColumn, Layout, Split};
 use ktally::event::Event;
 use ktally::host::topology::{Level, Topology, Unit};
@@ -21,7 +21,7 @@ pub(crate) struct Arranger {
     units: Option<Topology>,
     /// Only if some event is summed by core in a report by CPU.
     cores: Option<Topology>,
-    table: Table,
+    table: CountTable,
 }
 
 /// The CPUs of one unit that count anything.
@@ -48,22 +48,22 @@ impl Arranger {
                 .any(|column| column.per_core)
                 .then(|| topology(Level::Core)),
             columns,
-            table: Table::default(),
+            table: CountTable::default(),
         }
     }
 
     /// Gives up the last table, whose memory the next would reuse.
-    pub fn take_table(&mut self) -> Table {
+    pub fn take_table(&mut self) -> CountTable {
         std::mem::take(&mut self.table)
     }
 
     /// As [`Arranger::arrange`], for a table that is to be kept.
-    pub fn arrange_owned(&mut self, snapshot: &Snapshot) -> Table {
+    pub fn arrange_owned(&mut self, snapshot: &Snapshot) -> CountTable {
         self.arrange(snapshot);
         self.take_table()
     }
 
-    pub fn arrange(&mut self, snapshot: &Snapshot) -> &Table {
+    pub fn arrange(&mut self, snapshot: &Snapshot) -> &CountTable {
         self.table.elapsed = snapshot.elapsed;
         self.table.events = Arc::clone(&snapshot.events);
         let units = self.units_of(snapshot);

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::format::{Format, Heading, Id, Line, Origin, level_name};
+use super::format::{Heading, Id, Line, LineWriter, Origin, level_name};
 use super::{Split, number};
 use ktally::host::topology::Level;
 use ktally::metric::Value;
@@ -13,7 +13,7 @@ pub(super) struct Csv {
     pub mark_summary: bool,
 }
 
-impl Format for Csv {
+impl LineWriter for Csv {
     fn name(&self, out: &mut String, name: &str) {
         let start = out.len();
         match name.as_bytes().first() {

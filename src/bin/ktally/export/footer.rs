@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use super::number::{blanks, right};
+use super::number::{blanks, decimal, noise, right};
 use super::repeats::{Spread, percent};
-use super::text::{decimal, noise};
 use crate::sys::locale::Numeric;
 
 const SECONDS_WIDTH: usize = 17;

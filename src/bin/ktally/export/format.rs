@@ -9,7 +9,7 @@ use ktally::host::topology::Level;
 use ktally::metric::Value;
 
 /// Each method appends to `out`. Names reach the other methods already passed through `name`.
-pub(super) trait Format: std::fmt::Debug {
+pub(super) trait LineWriter: std::fmt::Debug {
     /// Makes a field of a name that has no control characters.
     fn name(&self, out: &mut String, name: &str);
 

@@ -1,13 +1,13 @@
 //! One JSON object on each line, with perf's keys and spacing.
 
-use super::format::{Format, Id, Line, Origin, level_name};
+use super::format::{Id, Line, LineWriter, Origin, level_name};
 use super::number;
 use ktally::metric::Value;
 
 #[derive(Debug)]
 pub(super) struct Json;
 
-impl Format for Json {
+impl LineWriter for Json {
     fn name(&self, out: &mut String, name: &str) {
         string(out, name);
     }

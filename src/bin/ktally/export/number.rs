@@ -110,3 +110,17 @@ pub(super) fn right(out: &mut String, columns: usize, write: impl FnOnce(&mut St
     write(out);
     insert_blanks(out, start, columns.saturating_sub(width(&out[start..])));
 }
+
+pub(super) fn decimal(out: &mut String, value: f64, decimals: usize, numeric: &Numeric) {
+    let start = out.len();
+    fixed(out, value, decimals);
+    localise(out, start, numeric);
+}
+
+pub(super) fn noise(out: &mut String, percent: f64, numeric: &Numeric) {
+    if percent > 0.0 {
+        out.push_str("  ( +-");
+        right(out, 6, |out| decimal(out, percent, 2, numeric));
+        out.push_str("% )");
+    }
+}

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::columns::Column;
 use super::csv::Csv;
 use super::footer::Footer;
-use super::format::{Format, Heading, Id, Line, Origin};
+use super::format::{Heading, Id, Line, LineWriter, Origin};
 use super::json::Json;
-use super::table::{Place, Table};
+use super::table::{CountTable, Place};
 use super::text::Text;
 use super::{CgroupColumn, Layout, Split, Style, number};
 use ktally::Name;
@@ -24,7 +24,7 @@ pub(crate) struct Printer {
     layout: Layout,
     columns: Vec<Column>,
     metrics: Metrics,
-    format: Box<dyn Format>,
+    format: Box<dyn LineWriter>,
     intervals: u64,
 }
 
@@ -55,7 +55,7 @@ impl Printer {
     }
 
     /// Appends the interval that ended at `time`.
-    pub fn interval(&mut self, out: &mut String, table: &Table, time: Duration) {
+    pub fn interval(&mut self, out: &mut String, table: &CountTable, time: Duration) {
         let mut page = Page::new(self, table, Some(time));
         if self.intervals.is_multiple_of(PRINTS_PER_HEADING) {
             page.heading(out, 1);
@@ -65,7 +65,7 @@ impl Printer {
     }
 
     /// Appends totals. After intervals they have no heading of their own.
-    pub fn totals(&self, out: &mut String, table: &Table, footer: &Footer) {
+    pub fn totals(&self, out: &mut String, table: &CountTable, footer: &Footer) {
         let mut page = Page::new(self, table, None);
         if self.intervals == 0 {
             page.heading(out, footer.elapsed.len());
@@ -78,7 +78,7 @@ impl Printer {
 /// One print of one table.
 struct Page<'a> {
     printer: &'a Printer,
-    table: &'a Table,
+    table: &'a CountTable,
     time: Option<Duration>,
     /// The events that get lines, each with its name as a field.
     events: Vec<(usize, String)>,
@@ -89,7 +89,7 @@ struct Page<'a> {
 }
 
 impl<'a> Page<'a> {
-    fn new(printer: &'a Printer, table: &'a Table, time: Option<Duration>) -> Self {
+    fn new(printer: &'a Printer, table: &'a CountTable, time: Option<Duration>) -> Self {
         let mut events = Vec::with_capacity(printer.columns.len());
         let mut unit_width = "unit".len();
         for (index, (column, event)) in printer.columns.iter().zip(&*table.events).enumerate() {

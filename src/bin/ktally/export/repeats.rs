@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::table::{Place, Table};
+use super::table::{CountTable, Place};
 use ktally::Count;
 
 /// Sums the tables of any number of runs.
@@ -13,9 +13,9 @@ use ktally::Count;
 pub(crate) struct Repeats {
     elapsed: Vec<Duration>,
     /// The first run, until there is a second. Most runs are the only one, and need no sums.
-    only: Option<Table>,
+    only: Option<CountTable>,
     /// Every place of any run. Its counts are filled in by `mean`.
-    table: Table,
+    table: CountTable,
     /// By place and by how often the run had it before, since a cgroup may be named twice.
     place_numbers: FxHashMap<(Place, usize), usize>,
     series: Vec<Option<Series>>,
@@ -30,7 +30,7 @@ struct Series {
 }
 
 impl Repeats {
-    pub fn add(&mut self, run: Table) {
+    pub fn add(&mut self, run: CountTable) {
         self.elapsed.push(run.elapsed);
         if self.elapsed.len() == 1 {
             self.only = Some(run);
@@ -41,7 +41,7 @@ impl Repeats {
         }
     }
 
-    fn sum(&mut self, run: &Table) {
+    fn sum(&mut self, run: &CountTable) {
         self.table.events = Arc::clone(&run.events);
         let mut times_seen = FxHashMap::default();
         for (number, place) in run.places.iter().enumerate() {
@@ -72,7 +72,7 @@ impl Repeats {
     }
 
     /// The table of means, and each run's elapsed time. A place that a run lacked counts as zero.
-    pub fn finish(mut self) -> (Table, Vec<Duration>) {
+    pub fn finish(mut self) -> (CountTable, Vec<Duration>) {
         if let Some(mut only) = self.only {
             only.noise = vec![0.0; only.counts.len()];
             return (only, self.elapsed);

@@ -23,7 +23,7 @@ pub(super) struct Place {
 
 /// The cells are flat arrays, so that refilling a table allocates nothing.
 #[derive(Debug, Default)]
-pub(crate) struct Table {
+pub(crate) struct CountTable {
     pub(super) elapsed: Duration,
     pub(super) events: Arc<[EventInfo]>,
     /// Places of one subject are adjacent.
@@ -35,7 +35,7 @@ pub(crate) struct Table {
     pub(super) noise: Vec<f64>,
 }
 
-impl Table {
+impl CountTable {
     /// Empties it, with room for so many places. Growing in steps would leave holes in the heap.
     pub(super) fn clear_for(&mut self, places: usize) {
         fn clear<T>(list: &mut Vec<T>, room: usize) {

@@ -1,10 +1,9 @@
 //! The format for people.
 
 use super::footer::Footer;
-use super::format::{Format, Heading, Id, Line, Origin, level_name};
-use super::number::{self, blanks, left, right, width};
+use super::format::{Heading, Id, Line, LineWriter, Origin, level_name};
+use super::number::{self, blanks, decimal, left, noise, right, width};
 use super::{Split, TextStyle};
-use crate::sys::locale::Numeric;
 use ktally::host::topology::Level;
 use ktally::metric::{self, Value};
 
@@ -21,7 +20,7 @@ const METRIC_INDENT: usize = 49;
 #[derive(Debug)]
 pub(super) struct Text(pub TextStyle);
 
-impl Format for Text {
+impl LineWriter for Text {
     fn name(&self, out: &mut String, name: &str) {
         out.push_str(name);
     }
@@ -213,19 +212,5 @@ fn cgroup(out: &mut String, origin: &Origin<'_>) {
     if let Some(name) = origin.cgroup {
         out.push(' ');
         left(out, name, origin.cgroup_width);
-    }
-}
-
-pub(super) fn decimal(out: &mut String, value: f64, decimals: usize, numeric: &Numeric) {
-    let start = out.len();
-    number::fixed(out, value, decimals);
-    number::localise(out, start, numeric);
-}
-
-pub(super) fn noise(out: &mut String, percent: f64, numeric: &Numeric) {
-    if percent > 0.0 {
-        out.push_str("  ( +-");
-        right(out, 6, |out| decimal(out, percent, 2, numeric));
-        out.push_str("% )");
     }
 }

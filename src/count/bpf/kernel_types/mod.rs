@@ -18,11 +18,11 @@ use rustix::process::{Resource, getrlimit};
 
 use self::btf::{Btf, Found};
 use super::refusal::refusal;
+use crate::host::KERNEL_BTF;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::sys::bpf::types::kernel_function;
 use crate::sys::bpf::with_kernel_btf;
 
-pub(super) const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 const PERF_EVENT: &str = "perf_event";
 /// Those of `bpf/kernel.h`.
 const STRUCTURES: [&str; 10] = [

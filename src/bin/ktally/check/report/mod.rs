@@ -11,7 +11,7 @@ use std::path::Path;
 use anyhow::Context;
 use serde::Serialize;
 
-use super::{Finding, Verdict};
+use super::finding::{Finding, Verdict};
 use ktally::event::{Catalog, Options};
 use ktally::host::{self, privileges};
 

@@ -5,11 +5,11 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::empty;
-use super::tree::Tree;
 use crate::bench::Bench;
 use crate::options::output_of;
 use crate::report::{Cells, Row};
+use crate::rig::empty;
+use crate::rig::tree::Tree;
 use crate::support::process::words;
 
 /// Starts a line on which the guest gives the cells of its rows, by name.
@@ -78,7 +78,7 @@ pub fn measure(bench: &Bench, rows: &[Row], machine: &str, programs: &Programs) 
     }
     inside.extend(bench.options.quick.then(|| "--quick".into()));
     let names = rows.iter().map(|row| row.name.clone());
-    inside.extend(names.filter(|name| bench.options.selects(name)));
+    inside.extend(names.filter(|name| bench.selects(name)));
 
     let output = vmtest.arg("--").args(inside).output().expect("cargo");
     let console = String::from_utf8_lossy(&output.stdout);

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{fs, io};
 
-use super::{Column, Row, plot, table};
 use crate::options::{Options, output_of};
+use crate::report::{Column, Row, plot, table};
 use crate::rig::has_pmu;
 use crate::support::machine;
 

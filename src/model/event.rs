@@ -1,7 +1,6 @@
 //! A resolved event: all that is needed to open it and to print it.
 
-use super::kinds::{Kind, Sum};
-use crate::host::cpus::CpuSet;
+use crate::model::cpus::CpuSet;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::name::Name;
 use crate::model::snapshot::EventInfo;
@@ -75,6 +74,24 @@ pub struct PerfEvent {
     pub prefers_guests: bool,
     /// Intel's `slots`, or one of the events that only `slots` may lead.
     pub is_topdown: bool,
+}
+
+/// What the user named, where that stands for an event on every kind of core.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Sum {
+    /// As it was typed, such as `cycles:u`.
+    pub name: String,
+    /// How many kinds of core there are.
+    pub kinds: usize,
+}
+
+/// What differs between the parts of a sum.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kind {
+    pub pmu: String,
+    pub scope: Scope,
+    pub(crate) type_: u32,
+    pub(crate) config: [u64; 4],
 }
 
 /// The CPUs on which a PMU counts.
