@@ -58,7 +58,7 @@ pub(super) fn is_closed_pipe(error: &anyhow::Error) -> bool {
 }
 
 fn io_causes(error: &anyhow::Error) -> impl Iterator<Item = &io::Error> {
-    // What the library failed at was not our output.
+    // An I/O error inside the library is never about our output.
     let ours = error
         .chain()
         .take_while(|cause| !cause.is::<ktally::Error>());
@@ -86,7 +86,7 @@ pub(super) fn say(line: impl fmt::Display) {
     let _ = write_all(io::stderr(), &format!("{line}\n"));
 }
 
-/// Says something in our own name.
+/// Writes a message to standard error, with the program's name in front.
 pub(super) fn warn(message: impl fmt::Display) {
     say(format_args!("ktally: {message}"));
 }

@@ -1,4 +1,4 @@
-//! The hardware events that `top` and `serve` count unasked: as many as never multiplex.
+//! The default hardware events of `top` and `serve`: as many as fit the counters without multiplexing.
 
 use ktally::Result;
 use ktally::count::capacity::fit_together;
@@ -11,9 +11,9 @@ const ALWAYS: usize = 2;
 
 #[derive(Debug)]
 pub(crate) struct DefaultEvents {
-    /// All skippable.
+    /// The run goes on without any of these that cannot be opened.
     pub events: Vec<Event>,
-    /// Those for which the PMU is too small.
+    /// The events that were left out because the PMU has too few counters.
     pub left_out: &'static [&'static str],
 }
 

@@ -24,7 +24,7 @@ pub(crate) fn parse<C: clap::Parser>() -> Result<C, u8> {
         .is_some_and(|program| Path::new(program).ends_with("perf"));
     let asks_for_help =
         subcommand.is_empty() || subcommand == "help" || subcommand.starts_with('-');
-    // Our `top` and `check` are not perf's.
+    // perf has subcommands called `top` and `check` too, but ours do something else.
     if poses_as_perf && !is_drop_in && !asks_for_help {
         let name = Name::from(&*subcommand);
         exit::say(format_args!(

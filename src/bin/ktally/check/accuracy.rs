@@ -1,4 +1,4 @@
-//! Counts our own cgroup with BPF, and compares that with the scheduler's books.
+//! Counts our own cgroup with BPF, and compares that with the scheduler's figure in `cpu.stat`.
 
 use std::fs;
 use std::path::Path;
@@ -116,7 +116,7 @@ fn own_cgroup(hierarchy: &Hierarchy) -> Result<Option<Name>> {
 fn compare(session: &mut Session, mount: &Path, own: &Name) -> Result<Comparison> {
     let file = path_of(mount, own).join("cpu.stat");
     let usage = || {
-        // Reading its clock makes the kernel book this thread's time up to now.
+        // Reading this thread's CPU clock makes the kernel bring its CPU time up to date.
         spin(Duration::ZERO);
         let stat = fs::read_to_string(&file).with_context(|| format!("cannot read {file:?}"))?;
         let micros = number_after(&stat, "usage_usec ");

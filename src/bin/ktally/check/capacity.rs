@@ -6,7 +6,7 @@ use ktally::count::capacity::Capacity;
 use ktally::event::{Catalog, Options};
 use ktally::host::nmi_watchdog_is_on;
 
-/// Every PMU has it, and none has a counter for it alone.
+/// An event that every PMU has, and that always takes a general counter.
 const GENERAL_EVENT: &str = "branch-misses";
 
 /// `None` without hardware counters.

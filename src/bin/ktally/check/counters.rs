@@ -34,7 +34,8 @@ pub(super) fn check() -> [(&'static str, Finding); 2] {
     [("software", software), ("PMU", hardware)]
 }
 
-/// The clock and each of [`HARDWARE`] over a little work; nothing for what does not open.
+/// Counts the clock and each of [`HARDWARE`] during a little work. `None` for an event that does not
+/// open.
 fn count(catalog: &Catalog) -> Result<(Option<Count>, [Option<Count>; 2])> {
     let list = format!("task-clock,{}", HARDWARE.join(","));
     let mut events = sum_kinds_of_core(catalog.parse(&list)?);

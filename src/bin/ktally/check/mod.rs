@@ -39,7 +39,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<u8> {
         ("privileges", machine::privileges()),
         ("BTF", machine::btf()),
     ];
-    // First, while none of our own counters is open.
+    // This comes first, while none of our own counters is open.
     let capacity = capacity::check();
     findings.extend(counters::check());
     findings.extend(capacity.map(|finding| ("counters", finding)));

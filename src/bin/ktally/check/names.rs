@@ -47,7 +47,8 @@ pub(super) fn coverage(hierarchy: &Hierarchy, args: &NameArgs) -> Finding {
     }
 }
 
-/// How many containers there are and, unless all have a name, how many do and one that does not.
+/// The number of containers. If some have no name, also how many do have one, and an example of one
+/// that does not.
 fn count(hierarchy: &Hierarchy, args: &NameArgs) -> Result<(usize, Option<(usize, Name)>)> {
     let resolver = Resolver::start(&args.host_root)?;
     let (announce, mut cgroups) = (resolver.listener(), Vec::new());

@@ -27,7 +27,7 @@ pub(super) struct CommandResult {
 
 pub(super) struct QuantityResult {
     pub quantity: Quantity,
-    /// Or why there is none.
+    /// The figures, or the reason why there are none.
     pub summary: Result<Summary, &'static str>,
     pub change: Option<Change>,
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// The fewest runs that have a spread.
+/// The fewest runs that give a standard deviation.
 pub(super) const MIN_RUNS: usize = 2;
 pub(super) const MAX_RUNS: usize = 1_000_000;
 
@@ -115,7 +115,8 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn limit(text: &str) -> Result<Limit, &'static str> {
-    // Events may hold '=' themselves. Without the '%', 0.05 could mean two things.
+    // An event's name may itself contain '='. The '%' is required, because 0.05 could mean 5 % or 0.05
+    // %.
     let limit = text.rsplit_once('=').and_then(|(name, percent)| {
         let percent: f64 = percent.trim().strip_suffix('%')?.trim().parse().ok()?;
         let name = name.trim().to_owned();

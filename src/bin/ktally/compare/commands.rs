@@ -39,7 +39,7 @@ impl Commands {
             args.command_name.len() <= lines.len(),
             "there are more names (-n) than commands"
         );
-        // All or none, or one command alone would be charged for the shell.
+        // Either all commands use the shell or none does. Otherwise only some would pay for its start.
         let any_needs_shell = !args.no_shell && lines.iter().any(|line| needs_shell(line));
         let shell = (args.shell.as_deref()).or(any_needs_shell.then_some("/bin/sh".as_ref()));
         let command = |line: &OsString, name: Option<&OsString>, shell| {

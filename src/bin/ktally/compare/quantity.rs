@@ -100,7 +100,7 @@ impl Selection {
         Ok(selection)
     }
 
-    /// Gives up the events and returns true, unless the user asked for one of them.
+    /// Drops all events and returns true, unless the user asked for one of them.
     pub fn drop_events(&mut self) -> bool {
         let mut events = self.quantities[FIRST_EVENT..].iter();
         let dispensable = events.all(|event| event.optional && event.limit.is_none());

@@ -93,8 +93,8 @@ pub(super) fn measure(runner: &mut Runner, args: &Args) -> Result<Samples> {
     Ok(samples)
 }
 
-/// A random order defeats periodic noise. Its mirror image then cancels any gain from running
-/// first, and any steady drift.
+/// A random order keeps periodic noise from always hitting the same command. The next round reverses
+/// it, which cancels any gain from running first, and any steady drift.
 fn reorder(order: &mut [usize], round: usize, random: &mut fastrand::Rng) {
     match round % 2 {
         0 => random.shuffle(order),
@@ -119,7 +119,8 @@ mod tests {
     use super::*;
     use crate::compare::statistics::{Paired, critical_value};
 
-    /// The times themselves decide when a budget is used up, which the t-test does not know.
+    /// With a time budget, the number of runs depends on the measured times. The t-test assumes that it
+    /// does not.
     #[test]
     fn stopping_on_a_time_budget_adds_no_false_marks() {
         let goal = Goal {

@@ -27,8 +27,9 @@ pub(super) struct Runner<'a> {
     spawner: Spawner,
     prepare: Option<(&'a Command, Workload)>,
     session: Session,
-    /// Never enabled. The kernel swaps the counters of a parent and a child that has copies of
-    /// them all, and `exec` would then use up the parent's. These are not copied.
+    /// Never enabled, and not inherited. If a child inherited all of its parent's counters, the kernel
+    /// could swap the two sets, and the child's `exec` would then clear the parent's "enable on exec"
+    /// flag. A counter that is not inherited prevents the swap.
     _uninherited: Session,
     totals: Snapshot,
     stop_signal: Option<i32>,
@@ -121,7 +122,8 @@ impl<'a> Runner<'a> {
             )?;
         }
         if has_strays {
-            // They hold copies of the counters, which only closing them takes away.
+            // The processes that are left have inherited the counters. Only opening new ones stops
+            // counting them.
             self.left_strays.get_or_insert(command);
             self.session.disable()?;
             self.session.watch_command(self.spawner.pid(), true)?;
@@ -235,7 +237,8 @@ fn open(events: Vec<Event>, spawner: &Spawner, inherit: bool) -> ktally::Result<
     Ok(session)
 }
 
-/// Not kept as a cause, because a broken pipe would count as a quiet success.
+/// `cause` goes into the text and not into the error chain, where a broken pipe would be taken for a
+/// closed output and end the process with status 0.
 fn spawner_failed(cause: std::io::Error) -> anyhow::Error {
     anyhow!("cannot start the commands; are there too many processes? ({cause})")
 }

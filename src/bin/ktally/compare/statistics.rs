@@ -18,7 +18,8 @@ pub(super) fn critical_value(runs: usize, intervals: usize) -> f64 {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Paired {
     old: f64,
-    /// The mean of `new - old`. Counts agree in many digits, which its variance does not lose.
+    /// The mean of `new - old`. Two counts often agree in many digits, so working with their
+    /// differences keeps the variance precise.
     rise: f64,
     /// The variances and covariance of those two means, times the critical value squared.
     old_noise: f64,
@@ -64,7 +65,7 @@ impl Paired {
         let b = self.old * self.rise - self.shared_noise;
         let c = self.rise.powi(2) - self.rise_noise;
         let reach = (b * b - a * c).max(0.0).sqrt();
-        // Nothing falls by more than all of it.
+        // A quantity cannot fall by more than 100 %.
         (a > 0.0).then(|| [((b - reach) / a).max(-1.0), (b + reach) / a])
     }
 }

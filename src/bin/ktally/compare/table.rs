@@ -152,7 +152,7 @@ fn summary_cells(row: &QuantityResult, baseline: &QuantityResult) -> Cells {
         Ok(summary) => summary,
         Err(reason) => return vec![(*reason).to_owned()],
     };
-    // The baseline's prefix, so that a glance compares like with like.
+    // Uses the baseline's unit prefix for all commands, so that their numbers are easy to compare.
     let typical = baseline.summary.as_ref().map_or(0.0, |old| old.mean);
     let typical = if typical > 0.0 { typical } else { summary.mean };
     let (divisor, unit) = match &row.quantity.unit {

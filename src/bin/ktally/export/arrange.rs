@@ -131,7 +131,8 @@ impl Arranger {
         units
     }
 
-    /// Makes up for rows that hold several CPUs, and for those that an idle cgroup lacks.
+    /// Sets the number of CPUs where one row holds several, and adds empty counts for units in which a
+    /// cgroup has not run.
     fn complete(&mut self, cpus: &UnitCpus, is_everywhere: bool, first_cell: usize) {
         for (event, (&cpus, column)) in cpus.counting.iter().zip(&self.columns).enumerate() {
             if is_everywhere && column.belongs_to_tasks && cpus > 0 {

@@ -103,7 +103,8 @@ impl LineWriter for Csv {
 impl Csv {
     fn needs_quotes(&self, field: &str) -> bool {
         let separator = self.separator.as_str();
-        // Part of a longer separator at either end could run together with the real one.
+        // If a field begins or ends with part of a separator of several characters, a reader could
+        // split it in the wrong place.
         let in_separator = |c: char| separator.contains(c);
         field.contains('"')
             || (!separator.is_empty() && field.contains(separator))

@@ -18,7 +18,7 @@ pub(crate) struct Footer {
     pub command_times: Option<(Duration, Duration)>,
     /// List each run.
     pub table: bool,
-    /// No lines stand between the heading and the footer.
+    /// There are no lines between the heading and the footer.
     pub follows_heading: bool,
     /// The NMI watchdog holds a counter that some event needed.
     pub watchdog_hint: bool,
@@ -62,7 +62,7 @@ impl Footer {
         for time in &self.elapsed {
             spread.add(time.as_secs_f64());
         }
-        // Two digits beyond the first that is uncertain, down to nanoseconds.
+        // Shows two more digits than the first uncertain one, but no more than nanoseconds need.
         let decimals = (-spread.error().log10()).ceil().clamp(0.0, 7.0) as usize + 2;
         if self.table {
             self.list_runs(out, spread.mean, decimals, numeric);

@@ -13,7 +13,7 @@ pub(super) trait LineWriter: std::fmt::Debug {
     /// Makes a field of a name that has no control characters.
     fn name(&self, out: &mut String, name: &str);
 
-    /// What stands above the lines.
+    /// Appends the heading.
     fn heading(&self, _out: &mut String, _heading: &Heading<'_>) {}
 
     /// One event, with its metrics.
@@ -68,7 +68,7 @@ pub(super) struct Line<'a> {
     pub unit_width: usize,
     pub scale: f64,
     pub count: Count,
-    /// What stands in place of the value if there is none.
+    /// The text that is printed in place of a missing value.
     pub missing: Option<&'static str>,
     /// In percent; `None` unless runs are repeated.
     pub noise: Option<f64>,

@@ -88,7 +88,8 @@ impl Repeats {
             self.table.counts[cell] = Some(Count::new(
                 (value / runs as u128) as u64,
                 (raw / runs as u128) as u64,
-                // Rounded up, so that what was counted at all stays counted.
+                // Rounded up, so that an event that was counted in any run does not become "not
+                // counted".
                 enabled.div_ceil(runs as u128) as u64,
                 running.div_ceil(runs as u128) as u64,
             ));

@@ -120,7 +120,7 @@ impl<W: Write> Page<'_, W> {
     }
 }
 
-/// Tables are files that somebody else wrote.
+/// Makes text from a vendor's table safe for a terminal, since that file is not trusted.
 fn safe(text: &str) -> Name {
     text.into()
 }

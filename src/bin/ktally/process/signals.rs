@@ -40,8 +40,9 @@ impl Signals {
     }
 }
 
-/// The signal for whose sake we should wait for nothing any more. Of those that have been taken only
-/// SIGTERM counts, since a command may use the others for its own ends and run on.
+/// A signal that tells us to stop waiting for anything: any pending request to stop, or a SIGTERM that
+/// was already read. Other signals that were read do not count, since the command may handle them and
+/// keep running.
 pub(crate) fn urgent_stop() -> Option<c_int> {
     let pending = STOPS.into_iter().find(|&signal| is_pending(signal));
     pending.or(WAS_TERMINATED.load(Relaxed).then_some(libc::SIGTERM))

@@ -94,8 +94,8 @@ impl Child {
         self.held.release();
     }
 
-    /// Waits until the released command has been executed. Waking up here can preempt the
-    /// command, so it is for those who need to know.
+    /// Waits until the released command has been executed. Waking up here can preempt the command, so
+    /// call it only when that moment matters.
     pub fn wait_for_exec(&mut self) -> Result<()> {
         (self.held.wait_for_exec()).map_err(|cause| cannot_run(&self.name, &cause))
     }

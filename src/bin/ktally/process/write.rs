@@ -1,4 +1,4 @@
-//! Writing that a stalled reader cannot turn into ignoring signals.
+//! Writes output so that a signal can still end the process while the reader is stalled.
 //!
 //! The signals that ask us to stop are blocked, so none of them ends a blocked `write`. Others share
 //! the descriptor, so it cannot be made non-blocking either.
@@ -18,7 +18,7 @@ use crate::sys::signal::describe;
 /// How often a blocked write looks for signals.
 const PERIOD: Duration = Duration::from_millis(200);
 
-/// Why a write was given up: this signal came, and the reader takes nothing.
+/// Why a write was given up: this signal arrived while the reader was reading nothing.
 #[derive(Debug)]
 pub(crate) struct Abandoned(pub c_int);
 

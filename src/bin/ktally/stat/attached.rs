@@ -17,7 +17,7 @@ const CHECK_EVERY: Duration = Duration::from_millis(100);
 pub(super) struct Attached {
     waiting: Vec<u32>,
     are_processes: bool,
-    /// Of the last in `waiting`. Threads have none before Linux 6.9.
+    /// The pidfd of the last task in `waiting`. Threads have no pidfd before Linux 6.9.
     pidfd: Option<OwnedFd>,
 }
 

@@ -1,4 +1,4 @@
-//! The deadlines of one run. Pure: it is told the time.
+//! The deadlines of one run. It reads no clock: the caller passes the time in.
 
 use std::time::{Duration, Instant};
 
@@ -58,8 +58,8 @@ impl Clock {
         now - self.origin
     }
 
-    /// Takes the alarm that is due. Intervals stay on their grid: those that were missed are
-    /// merged into one.
+    /// Takes the alarm that is due. Intervals end at fixed times, and those that were missed are merged
+    /// into one.
     pub fn take_alarm(&mut self, now: Instant) -> Option<Alarm> {
         let (_, alarm) = self.next.take_if(|(deadline, _)| *deadline <= now)?;
         if let (Alarm::Interval, Some(length)) = (alarm, self.schedule.interval) {

@@ -1,4 +1,4 @@
-//! The rows of `--by` and its filters, in memory that follows the groups and not the containers.
+//! The rows of `--by` and its filters. Memory grows with the number of groups, not of containers.
 
 use std::time::{Duration, Instant};
 

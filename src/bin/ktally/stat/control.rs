@@ -14,7 +14,7 @@ use crate::process::wait::is_ready;
 use crate::sys::child::inherited;
 use ktally::Name;
 
-/// perf's five bytes, which scripts read by their number.
+/// perf's acknowledgement. Scripts read exactly these five bytes.
 const ACK: &[u8] = b"ack\n\0";
 /// Longer commands are cut here.
 const LONGEST_COMMAND: usize = 4096;

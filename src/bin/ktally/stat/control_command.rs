@@ -10,7 +10,7 @@ pub(crate) enum Command {
         event: Option<Name>,
     },
     ListEvents,
-    /// `enable` or `disable` with something stuck to it.
+    /// `enable` or `disable`, directly followed by other characters.
     Malformed,
     /// Acknowledged, and nothing else.
     Ping,

@@ -13,7 +13,8 @@ use ktally::event::Group;
 use ktally::plan::Plan;
 use ktally::{Count, EventInfo, Snapshot};
 
-/// The session counts while any event is on. What it counts for the others is taken out again.
+/// The session counts all events while any is on. The counts of those that are off are subtracted
+/// again.
 #[derive(Debug)]
 pub(super) struct Counters {
     session: Session,
@@ -46,7 +47,8 @@ impl Counters {
         &self.session
     }
 
-    /// Tells those that are new. A command's counters open only as its run begins.
+    /// Prints the warnings that have not been printed yet. More can come later, because a command's
+    /// counters open only as its run begins.
     pub fn tell_notices(&mut self, messages: Messages) {
         for notice in &self.session.warnings()[self.notices_told..] {
             messages.warn(notice.worded());

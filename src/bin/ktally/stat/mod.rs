@@ -65,7 +65,7 @@ pub(super) fn run(args: Args) -> Result<u8> {
 
     let status = series.exit.map_or(0, |exit| exit::status_of(exit.status));
     match runner.stopped_by {
-        // So that a shell's loop ends too, as it does with any interrupted program.
+        // Ending by the signal makes a shell's loop stop too, as it does for any interrupted program.
         Some(number)
             if series.exit.is_none() || (status == 0 && runner.schedule.runs != Some(1)) =>
         {
@@ -103,7 +103,7 @@ fn prepare(args: &Args, settings: Settings) -> Result<Runner> {
         .or_exit(exit::USAGE)?;
     let output = Output::open(&args.output)?;
     let mut reporter = Reporter::new(&settings, &args.output, output, messages);
-    // After the output, which can wait for a FIFO's reader, and before any thread.
+    // This must come after opening the output, which can block on a FIFO, and before any thread starts.
     let signals = Signals::catch()?;
 
     let Settings {

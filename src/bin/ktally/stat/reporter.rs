@@ -31,7 +31,7 @@ pub(super) struct Reporter {
     clear_screen: bool,
     repeats: Repeats,
     footer: Footer,
-    /// Sets of events that need a core's counters, of which one at least should have had one.
+    /// Sets of hardware events. In each set, at least one event should have had a counter.
     need_counters: Vec<Vec<usize>>,
 }
 
@@ -81,7 +81,8 @@ impl Reporter {
         Ok(())
     }
 
-    /// The mark falls in steps, so this also sees the burst's last snapshots freed.
+    /// Frees memory once far fewer rows are printed. `most_rows` is only halved each time, so this runs
+    /// again after the last large snapshots have been dropped.
     fn shrink_after_burst(&mut self, rows: usize) {
         self.most_rows = self.most_rows.max(rows);
         if self.most_rows > 2 * rows + 64 {
@@ -140,7 +141,7 @@ impl Reporter {
 }
 
 fn need_counters(plan: &Plan) -> Vec<Vec<usize>> {
-    // A task's descriptor for one kind of core also waits while the task runs on another kind.
+    // A task's counter for one kind of core also does not run while the task is on another kind.
     let on_tasks = matches!(plan.target, Target::Tasks(_)) && plan.backend != Backend::Bpf;
     let may_wait = |event: &Event| {
         let on_cores = |perf: &PerfEvent| matches!(perf.scope, Scope::Cores(_));

@@ -23,7 +23,7 @@ use crate::wording::LossLog;
 use ktally::Name;
 use ktally::{EventInfo, Row, Snapshot};
 
-/// What lasts over all runs.
+/// The state that all runs share.
 pub(super) struct Runner {
     pub schedule: Schedule,
     pub counters: Counters,
@@ -51,7 +51,7 @@ impl Runner {
     pub fn run(&mut self, workload: Option<&Workload>) -> Result<Outcome> {
         let mut child = workload.map(Workload::hold).transpose()?;
         let outcome = self.count(child.as_mut());
-        // A reader that has seen enough is no reason to end the command.
+        // If the reader has closed the pipe, as `head` does, the command is left running.
         if let (Err(error), Some(child)) = (&outcome, &child)
             && !is_closed_pipe(error)
         {
@@ -62,7 +62,7 @@ impl Runner {
 
     fn count(&mut self, mut child: Option<&mut Child>) -> Result<Outcome> {
         let mut baseline = self.counters.snapshot()?;
-        // A missing row counts from zero, so a first run keeps none.
+        // Rows of zeros need no baseline, since a row that is missing from it counts from zero.
         baseline.rows.retain(Row::has_counts);
         baseline.rows.shrink_to_fit();
         let at_once = self.schedule.start == Start::AtOnce;
@@ -250,7 +250,7 @@ impl Run<'_> {
         }
         self.runner.control.acknowledge();
         match totals {
-            // The script has taken over from the delay.
+            // A control command ends the delay.
             Some(_) if self.clock.is_delaying() => self.clock.restart(now),
             Some(totals) if self.runner.schedule.interval.is_some() => {
                 self.print_interval(totals, now)?
@@ -280,8 +280,8 @@ impl Run<'_> {
         Ok(Some(totals))
     }
 
-    /// The events as they are printed. Only a command's can change after the baseline, and a
-    /// snapshot that is not printed would lose the rows of cgroups that have ended.
+    /// The events as they are printed. Only when a command is counted can they change after the
+    /// baseline. In other runs, avoid a snapshot: it would drop the rows of ended cgroups unprinted.
     fn event_names(&mut self) -> Result<Arc<[EventInfo]>> {
         if self.runner.counts_command {
             return Ok(self.runner.counters.snapshot()?.events);

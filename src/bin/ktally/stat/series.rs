@@ -55,7 +55,8 @@ impl Series {
             let outcome = runner.run(self.workload.as_ref())?;
             self.exit = outcome.exit;
             self.tell_of_signal(runner);
-            // A run that was cut short would spoil the mean of whole ones.
+            // A run that was cut short is left out, because it would distort the mean of the complete
+            // ones.
             let spoils_mean = runner.stopped_by.is_some() && runs.is_some() && done > 0;
             if runner.prints_totals && !spoils_mean {
                 runner.reporter.add_run(&outcome.counted);

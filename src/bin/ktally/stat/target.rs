@@ -1,4 +1,4 @@
-//! From the target and aggregation options to whom we count, and what gets a line.
+//! Turns the target and aggregation options into whom we count, and what gets a line of output.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -90,7 +90,7 @@ impl Chosen {
         })
     }
 
-    /// A command only sets the duration if none of the events can follow it.
+    /// If none of the events can be counted for a task, the command only sets the duration.
     pub fn widen_for(&mut self, events: &[Event]) {
         let needs_no_task = |event: &Event| match &event.source {
             Source::Perf(perf) => matches!(perf.scope, Scope::Uncore(_)),

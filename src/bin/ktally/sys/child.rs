@@ -135,7 +135,7 @@ pub(super) fn use_as_stdio([input, output, error]: &[OwnedFd; 3]) -> rustix::io:
 /// Sends a signal to a child that has not been reaped.
 pub(crate) fn send(pid: Pid, number: c_int) {
     if let Some(signal) = Signal::from_named_raw(number) {
-        // It may have become another user's; then there is nothing more to do.
+        // This fails if the process has changed its user, and then there is nothing more to do.
         let _ = kill_process(pid, signal);
     }
 }

@@ -13,9 +13,9 @@ use ktally::Result;
 use ktally::event::{Catalog, Encoding, PerfEvent, Scope};
 use ktally::sys::perf::{Counter, Site, Start};
 
-/// So many that enabling and reading the counter add next to nothing.
+/// Enough turns of the loop that enabling and reading the counter add next to nothing.
 const TURNS: NonZeroU64 = NonZeroU64::new(10_000_000).unwrap();
-/// Each with its count in one turn, where that is known.
+/// Each event, with its expected count for one turn of the loop where that is known.
 const EVENTS: [(&str, Option<u64>); 6] = [
     ("cycles:u", None),
     ("instructions:u", Some(INSTRUCTIONS_IN_A_TURN)),
@@ -73,7 +73,7 @@ pub(super) fn run(catalog: &Catalog) -> Result<Vec<Trial>> {
     let mut trials = Vec::new();
     for (event, in_a_turn) in EVENTS {
         for hardware in parse(event)? {
-            // A thread of its own, so that ours is never pinned.
+            // Runs on a new thread, so that the main thread is never pinned to a CPU.
             let result = thread::scope(|scope| {
                 let worker =
                     thread::Builder::new().spawn_scoped(scope, || measure(&hardware, &software))?;
