@@ -9,7 +9,7 @@ use crate::event::Encoding;
 use crate::host::privileges;
 use crate::sys::perf::{Counter, Site, Start};
 
-/// Each includes those before it.
+/// Levels of access. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     OwnTasksInUserMode,
@@ -38,7 +38,8 @@ impl Access {
         Some(match refuses_all.map(|cause| cause.raw_os_error()) {
             None if lacks_capability => format!("{setting}; run as root or with CAP_PERFMON"),
             None => "from a user namespace or under a security module; run outside it, with CAP_PERFMON".into(),
-            // Above 2 is a distribution's patch, which Debian lifts only for CAP_SYS_ADMIN.
+            // Levels above 2 come from a distribution's patch. On Debian, only CAP_SYS_ADMIN overrides
+            // them.
             Some(Some(libc::EACCES)) if level > 2 && lacks_capability => {
                 format!("{setting}; run as root, or {SYSCTL} and grant CAP_PERFMON")
             }
@@ -52,7 +53,7 @@ impl Access {
         })
     }
 
-    /// Opens an event that counts nothing. Other failures than a denial say nothing about access.
+    /// Tests access by opening an event that counts nothing. Only a denial counts as a lack of access.
     fn denial(self) -> Option<io::Error> {
         let mut dummy = Encoding {
             type_: PERF_TYPE_SOFTWARE,

@@ -24,7 +24,8 @@ impl Capacity {
         let site = site_for(event)?;
         open(event, site, None).ok()?;
         let all = fitting(site, &[event; MOST_COUNTERS]);
-        // Older events come first, so a new one runs at once only if a counter is free.
+        // The kernel gives counters to older events first, so a new event runs at once only if a
+        // counter is free.
         let running = std::iter::repeat_with(|| {
             let counter = open(event, site, None).ok()?;
             counter.set_enabled(true).ok()?;
@@ -50,7 +51,7 @@ fn fitting(site: Site<'_>, events: &[&PerfEvent]) -> usize {
         match open(event, site, group.first()) {
             Ok(counter) => group.push(counter),
             Err(_) if open(event, site, None).is_ok() => return position,
-            // What does not open at all takes no counter.
+            // An event that does not open at all takes no counter.
             Err(_) => {}
         }
     }
@@ -73,7 +74,7 @@ fn site_for(event: &PerfEvent) -> Option<Site<'static>> {
     }
 }
 
-/// In the form that is refused least often.
+/// Opens the event with the modifiers that the kernel is least likely to refuse.
 fn open(event: &PerfEvent, site: Site<'_>, leader: Option<&Counter>) -> io::Result<Counter> {
     let mut encoding = event.encoding;
     encoding.exclude.guest = true;

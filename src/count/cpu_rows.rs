@@ -8,7 +8,7 @@ use crate::host::topology::Topology;
 use crate::model::error::Result;
 use crate::model::plan::{CpuRows, Plan};
 
-/// `None` if all CPUs share one row. Otherwise a CPU that is missing here stands alone.
+/// `None` if all CPUs share one row. Otherwise a CPU that is missing here has a row of its own.
 pub(super) struct CpuToRow(Option<FxHashMap<u32, u32>>);
 
 impl CpuToRow {

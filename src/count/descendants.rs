@@ -1,7 +1,7 @@
 //! The CPU time of attached processes together with the processes that they start.
 //!
-//! A process's times join its parent's when it is reaped. By then polling has seen a part of them,
-//! or they date from before the attach, so that part is taken off again.
+//! When a process is reaped, the kernel adds its times to its parent's total for children. Part of them
+//! has already been counted by polling, or dates from before the attach, and is subtracted again.
 
 use std::collections::BTreeSet;
 
@@ -47,14 +47,16 @@ impl Descendants {
 
     fn poll(&mut self, count_new: bool) {
         let mut known: FxHashSet<_> = self.members.iter().map(|member| member.pid).collect();
-        // Parents are read first, so a child whose times one shows is found to have ended.
+        // Parents are read first. So if a parent's times include a child's, that child is then found to
+        // have ended.
         let mut readings = Vec::new();
         while let Some(&Member {
             pid, is_counted, ..
         }) = self.members.get(readings.len())
         {
             readings.push(process::own_and_reaped_times(pid));
-            // What an uncounted child starts shows in that child's times once it is reaped.
+            // The times of processes that an uncounted child starts are added to that child's when it
+            // reaps them.
             for child in is_counted
                 .then(|| process::children(pid))
                 .into_iter()
@@ -85,7 +87,8 @@ impl Descendants {
                 let growth = plus(minus(own, member.own), minus(gained, children));
                 self.total = plus(self.total, growth);
             }
-            // A child that ended after its parent was read shows there at the next poll, or never.
+            // A child that ended after its parent was read appears in the parent's times at the next
+            // poll, if the parent reaps it.
             member.seen_of_ended = minus(children, gained);
             (member.own, member.reaped) = (own, reaped);
             true

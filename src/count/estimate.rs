@@ -7,9 +7,9 @@
 
 use crate::model::snapshot::Count;
 
-/// A rate from less than this says more about the clocks than about the work.
+/// A rate that is measured over less time than this is mostly the error of the clocks.
 const LEAST_SAMPLE_NS: f64 = 20_000.0;
-/// An event that has not counted for this long is starved, and its totals stop climbing.
+/// If an event has had no counter for this long, its gaps are no longer filled.
 const LONGEST_GAP_NS: u64 = 1_000_000_000;
 /// Subjects are alike if their times are within a factor of four.
 const SIZE_CLASSES: usize = 32;
@@ -40,7 +40,7 @@ impl Growth {
 
     /// Scaled by its own times alone.
     pub fn count(self) -> Count {
-        // A count that was read just ahead of its times must not pass for "not counted".
+        // A count can be read just before its times are updated. It must not look "not counted" then.
         let running = match self.running {
             0 if self.raw > 0 => self.enabled.max(1),
             running => running,
@@ -74,7 +74,7 @@ impl Rate {
         self.time >= LEAST_SAMPLE_NS
     }
 
-    /// Halves the weight of what it has seen, unless that leaves too little.
+    /// Halves the weight of earlier samples, unless too little time would be left to give a rate.
     fn age(&mut self) {
         if self.time >= 2.0 * LEAST_SAMPLE_NS {
             (self.count, self.time) = (self.count / 2.0, self.time / 2.0);
@@ -86,7 +86,7 @@ impl Rate {
     }
 }
 
-/// What one subject has shown of one event.
+/// What is known so far about one event's rate for one subject.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct History {
     rate: Rate,
@@ -95,7 +95,8 @@ pub(super) struct History {
 }
 
 impl History {
-    /// The period's count, and the gap that is not in it. `peers` learn from a new subject.
+    /// Returns the period's count, and any gap that this count leaves out. A new subject's rate is
+    /// added to `peers`.
     pub fn estimate(&mut self, growth: Growth, peers: &mut Peers) -> (Count, Option<Gap>) {
         let (mut count, extra) = (growth.count(), growth.extra);
         let (raw, enabled, running) = (count.raw, count.enabled, count.running);
@@ -137,7 +138,7 @@ fn size_class(time: u64) -> u8 {
     (time.ilog2() / 2) as u8
 }
 
-/// What all subjects have shown of one event.
+/// What is known so far about one event's rate over all subjects.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Peers {
     /// The rates of new subjects, by the class of their size.
@@ -145,7 +146,8 @@ pub(super) struct Peers {
     /// A bit for each class that has had a new subject in this period.
     fresh: u32,
     has_counted: bool,
-    /// For how long they have run since the period in which the event last counted for any.
+    /// For how long all subjects have run since the last period in which the event counted for any of
+    /// them.
     uncounted: u64,
 }
 
@@ -158,7 +160,7 @@ impl Peers {
         }
     }
 
-    /// The count for a gap of this period; 0 if nothing supports one.
+    /// The estimated count for a gap in this period, or 0 if there is no rate to estimate it from.
     pub fn fill(&self, gap: Gap) -> u64 {
         let count = match gap {
             _ if !self.has_counted && self.uncounted > LONGEST_GAP_NS => 0.0,

@@ -1,4 +1,4 @@
-//! Opening events as the kernel will have them: perf's fallbacks, groups and filters.
+//! Opens events in a form that the kernel accepts, with perf's fallbacks, groups and filters.
 
 use std::ffi::CString;
 use std::io;
@@ -34,7 +34,7 @@ pub(super) enum Opened {
     SiteGone,
 }
 
-/// What became of a unit when it was first tried. A weak group may have fallen into several.
+/// What became of a unit when it was first tried. A weak group may have been split into several units.
 #[derive(Default)]
 pub(super) struct Settled {
     /// The units to count, each with its open counters.
@@ -144,7 +144,8 @@ impl Unit {
             }
         };
         let failed = &self.members[member].event;
-        // Events that ktally joined of its own accord must not fail together.
+        // If the group was formed by `join_software_events`, one refused member must not stop the
+        // others.
         let is_joined = self.members.len() > 1 && failed.group.is_none();
         if failed.skippable && !is_joined {
             if super::access::is_denial(&cause) {
@@ -180,7 +181,7 @@ impl Unit {
         if !self.members.iter().any(is_sum) {
             return vec![self];
         }
-        // In one kind's group, the others would count only on its CPUs.
+        // The other members leave the group, because in it they would count only on one kind of core.
         let (sums, members): (Vec<_>, Vec<_>) = self.members.into_iter().partition(is_sum);
         let on_kind = |kind: usize| {
             let members = sums.iter().map(|Member { index, event }| Member {
@@ -280,7 +281,7 @@ fn is_gone(cause: &io::Error, site: Site<'_>) -> bool {
     let offline = |cpu| CpuSet::online().is_ok_and(|cpus| !cpus.contains(cpu));
     match (cause.raw_os_error(), site) {
         (Some(libc::ESRCH), Site::Task { .. }) => true,
-        // An exiting thread changes owner, and is refused before it is seen to be gone.
+        // The kernel denies access to an exiting thread before it reports the thread as gone.
         (Some(libc::EACCES), Site::Task { tid, .. }) => !process::exists(tid),
         (Some(libc::ENODEV), Site::Cpu(cpu) | Site::Cgroup { cpu, .. }) => offline(cpu),
         (Some(libc::ENOENT), Site::Cgroup { directory, .. }) => {

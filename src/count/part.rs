@@ -1,4 +1,4 @@
-//! The one interface behind which the back ends sit.
+//! The interface that every back end implements.
 
 use std::os::fd::OwnedFd;
 use std::time::Instant;
@@ -40,7 +40,7 @@ pub(super) trait Part: Send {
 pub(super) struct Needs {
     /// It holds counters on CPUs, which die when those go offline.
     pub hotplug: bool,
-    /// It has work to do at times.
+    /// It needs to be called at regular times.
     pub timer: bool,
     /// It has work to do whenever this is readable.
     pub messages: Option<OwnedFd>,

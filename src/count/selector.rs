@@ -14,7 +14,7 @@ use crate::sys::posix_regex::BasicRegex;
 /// The most bytes in a pattern. Longer ones can exhaust the C library's compiler.
 const MAX_PATTERN: usize = 4096;
 
-/// One reason to give a cgroup a row.
+/// One name or pattern that selects a cgroup.
 pub(super) struct Choice {
     /// The name to print.
     pub name: Name,
@@ -197,7 +197,7 @@ fn fixed_prefix(pattern: &[u8]) -> &[u8] {
 /// The C library tries an unanchored pattern from every position, which a long name makes slow.
 fn compile_for_one_pass(pattern: &[u8]) -> Result<BasicRegex, String> {
     let as_given = BasicRegex::new(pattern)?;
-    // One more group would renumber them.
+    // Wrapping the pattern in another group would change what its back-references refer to.
     let has_references = pattern
         .windows(2)
         .any(|pair| matches!(pair, [b'\\', b'1'..=b'9']));

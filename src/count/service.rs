@@ -1,4 +1,5 @@
-//! The thread that keeps a session right while its owner sleeps or blocks on output.
+//! The thread that handles the kernel's messages for a session while the caller sleeps or blocks on
+//! output.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -90,7 +91,7 @@ impl Worker {
                 .work()
                 .map(|at| at.saturating_duration_since(Instant::now()));
             let wait = wait.and_then(|wait| Timespec::try_from(wait).ok());
-            // An interrupted wait only means an early round.
+            // If the wait is interrupted, the next round merely starts early.
             let _ = rustix::event::poll(&mut sources, wait.as_ref());
         }
     }

@@ -117,9 +117,10 @@ impl Session {
         self.state.lock().totals.forget_next = Some(cgroups);
     }
 
-    /// Names the command of the next run, started but held before `exec`; call it while disabled,
-    /// whatever the target. With `enable` it also enables: a command target from the `exec`, any
-    /// other at once. Without, call `enable` only after the `exec`.
+    /// Tells the session the pid of the next run's command, which has been started and is held before
+    /// `exec`. Call it while disabled, whatever the target. If `enable` is true, counting starts at the
+    /// `exec` if the command is the target, and at once otherwise. If it is false, call `enable` only
+    /// after the `exec`.
     pub fn watch_command(&mut self, pid: u32, enable: bool) -> Result<()> {
         (self.state.lock()).each(|part, totals| part.watch_command(pid, enable, totals))?;
         self.warnings = self.state.lock().totals.warnings()?.to_vec();

@@ -11,7 +11,7 @@ use crate::model::snapshot::{Count, Row};
 /// Nothing runs for this many nanoseconds without a cycle or an instruction.
 const PATIENCE: u64 = 100_000;
 
-/// The events that must grow whenever they run, and have yet to show whether they do.
+/// The events that must grow whenever they run, and have not yet run long enough to be judged.
 pub(super) struct Unproven(Vec<usize>);
 
 impl Unproven {

@@ -15,15 +15,15 @@ use crate::model::error::Result;
 use crate::model::plan::{Target, TaskSet};
 use crate::model::snapshot::{Count, Subject};
 
-/// An attached task takes its times with it when it exits, so they are read this often.
+/// An attached task's times cannot be read after it has exited, so they are read this often.
 const POLL_PERIOD: Duration = Duration::from_millis(20);
-/// With very many tasks, polling takes at most one part in this many of the time.
+/// With very many tasks, the pause between polls grows, so that polling takes at most 1/N of the time.
 const POLL_DUTY: u32 = 50;
 
 pub(super) struct Tools {
     events: Vec<(usize, Tool)>,
     clock: Clock,
-    /// Whether the times are the command's as soon as there is one.
+    /// Whether to report the command's times, once a command has been started.
     follows_command: bool,
     /// The last times of each CPU or task.
     seen: FxHashMap<u32, CpuTimes>,
@@ -100,7 +100,7 @@ impl Tools {
             if let Some(cpu) = cpu {
                 totals.note_cpu(cpu, counts.clone().map(|(event, _)| event));
             }
-            // Where CPUs are kept apart, a command's times stand in the first one's row.
+            // Where CPUs are kept apart, a command's times go in the first CPU's row.
             totals.add(line, cpu.or(totals.first_cpu(line)), counts);
         }
     }

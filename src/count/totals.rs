@@ -28,7 +28,8 @@ pub(super) struct LineId {
 struct Line {
     subject: Subject,
     rows: Vec<Row>,
-    /// How many cgroups feed it. A name made again while its predecessor drains has two.
+    /// How many cgroups add to it. There are two if a cgroup is made again under the same name while
+    /// the last tasks of the removed one are still exiting.
     holders: usize,
 }
 
@@ -231,7 +232,8 @@ impl Totals {
         for (event, count) in counts {
             if applies(self.bindings.as_deref(), &self.selector, id, event) {
                 let cell = cells[event].get_or_insert_default();
-                // One kind of core may count what another cannot.
+                // If one kind of core refused the event, the counts of the other kinds are not a whole
+                // sum.
                 if self.events[event].supported {
                     *cell += count;
                 }
@@ -247,8 +249,9 @@ impl Totals {
         }
     }
 
-    /// Adds a count that is the same for all: once to each line, in its first row. Beside cgroups,
-    /// the line of what belongs to none gets it only if `-G` bound the event to none.
+    /// Adds a count that is the same for all subjects, such as the elapsed time, to the first row of
+    /// each line. When cgroups are counted, the `Target` line gets it only if `-G` gave the event no
+    /// cgroup.
     pub fn add_everywhere(&mut self, event: usize, count: Count) {
         let bindings = self.bindings.as_deref();
         let unbound = bindings.is_some_and(|bindings| bindings[event].is_none());

@@ -4,7 +4,7 @@ use super::open::Unit;
 use crate::event::{Scope, Source};
 use crate::host::cpus::{CpuSet, package_of};
 
-/// Lets a chosen CPU stand in for its package. The drivers take any CPU of a package.
+/// Opens each package's events on one of its chosen CPUs. The drivers accept any CPU of the package.
 pub(super) fn open_on(chosen: &CpuSet, units: &mut [Unit]) {
     let members = units.iter_mut().flat_map(|unit| &mut unit.members);
     for member in members {
@@ -16,8 +16,9 @@ pub(super) fn open_on(chosen: &CpuSet, units: &mut [Unit]) {
     }
 }
 
-/// `mask`, and one chosen CPU for each of its CPUs that is not chosen and is alone in its die or
-/// socket. Where it is not alone, the PMU is for something smaller, such as a core.
+/// Extends `mask`: for each of its CPUs that was not chosen, adds a chosen CPU of the same die or
+/// socket. If `mask` has several CPUs there, the PMU covers something smaller, such as a core, and none
+/// is added.
 fn with_stand_ins<T: PartialEq>(
     mask: &CpuSet,
     chosen: &CpuSet,

@@ -27,14 +27,16 @@ pub(super) struct Changes {
 }
 
 enum Source {
-    /// Exact, but silent about renames, and with paths from the machine's root.
+    /// The kernel's records miss no new cgroup. They do not cover renames, and their paths start at the
+    /// machine's root.
     Births {
         cpus: FxHashMap<u32, Births>,
         /// The cgroups that were found at the start.
         counted: FxHashSet<u64>,
     },
-    /// The path of each directory that inotify watches. They are those of the start: in a new one
-    /// a cgroup could come and go before it is watched, so it is reported if it could hold one.
+    /// The path of each directory that inotify watches. Only those that existed at the start are
+    /// watched. In a new directory a cgroup could come and go before the watch is added, so the new
+    /// directory itself is reported if it could contain a selected cgroup.
     Directories(FxHashMap<i32, Vec<u8>>),
 }
 
@@ -65,7 +67,7 @@ impl Changes {
         Ok(this)
     }
 
-    /// For a CPU that has come online. Take its earlier records first.
+    /// Listens on a CPU that has come online. Take its earlier records before calling this.
     pub fn listen_on(&mut self, cpu: u32) -> io::Result<()> {
         if let Source::Births { cpus, .. } = &mut self.source {
             let births = Births::open(cpu)?;
@@ -76,7 +78,7 @@ impl Changes {
         Ok(())
     }
 
-    /// Notes a cgroup of the start, before its children are listed.
+    /// Notes a cgroup that exists at the start. Call it before its children are listed.
     pub fn watch(&mut self, mount: &Path, found: &Found<'_>, totals: &Totals) -> io::Result<()> {
         match &mut self.source {
             Source::Births { counted, .. } => drop(counted.insert(found.id)),
@@ -85,7 +87,7 @@ impl Changes {
                 let wanted = WatchFlags::CREATE | WatchFlags::MOVE;
                 match inotify::add_watch(&self.ready, directory, wanted) {
                     Ok(watch) => drop(paths.insert(watch, found.path.to_vec())),
-                    // The walk passes over the one, and reports the other.
+                    // The walk skips a cgroup that was removed, and reports one that we may not read.
                     Err(Errno::NOENT | Errno::ACCESS) => {}
                     Err(cause) => return Err(cause.into()),
                 }

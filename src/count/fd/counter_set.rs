@@ -29,7 +29,7 @@ pub(super) struct OpenGroup {
     cpu: Option<u32>,
     can_multiplex: bool,
     task: Option<u32>,
-    /// Whether time without a counter is worth an estimate.
+    /// Whether to estimate a count for periods in which the group had no counter.
     fills_gaps: bool,
     /// Leader first: the event's position in the plan, its counter and its last reading.
     counters: Vec<(usize, Counter, Reading)>,
@@ -91,7 +91,8 @@ impl CounterSet {
         self.settled.iter().map(width).sum()
     }
 
-    /// The first half of [`CounterSet::open_at`] for a settled set, which threads can share.
+    /// The opening half of [`CounterSet::open_at`], once every unit has been tried. Several threads can
+    /// call it at once.
     pub fn open_settled(
         &self,
         site: Site<'_>,
@@ -108,7 +109,8 @@ impl CounterSet {
         Ok(opened)
     }
 
-    /// The second half.
+    /// The other half of [`CounterSet::open_at`]: keeps the opened groups, and gives their events a
+    /// place in `line`.
     pub fn keep(
         &mut self,
         opened: Vec<OpenGroup>,
@@ -191,7 +193,7 @@ impl CounterSet {
         let mut retired: Vec<_> = self.groups.extract_if(.., on_cpu).collect();
         read_groups(&mut retired, &mut self.estimates, totals);
         if cpu.is_none() {
-            // Each run of a command stands alone.
+            // One run of a command must not fill its gaps with the rates of an earlier run.
             self.estimates = Estimates::default();
         }
         retired
@@ -213,7 +215,8 @@ impl OpenGroup {
             Site::Task { tid, .. } => Some(tid),
             Site::Cpu(_) | Site::Cgroup { .. } => None,
         };
-        // A task's event for one kind of core rightly stands still while the task is on another.
+        // A task's event for one kind of core does not run while the task is on another kind. That is
+        // not a gap to fill.
         let is_one_kind = task.is_some()
             && unit.members[0].event.kinds().is_empty()
             && (unit.perf_events()).any(|perf| matches!(perf.scope, Scope::Cores(_)));
@@ -245,7 +248,8 @@ impl OpenGroup {
                 continue;
             };
             if !self.can_multiplex {
-                // The times of a cgroup's counter can differ by a little, which must not scale it.
+                // A cgroup counter's enabled and running times can differ slightly even so. That must
+                // not scale its count.
                 now[2] = now[1];
             }
             let (line, cpu, task, event) = (self.line, self.cpu, self.task, *event);

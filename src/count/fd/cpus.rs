@@ -117,7 +117,8 @@ impl CpuCounters {
                         continue;
                     };
                     let directory = directory.as_fd();
-                    // The root holds everything, and its cgroup events can have absurd times.
+                    // The root contains every task, so count the whole CPU. The root's cgroup events
+                    // can report wrong times.
                     let site = if path.is_empty() && cgroups.hierarchy.is_whole() {
                         Site::Cpu(cpu)
                     } else {

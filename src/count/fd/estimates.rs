@@ -22,8 +22,8 @@ pub(super) struct Estimates {
 }
 
 impl Estimates {
-    /// A source that is added again is a task's counter on a further kind of core. Each of those is
-    /// enabled wherever the task runs, but runs only on its own kind.
+    /// The same source is added once for each kind of core. Each of a task's counters is enabled
+    /// wherever the task runs, but runs only on its own kind.
     pub fn add(&mut self, source: Source, growth: Growth) {
         let add_kind = |sum: &mut Growth| {
             sum.raw += growth.raw;

@@ -29,8 +29,8 @@ impl HotplugProbe {
         Ok(Self { leader, _member })
     }
 
-    /// True if its CPU has been offline, which stops all counters for good and breaks up their
-    /// groups. Their clocks stop too, but a coarse clock also seems to.
+    /// True if its CPU has been offline, which stops all counters for good and breaks up their groups.
+    /// Their times stop growing too, but with a coarse clock that is no reliable sign.
     pub fn is_dead(&self) -> bool {
         self.leader.group_size() == Some(1)
     }

@@ -14,7 +14,7 @@ use crate::sys::perf::{Site, Start};
 
 /// How often to start over when a process makes threads while it is being attached to.
 const ATTACH_TRIES: usize = 5;
-/// So many threads are worth a helper thread.
+/// The number of counted threads for which it pays to start a helper thread.
 const BATCH: usize = 64;
 
 pub(super) struct TaskCounters {
@@ -32,8 +32,8 @@ impl TaskCounters {
             starts_on_exec: false,
         };
         let mut threads = process::threads(&tasks.which)?;
-        // A thread born meanwhile may or may not have inherited counters, and nothing tells
-        // which. Opening more could count it twice, so start over.
+        // A thread that started meanwhile may or may not have inherited the counters, and there is no
+        // way to tell. Opening counters on it could count it twice, so start over.
         for tries_left in (0..ATTACH_TRIES).rev() {
             this.attach(&threads, Start::WhenEnabled, totals)?;
             if !matches!(tasks.which, TaskSet::Processes(_)) {
@@ -54,7 +54,8 @@ impl TaskCounters {
     }
 
     fn attach(&mut self, threads: &BTreeSet<u32>, start: Start, totals: &mut Totals) -> Result<()> {
-        // Helper threads would look like newcomers in our own process.
+        // When attaching to our own process, helper threads would be taken for threads that started
+        // meanwhile.
         let alone = threads.len() <= BATCH || threads.contains(&std::process::id());
         let mut threads = threads.iter().copied();
         while (alone || !self.counters.is_settled())
