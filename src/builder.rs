@@ -126,7 +126,7 @@ impl Builder {
         self
     }
 
-    /// Whether to count the threads and children that counted tasks start. The default is to.
+    /// Whether to count the threads and children that counted tasks start. They are counted by default.
     pub fn inherit(mut self, inherit: bool) -> Self {
         self.inherit = inherit;
         self

@@ -71,7 +71,8 @@ impl Catalog {
         let mut batches = Vec::new();
         let mut total = 0;
         let items = parse_list(list)?;
-        // Each is at least one event, so an overlong list is refused before any lookup.
+        // Each item stands for at least one event, so an overlong list can be refused before any
+        // lookup.
         check_count(items.iter().map(Item::len).sum())?;
         for item in items {
             let before = total;
@@ -91,7 +92,8 @@ impl Catalog {
                         true => vec![events],
                         false => group::split_by_pmu(events),
                     };
-                    // Members that each stand for the same PMUs split without surprise.
+                    // If every member exists on all of these PMUs, one group for each PMU is what the
+                    // user meant, and needs no warning.
                     let is_even = groups.iter().all(|group| group.len() == members.len());
                     if groups.len() > 1 && (is_as_written || !is_even) {
                         expansion.warnings = vec![Warning::EventsRegrouped];
@@ -143,20 +145,21 @@ impl Catalog {
                 (exclude.user, exclude.kernel) = (true, false);
             }
             match self.options.guests {
-                // The hardware counts precise events only on the host.
+                // The hardware can count precise events only on the host, so leave guests out.
                 _ if perf.guest_given || perf.encoding.precise_ip > 0 => {}
                 Guests::AsInPerf => {}
                 Guests::Counted => (exclude.guest, perf.prefers_guests) = (false, true),
                 Guests::Excluded => exclude.guest = true,
             }
             if is_clock && exclude.user {
-                // A clock counts the same at every level, and only this level is open to all users.
+                // A clock counts the same in every mode, and user mode is the only one that needs no
+                // privilege.
                 (exclude.user, exclude.kernel, exclude.hypervisor) = (false, true, true);
             }
         }
     }
 
-    /// Ungrouped top-down events of one PMU gather where the first of them stood.
+    /// Ungrouped top-down events of one PMU form a group, at the position of the first of them.
     fn add_single(&self, batches: &mut Vec<Batch>, event: Event) {
         let is_its_batch = |batch: &&mut Batch| {
             let is_repeat = batch.events.iter().any(|e| e.source == event.source);

@@ -78,7 +78,7 @@ impl Catalog {
         let cores = self.pmus.cores();
         let is_listed = |stall: &&str| cores.iter().any(|p| p.name == "cpu" && p.lists(stall));
         let mut stalls: Vec<_> = STALLS.into_iter().filter(is_listed).collect();
-        // With both, the set fills every counter of such a CPU, and the watchdog holds one.
+        // With both stall events the default set needs every counter, but the watchdog holds one.
         if stalls.len() == STALLS.len() && nmi_watchdog_is_on() {
             stalls.pop();
         }
@@ -86,8 +86,8 @@ impl Catalog {
     }
 }
 
-/// An Arm PMU opens events that it lacks, and they then occupy a counter. Only a PMU that lists
-/// its cycles under a name we know can be believed about the rest.
+/// An Arm PMU opens even events that it lacks, and they then occupy a counter. So we go by its list in
+/// sysfs, but only if that list has cycles under a name that we know.
 pub(super) fn lacks(pmu: &Pmu, event: &str) -> bool {
     let lists_any = |names: &[&str]| names.iter().any(|name| pmu.lists(name));
     let row = LISTED_AS

@@ -37,7 +37,8 @@ impl<'a> Fault<'a> {
         Self::At { token, explanation }
     }
 
-    /// `token` is no known `what`. Offers the nearest of `known`, or else what `advise` adds.
+    /// Says that `token` is an unknown `what`. Suggests the most similar of `known`, or else adds the
+    /// advice of `advise`.
     pub fn unknown<S: AsRef<str>>(
         what: &str,
         token: &'a str,
@@ -91,7 +92,7 @@ impl From<Error> for Fault<'_> {
     }
 }
 
-/// The candidate that `typed` is most likely a slip for.
+/// The candidate of which `typed` is most likely a misspelling.
 pub(super) fn nearest<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
     if typed.len() > LONGEST_TOKEN {
         return None;

@@ -104,7 +104,7 @@ impl Machine {
         let report: serde_json::Value = json.parse().unwrap();
         let machine = Self::new(report["cpu_id"].as_str().unwrap_or_default());
         for (path, text) in report["sysfs"].as_object().unwrap() {
-            // Reports come from strangers.
+            // A report is untrusted input.
             assert!(!path.contains(".."), "{path} may lead out of sysfs");
             machine.write(&format!("sys/{path}"), text.as_str().unwrap());
         }

@@ -42,7 +42,7 @@ pub(super) fn split_by_pmu(members: Vec<Event>) -> Vec<Vec<Event>> {
     groups.into_iter().map(|(_, group)| group).collect()
 }
 
-/// The PMU at whose counters the event takes turns with others.
+/// The PMU whose hardware counters the event needs.
 pub fn counters_of(event: &Event) -> Option<&str> {
     let PerfEvent { pmu, scope, .. } = event.perf()?;
     let is_software = matches!(

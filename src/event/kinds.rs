@@ -45,7 +45,7 @@ pub fn sum_kinds_of_core(mut events: Vec<Event>) -> Vec<Event> {
             (Source::Perf(perf), Some(kinds)) => {
                 (perf.pmu, perf.scope, perf.kinds) = ("cpu".into(), Scope::AnyCpu, kinds);
             }
-            // Without one kind, it would be no sum.
+            // If one kind of core lacks the event, the sum would be incomplete, so it is unsupported.
             (source, _) => *source = Source::Absent,
         }
         parts[1..].iter().for_each(|&at| is_kept[at] = false);

@@ -191,7 +191,8 @@ impl Catalog {
         let mut listed = Vec::new();
         for system in &*tracefs.systems()? {
             for event in &*tracefs.events(system)? {
-                // Only the tracer's own records can lack an id, so the rest need not be opened.
+                // Only the tracer's own records can lack an id, so the other tracepoints' files need
+                // not be opened.
                 if system != "ftrace" || tracefs.id(system, event)?.is_some() {
                     listed.push(Listed::new(format!("{system}:{event}"), "Tracepoint event"));
                 }

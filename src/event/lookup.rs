@@ -116,7 +116,7 @@ impl Catalog {
         Fault::unknown("event", name, known, |cause| self.advise(name, cause))
     }
 
-    /// How to come by the event `name`, if it looks like a vendor's.
+    /// Advice on where to get the event `name`, if it looks like a vendor's event.
     fn advise(&self, name: &str, cause: Explanation) -> Explanation {
         if !name.contains(['.', '_']) || self.tables().is_ok_and(|tables| !tables.is_empty()) {
             return cause.remedy([Remedy::ListEvents]);

@@ -51,7 +51,8 @@ impl Modifiers {
     }
 
     pub fn apply(self, event: &mut Event) {
-        // It asks for a latency that only sampling gives; the plain count would be a wrong value.
+        // The `R` modifier asks for a latency that only sampling gives. The plain count would be a
+        // wrong value.
         if self.has('R') && event.perf().is_some() {
             event.source = Source::Absent;
         }

@@ -11,7 +11,7 @@ use crate::host::{file_names, read_value};
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::event::Scope;
 
-/// The files beside an event's own, which say how to present it.
+/// The suffixes of the files beside an event's own file, which give its scale, unit and the like.
 const ATTRIBUTES: [&str; 4] = [".scale", ".unit", ".per-pkg", ".snapshot"];
 
 /// A named event of a PMU, from sysfs or a vendor's table.

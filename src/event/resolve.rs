@@ -61,7 +61,8 @@ impl Catalog {
         Ok(events)
     }
 
-    /// True for one event on each kind of core. Top-down slots mean something else on each.
+    /// True if `events` are the same event on each kind of core. Top-down events are left apart,
+    /// because a slot means something different on each kind.
     fn can_be_summed(&self, events: &[Event]) -> bool {
         let fits = |event: &Event| {
             (event.perf()).is_some_and(|perf| matches!(perf.scope, Scope::Cores(_)))
@@ -259,7 +260,7 @@ impl Catalog {
     }
 }
 
-/// The events of the candidates that have one; if none has, the first one's fault.
+/// The events of all candidates that resolve. If none does, the error of the first.
 fn any_of<'a, T>(
     candidates: Vec<T>,
     resolve: impl FnMut(T) -> Resolved<'a, Event>,

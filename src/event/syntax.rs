@@ -44,7 +44,8 @@ fn parse_all<'a, T>(text: &'a str, parser: impl Parser<&'a str, T, Expected>) ->
             let expected = error.inner().context().next().unwrap_or(&"an event");
             let found = rest.chars().next();
             let message = match found {
-                // Pasted text brings characters that are invisible, or that look like ours.
+                // Pasted text can contain characters that are invisible, or that look like our
+                // punctuation.
                 Some(c) if !c.is_ascii_graphic() && !c.is_ascii_whitespace() => format!(
                     "an event list cannot hold the character U+{:04X}; delete it, or type that part again",
                     u32::from(c)

@@ -1,4 +1,4 @@
-//! What stands between an event's slashes: bits of its encoding, and its label.
+//! The terms between an event's slashes, which set bits of its encoding and its label.
 
 use super::fault::{Fault, Resolved, shorten};
 use super::format::{CONFIG_WORDS, TermFormat};

@@ -73,8 +73,8 @@ impl Hierarchy {
         rustix::fs::openat(&self.root, path, DIRECTORY, Mode::empty())
     }
 
-    /// Visits cgroups, parents first. `visit` says whether to look below the one it is given.
-    /// Gives the number of those whose owner does not let us.
+    /// Visits cgroups, parents first. `visit` says whether to look below the one it is given. Returns
+    /// the number of cgroups that we were not permitted to list.
     pub fn walk(&self, mut visit: impl FnMut(&Found<'_>) -> Result<bool>) -> Result<u64> {
         let mut unreadable = 0;
         let refuse = |path: &[u8], cause| {
@@ -154,7 +154,8 @@ fn find_mount() -> Result<PathBuf> {
     if candidates.is_empty() {
         candidates = mounts(false)?;
     }
-    // Container runtimes bind-mount parts of the tree in other places; the usual one is whole.
+    // Prefer the usual mount point, which has the whole tree. Container runtimes bind-mount parts of it
+    // elsewhere.
     let usual = candidates
         .iter()
         .position(|path| path.starts_with("/sys/fs/cgroup"));

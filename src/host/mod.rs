@@ -40,7 +40,7 @@ pub fn file_names(directory: impl AsRef<Path>) -> Vec<String> {
     names
 }
 
-/// While it is, the watchdog holds one hardware counter on each CPU.
+/// While the NMI watchdog is on, it holds one hardware counter on each CPU.
 pub fn nmi_watchdog_is_on() -> bool {
     read_value("/proc/sys/kernel/nmi_watchdog").is_ok_and(|on| on == "1")
 }

@@ -6,7 +6,7 @@ use rustix::event::{EventfdFlags, eventfd};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 
-/// What a run needs besides its counters.
+/// The number of descriptors that a run needs besides those of its counters.
 const SPARE_DESCRIPTORS: u64 = 64;
 
 pub fn has(wanted: CapabilitySet) -> bool {
@@ -40,7 +40,7 @@ pub fn raise_limit(resource: Resource, wanted: Option<u64>) -> bool {
     })
 }
 
-/// Makes room for more descriptors. False if there is no more to be had.
+/// Raises the limit on descriptors. False if it cannot be raised any further.
 pub fn raise_descriptor_limit() -> bool {
     let ceiling = super::read_value("/proc/sys/fs/nr_open").ok();
     raise_limit(Resource::Nofile, ceiling.and_then(|text| text.parse().ok()))
@@ -61,7 +61,8 @@ pub fn keep_spare_descriptors(newest: BorrowedFd<'_>) {
     allow_descriptors(newest.as_raw_fd() as u64 + SPARE_DESCRIPTORS);
 }
 
-/// True if a descriptor that was just opened can stay open without ever starving the run.
+/// True if a descriptor that was just opened can stay open and still leave enough for the rest of the
+/// run.
 pub fn can_spare(newest: BorrowedFd<'_>) -> bool {
     let wanted = newest.as_raw_fd() as u64 + 4 * SPARE_DESCRIPTORS;
     let hard_limit = getrlimit(Resource::Nofile).maximum;

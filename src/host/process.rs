@@ -82,7 +82,7 @@ pub fn thread_times(tid: u32) -> Option<CpuTimes> {
 }
 
 fn parse_times(stat: &[u8], children: bool) -> Option<CpuTimes> {
-    // The command name comes before, and may hold anything.
+    // The fields follow the command name, which may contain any character.
     let fields = std::str::from_utf8(stat.rsplit(|&b| b == b')').next()?).ok()?;
     let [user, system, child_user, child_system] = numbers(fields.split_whitespace().skip(11))?;
     Some(if children {

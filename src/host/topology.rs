@@ -60,7 +60,7 @@ fn read_unit(sysfs: &Path, level: Level, cpu: u32) -> Unit {
     let directory = sysfs.join(format!("devices/system/cpu/cpu{cpu}"));
     let id = |file| number(directory.join("topology").join(file));
     let socket = || id("physical_package_id").unwrap_or(UNKNOWN);
-    // Most machines have no dies to tell apart, and some then say -1.
+    // Most machines have one die in each socket, and some of them report its id as -1.
     let die = || id("die_id").unwrap_or(0).max(0);
     let within_die = |part: &str, id: Option<i64>| {
         let (socket, die, id) = (socket(), die(), id.unwrap_or(UNKNOWN));

@@ -32,7 +32,7 @@ impl Tracefs {
         }
     }
 
-    /// Uses a mounted tracefs, or else a mount that is attached nowhere and ends with this value.
+    /// Uses a mounted tracefs, or else makes a detached mount that lasts until this value is dropped.
     pub fn open() -> Result<Self> {
         let mut denied = None;
         let elsewhere = std::iter::once_with(mounted_elsewhere).flatten();

@@ -169,7 +169,7 @@ impl Vocabulary for Compiler<'_> {
     fn name(&mut self, name: &str, program: &mut Program) -> Result<Operand> {
         let (user, definitions) = (self.current(), self.definitions);
         let key = (name.to_owned(), user.core_pmu.as_deref());
-        // A threshold names its own metric, which is done by then.
+        // A threshold refers to its own metric, which has been compiled by then.
         let done = self.metrics.contains_key(&ptr::from_ref(user));
         let itself = (done && user.name == name).then_some(user);
         if let Some(metric) = itself.or_else(|| definitions.beside(user, name)) {

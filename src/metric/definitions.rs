@@ -146,7 +146,7 @@ impl<'a> Definitions<'a> {
                 origin: Origin::Vendor,
             })
             .collect();
-        // The vendor's formulas correct for more than ours.
+        // Prefer the vendor's formulas, which include corrections that ours lack.
         let mut from_sysfs = builtin::from_sysfs(self.catalog);
         from_sysfs.retain(|ours| {
             !all.iter()

@@ -49,13 +49,14 @@ impl Meaning {
 pub(super) struct Placement<'a> {
     catalog: &'a Catalog,
     pub events: &'a mut Vec<Event>,
-    /// The events on offer for sharing, each with its group's leader.
+    /// The events that later metrics may reuse, each with its group's leader.
     offers: FxHashMap<Meaning, Vec<(Option<usize>, usize)>>,
     share_added: bool,
 }
 
 impl<'a> Placement<'a> {
-    /// Events that are there already are always shared; those added only with `share_added`.
+    /// Events that are already in the plan are always shared. Those that metrics add are shared only
+    /// with `share_added`.
     pub fn new(events: &'a mut Vec<Event>, catalog: &'a Catalog, share_added: bool) -> Self {
         let mut placement = Self {
             catalog,

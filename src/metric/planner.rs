@@ -82,7 +82,7 @@ pub(super) fn plan(
     let mut placement = Placement::new(&mut plan.events, definitions.catalog, options.share);
     for cgroup in &cgroups {
         if options.share {
-            // One register holds all top-down events, and two groups would take turns at it.
+            // One register holds all top-down events, so two groups of them would be multiplexed.
             let all = compiled.iter().flat_map(events_of);
             let topdown = all.filter(|event| event.is_topdown());
             placement.place(&within(cgroup, topdown), true)?;
@@ -133,7 +133,7 @@ pub fn add_default_topdown(events: &mut Vec<Event>, catalog: &Catalog) {
     }
 }
 
-/// Compiles those that can be.
+/// Compiles the metrics, and leaves out those that fail to compile.
 fn compile_each<'a>(compiler: &mut Compiler<'a>, metrics: &'a [Definition]) -> Vec<Compiled<'a>> {
     let compiled = metrics.iter().map(|metric| compiler.compile(metric, false));
     compiled.flatten().collect()
@@ -177,7 +177,7 @@ fn bind(
 ) -> Result<(usize, Bound)> {
     let mut wanted = within(cgroup, events_of(metric));
     if wanted.is_empty() {
-        // It needs a line to stand on.
+        // A metric is printed on the line of one of its events, so give it one if it has none.
         wanted = catalog.parse("duration_time")?;
     }
     let indices = placement.place(&wanted, together)?;

@@ -44,9 +44,9 @@ pub(super) struct Input {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum InputKind {
-    /// Valid even if zero, when its running time is zero too.
+    /// A tool event. Its running time equals its value, so a running time of zero is still a result.
     Tool,
-    /// A task need not visit each kind of core.
+    /// It is enough that one instance was counted, since a task need not run on each kind of core.
     AnyInstance,
     EveryInstance,
 }

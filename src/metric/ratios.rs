@@ -120,7 +120,7 @@ impl<'a> Match<'a> {
         let mut exclude = perf.map(|perf| perf.encoding.exclude).unwrap_or_default();
         exclude.guest = false;
         if role == "clock" {
-            // A clock that is restricted to any level is opened for user mode.
+            // A clock with any of the modifiers `u`, `k` and `h` is opened for user mode.
             exclude.kernel |= std::mem::take(&mut exclude.user);
             exclude.hypervisor = false;
         }

@@ -54,7 +54,8 @@ pub struct Metrics {
     bound: Vec<Bound>,
     /// For each event, the metrics on its line.
     by_event: Vec<Vec<usize>>,
-    /// Some are for one kind of core, and would be wrong on counts summed over the kinds.
+    /// True if some metrics are for one kind of core, and would be wrong for counts that are summed
+    /// over the kinds.
     pub need_cores_apart: bool,
 }
 

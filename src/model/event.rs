@@ -70,7 +70,8 @@ pub struct PerfEvent {
     pub highest_precision: bool,
     /// `G` or `H` was given, so no fallback may change `exclude_guest`.
     pub guest_given: bool,
-    /// It counts guests without the user having asked, so it keeps its name if it cannot.
+    /// It counts guests by default and not at the user's request, so its name is left unchanged if the
+    /// kernel refuses that.
     pub prefers_guests: bool,
     /// Intel's `slots`, or one of the events that only `slots` may lead.
     pub is_topdown: bool,

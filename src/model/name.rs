@@ -1,4 +1,4 @@
-//! Names that somebody else chose, and how they stay text.
+//! Untrusted names, and how they are printed safely.
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};

@@ -41,7 +41,7 @@ pub struct Plan {
     pub placeholders: bool,
 }
 
-/// The most of each CPU that BPF may spend on reading hardware counters.
+/// The largest share of each CPU that BPF may spend on reading hardware counters.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct MaxOverhead {
     percent: f64,
@@ -122,7 +122,7 @@ pub enum TaskSet {
     All,
 }
 
-/// Told the name of each selected cgroup as soon as it gets a row, and once for each row. It must
+/// Is called with the name of each selected cgroup as soon as it gets a row, once for each row. It must
 /// not block.
 pub type BirthListener = Arc<dyn Fn(&Name) + Send + Sync>;
 

@@ -6,8 +6,8 @@ use std::{ptr, slice};
 
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
-/// Shows `look` a BTF file of sysfs. Since Linux 6.16 that needs no copy, and no system call for
-/// each page.
+/// Calls `look` with the contents of a BTF file in sysfs. Since Linux 6.16 that needs no copy, and no
+/// system call for each page.
 pub(crate) fn with_kernel_btf<T>(path: &str, look: impl FnOnce(&[u8]) -> T) -> io::Result<T> {
     let mut file = File::open(path)?;
     let length = file.metadata()?.len() as usize;

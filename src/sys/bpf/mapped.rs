@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use libbpf_rs::MapCore;
 use rustix::mm::{MapFlags, ProtFlags};
 
-/// The words of an array that the kernel changes while we look, hence atomics.
+/// The words of a mapped array. They are atomics because the kernel changes them while we read.
 pub(crate) struct MappedWords(NonNull<[AtomicU64]>);
 
 // SAFETY: the mapping is owned, and is reached only through atomics.
