@@ -29,7 +29,7 @@ impl Catalog {
             .is_some_and(|id| vendor::cpu_id_matches(pattern, &id))
     }
 
-    /// The definitions of `name` on `pmus`, or `None` if nobody knows the name.
+    /// The definitions of `name` on `pmus`, or `None` if the name is unknown.
     pub(super) fn definitions<'a>(
         &'a self,
         name: &str,

@@ -66,7 +66,7 @@ impl FromStr for CpuSet {
                 }
             }
         }
-        // Sorted, overlapping ranges cost no more than the CPUs that they hold.
+        // Sorting the ranges first means that overlapping ones cost no extra time.
         ranges.sort_by_key(|range| *range.start());
         let mut cpus = BTreeSet::new();
         for range in ranges {

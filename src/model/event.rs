@@ -77,7 +77,7 @@ pub struct PerfEvent {
     pub is_topdown: bool,
 }
 
-/// What the user named, where that stands for an event on every kind of core.
+/// An event name that stands for one event on every kind of core.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Sum {
     /// As it was typed, such as `cycles:u`.

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
     Works,
-    /// Something cannot be had, but what is counted is right.
+    /// A feature is unavailable, but what is counted is right.
     Missing,
     /// Containers cannot be counted, or counts would be wrong.
     Fails,

@@ -37,7 +37,7 @@ pub(crate) enum CgroupColumn {
     None,
     /// Each event has its own cgroup, and lines keep the order of the events.
     PerEvent,
-    /// Each cgroup has all events, and its lines stand together.
+    /// Each cgroup has all events, and its lines are printed together.
     Outermost,
 }
 

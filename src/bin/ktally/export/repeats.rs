@@ -16,7 +16,8 @@ pub(crate) struct Repeats {
     only: Option<CountTable>,
     /// Every place of any run. Its counts are filled in by `mean`.
     table: CountTable,
-    /// By place and by how often the run had it before, since a cgroup may be named twice.
+    /// Keyed by the place and by how many times the run has had it already, since a cgroup may be named
+    /// twice.
     place_numbers: FxHashMap<(Place, usize), usize>,
     series: Vec<Option<Series>>,
 }

@@ -36,7 +36,8 @@ pub(crate) struct CountTable {
 }
 
 impl CountTable {
-    /// Empties it, with room for so many places. Growing in steps would leave holes in the heap.
+    /// Empties the table, and reserves room for this many places. Growing in steps would fragment the
+    /// heap.
     pub(super) fn clear_for(&mut self, places: usize) {
         fn clear<T>(list: &mut Vec<T>, room: usize) {
             list.clear();
