@@ -26,21 +26,25 @@
 //! Counting cgroups or CPUs takes root, or `CAP_BPF` and `CAP_PERFMON`. Counting one's own tasks
 //! takes no privilege where `kernel.perf_event_paranoid` is at most 2.
 //!
+//! Most programs need only the items at the top level. The modules hold what the `ktally` command
+//! needs beyond them, and may change more from one version to the next.
+//!
 //! The library prints nothing and installs no signal handler. With `default-features = false` it
 //! leaves out the command line and its dependencies.
 
-#![allow(missing_docs, missing_debug_implementations)]
-
 mod builder;
-pub mod count;
+mod count;
 pub mod event;
 pub mod host;
 pub mod metric;
 mod model;
 pub mod monitor;
+pub mod probe;
 #[allow(unsafe_code)]
-pub mod sys;
+mod sys;
+#[allow(missing_docs)]
 pub mod view;
+#[allow(missing_docs)]
 pub mod workloads;
 
 pub use builder::Builder;

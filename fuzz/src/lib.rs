@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use ktally::event::{Catalog, Options};
-use ktally::host::cpus::{CpuSet, MAX_CPUS};
+use ktally::host::{CpuSet, MAX_CPUS};
 use ktally::plan::{MAX_EVENTS, Plan};
 use ktally::workloads::path;
 use ktally::{Count, Error, Name, metric};

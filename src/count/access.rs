@@ -9,11 +9,14 @@ use crate::event::Encoding;
 use crate::host::privileges;
 use crate::sys::perf::{Counter, Site, Start};
 
-/// Levels of access. Each level includes those before it.
+/// What a process may count. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
+    /// The user-mode work of one's own tasks.
     OwnTasksInUserMode,
+    /// One's own tasks, also while they run in the kernel.
     OwnTasks,
+    /// Whole CPUs and cgroups.
     WholeCpus,
 }
 

@@ -13,6 +13,7 @@ const MOST_COUNTERS: usize = 64;
 /// The counters of one CPU that can count an event.
 #[derive(Clone, Copy, Debug)]
 pub struct Capacity {
+    /// All of them, in use or not.
     pub all: usize,
     /// Those that nobody uses at this moment.
     pub free: usize,

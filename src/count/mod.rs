@@ -5,7 +5,7 @@
 
 mod access;
 mod bpf;
-pub mod capacity;
+mod capacity;
 mod cpu_rows;
 mod descendants;
 mod estimate;
@@ -28,4 +28,5 @@ mod uncore;
 pub use access::Access;
 pub(crate) use bpf::log::Silence;
 pub use bpf::verify::verify_all as verify_bpf;
+pub use capacity::{Capacity, fit_together};
 pub use session::Session;

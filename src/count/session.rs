@@ -29,7 +29,8 @@ pub struct Session {
 }
 
 impl Session {
-    /// Opens the counters, disabled.
+    /// Opens the counters of a plan, disabled. Unlike [`Builder::open`](crate::Builder::open), it
+    /// leaves libbpf's log as it is.
     pub fn open(plan: Plan) -> Result<Self> {
         let mut totals = Totals::new(&plan)?;
         let parts = route::open_parts(&plan, &mut totals)?;

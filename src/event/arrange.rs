@@ -32,7 +32,7 @@ struct Batch {
 }
 
 impl Catalog {
-    /// The events of one `-e` argument. Group ids differ across calls.
+    /// The events of a list in the syntax of `perf stat -e`. Group ids differ across calls.
     pub fn parse(&self, list: &str) -> Result<Vec<Event>> {
         let expansion = self.expand(list)?;
         check_count(expansion.events.len())?;
@@ -47,7 +47,7 @@ impl Catalog {
     }
 
     /// Whether `name` resolves. That does not prove that it opens.
-    pub fn has_event(&self, name: &str) -> bool {
+    pub(crate) fn has_event(&self, name: &str) -> bool {
         self.expand(name).is_ok()
     }
 

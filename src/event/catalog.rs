@@ -21,6 +21,7 @@ pub struct Options {
     pub cpu_type: Option<String>,
     /// Where the vendor's event tables are.
     pub events_dir: Option<PathBuf>,
+    /// Whether to count inside virtual machines.
     pub guests: Guests,
 }
 
@@ -32,6 +33,7 @@ pub enum Guests {
     AsInPerf,
     /// Yes, where the kernel allows it.
     Counted,
+    /// No.
     Excluded,
 }
 
@@ -51,6 +53,7 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// The catalog of this machine.
     pub fn new(options: Options) -> Self {
         let forced = std::env::var("PERF_CPUID").ok();
         Self {
@@ -76,17 +79,18 @@ impl Catalog {
         }
     }
 
-    /// How many events, at the end of the last parsed list, its last item stands for. `--filter`
-    /// applies to these.
+    /// How many events, at the end of the last parsed list, its last item stands for. perf's
+    /// tracepoint filters apply to these.
     pub fn last_item_len(&self) -> usize {
         self.last_item_len.get()
     }
 
     /// Whether `name` is built in or listed in sysfs. It loads neither tables nor libpfm4.
-    pub fn has_event_without_tables(&self, name: &str) -> bool {
+    pub(crate) fn has_event_without_tables(&self, name: &str) -> bool {
         super::builtin::find(name).is_some() || self.pmus.all().iter().any(|pmu| pmu.lists(name))
     }
 
+    /// The directory from which it reads the PMUs.
     pub fn sysfs(&self) -> &std::path::Path {
         &self.sysfs
     }
@@ -102,6 +106,7 @@ impl Catalog {
         Ok(cores.into_iter().map(|pmu| pmu.name.clone()).collect())
     }
 
+    /// True on a hybrid CPU, whose kinds of core each have a PMU.
     pub fn has_kinds_of_core(&self) -> bool {
         self.pmus
             .cores()
@@ -110,7 +115,7 @@ impl Catalog {
     }
 
     /// A group id that no other event of this catalog has.
-    pub fn new_group_id(&self) -> usize {
+    pub(crate) fn new_group_id(&self) -> usize {
         self.groups.update(|count| count + 1);
         self.groups.get()
     }

@@ -57,7 +57,7 @@ impl Catalog {
         Ok(events)
     }
 
-    /// The cache events of `-d` (level 1) to `-ddd`, all skippable.
+    /// The cache events of `perf stat -d` (level 1) to `-ddd`, all skippable.
     pub fn detailed(&self, level: u8) -> Result<Vec<Event>> {
         let mut events = Vec::new();
         for list in DETAILED.into_iter().take(level.into()) {

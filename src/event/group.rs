@@ -43,7 +43,7 @@ pub(super) fn split_by_pmu(members: Vec<Event>) -> Vec<Vec<Event>> {
 }
 
 /// The PMU whose hardware counters the event needs.
-pub fn counters_of(event: &Event) -> Option<&str> {
+pub(crate) fn counters_of(event: &Event) -> Option<&str> {
     let PerfEvent { pmu, scope, .. } = event.perf()?;
     let is_software = matches!(
         pmu.as_str(),
@@ -69,7 +69,7 @@ pub(super) fn bind(members: &mut [Event], group: Group) {
 }
 
 /// The `slots` event that can lead the top-down event `metric`.
-pub fn slots_beside(metric: &Event) -> Event {
+pub(crate) fn slots_beside(metric: &Event) -> Event {
     let mut slots = Event::new("slots", metric.source.clone());
     if let Source::Perf(perf) = &mut slots.source {
         perf.encoding.config = [SLOTS, 0, 0, 0];

@@ -73,7 +73,7 @@ impl Event {
     }
 
     /// What the kernel is asked for on one of those kinds.
-    pub fn on_kind(&self, kind: &Kind) -> Self {
+    pub(crate) fn on_kind(&self, kind: &Kind) -> Self {
         let mut event = self.clone();
         if let Source::Perf(perf) = &mut event.source {
             (perf.pmu, perf.scope) = (kind.pmu.clone(), kind.scope.clone());

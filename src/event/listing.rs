@@ -12,35 +12,49 @@ use crate::model::event::{Event, Tool};
 
 use crate::sys::perf::{Counter, Site, Start};
 
+/// A section of the list of events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Category {
+    /// The kernel's generic hardware events, such as `cycles`.
     Hardware,
+    /// Counted by the kernel, such as `page-faults`.
     Software,
+    /// Measured by ktally, such as `duration_time`.
     Tool,
+    /// The kernel's generic cache events, such as `LLC-loads`.
     Cache,
     /// Named in sysfs or in the vendor's tables.
     Pmu,
+    /// Known to libpfm4.
     Libpfm,
     /// The forms in which an event can be spelled out.
     Raw,
+    /// The kernel's tracepoints.
     Tracepoint,
 }
 
 /// One event of a listing. What it does not have is empty.
 #[derive(Clone, Debug, Default)]
 pub struct Listed {
+    /// The name to count it by.
     pub name: String,
+    /// Its other names.
     pub aliases: Vec<String>,
     /// Such as `Software event`.
     pub kind: &'static str,
     /// The heading of a table's event.
     pub topic: String,
+    /// The PMU that counts it.
     pub pmu: String,
+    /// A short description.
     pub brief: String,
+    /// A full description.
     pub long: String,
     /// The same event as terms of its PMU.
     pub encoding: String,
+    /// A factor and a unit, such as `1e0MiB`.
     pub scale_unit: String,
+    /// True if the vendor advises against it.
     pub deprecated: bool,
 }
 

@@ -16,7 +16,7 @@ type Definitions<'a> = Vec<(&'a Pmu, Alias)>;
 
 impl Catalog {
     /// The metrics in the vendor's tables for this CPU; none without tables.
-    pub fn vendor_metrics(&self) -> Result<Vec<VendorMetric>> {
+    pub(crate) fn vendor_metrics(&self) -> Result<Vec<VendorMetric>> {
         self.tables()?.metrics(|family, compat| {
             let mut pmus = self.pmus.all().iter();
             pmus.any(|pmu| vendor::is_for(pmu, family, Some(compat)))
@@ -24,7 +24,7 @@ impl Catalog {
     }
 
     /// Whether this CPU is one that `pattern` means, written as in a map file.
-    pub fn cpu_id_matches(&self, pattern: &str) -> bool {
+    pub(crate) fn cpu_id_matches(&self, pattern: &str) -> bool {
         self.cpu_id()
             .is_some_and(|id| vendor::cpu_id_matches(pattern, &id))
     }

@@ -1,7 +1,10 @@
-//! From what the user typed to events that can be opened.
+//! The events of this machine: listing them, and turning their names into [`Event`]s.
 //!
-//! `syntax` reads a list into `spec`s, `resolve` looks each up on this machine, and `arrange`
-//! applies modifiers and forms groups. [`Catalog`] is the way in.
+//! [`Catalog`] is the way in. It is needed only to list events or to fill in a
+//! [`Plan`](crate::plan::Plan); a [`Builder`](crate::Builder) takes the names themselves.
+
+// `syntax` reads a list into `spec`s, `resolve` looks each up on this machine, and `arrange`
+// applies modifiers and forms groups.
 
 mod arrange;
 mod breakpoint;
@@ -10,7 +13,7 @@ mod catalog;
 mod defaults;
 mod fault;
 #[cfg(test)]
-pub mod fixture;
+pub(crate) mod fixture;
 mod format;
 mod group;
 mod kinds;
@@ -31,13 +34,10 @@ mod tracepoint;
 mod vendor;
 
 pub use crate::model::event::{
-    Encoding, Event, Exclude, Group, Kind, PerfEvent, Scope, Source, Sum, Tool, VendorMetric,
+    Encoding, Event, Exclude, Group, Kind, PerfEvent, Scope, Source, Sum, Tool,
 };
-pub use catalog::Guests;
-pub use catalog::{Catalog, Options};
-pub use group::{counters_of, slots_beside};
+pub use catalog::{Catalog, Guests, Options};
+pub(crate) use group::{counters_of, slots_beside};
 pub use kinds::{parts_of_sums, sum_kinds_of_core};
-pub use {
-    listing::{Category, Listed},
-    spec::{glob_matches, is_glob},
-};
+pub use listing::{Category, Listed};
+pub use spec::{glob_matches, is_glob};

@@ -21,7 +21,7 @@ pub(super) fn library() -> Result<impl Deref<Target = Libpfm>> {
 }
 
 impl Catalog {
-    /// The events of one `--pfm-events` argument.
+    /// The events of a list in libpfm4's syntax.
     pub fn parse_pfm(&self, list: &str) -> Result<Vec<Event>> {
         check_length(list)?;
         let library = library()?;

@@ -66,6 +66,7 @@ pub(super) fn strip_hex_prefix(text: &str) -> Option<&str> {
     text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"))
 }
 
+/// Whether an event's name holds a wildcard.
 pub fn is_glob(text: &str) -> bool {
     text.contains(['*', '?', '['])
 }

@@ -12,7 +12,7 @@ use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::explanation::Remedy;
 
 /// The longest path that can be opened, and so the longest that can be selected.
-pub const MAX_PATH: usize = libc::PATH_MAX as usize - 1;
+pub(crate) const MAX_PATH: usize = libc::PATH_MAX as usize - 1;
 
 /// The v1 hierarchy that has the `perf_event` controller, or else the v2 hierarchy.
 #[derive(Debug)]
@@ -25,6 +25,7 @@ pub struct Hierarchy {
 /// A cgroup met in a walk. Its id is its directory's inode number.
 #[derive(Debug)]
 pub struct Found<'a> {
+    /// The kernel's id of the cgroup.
     pub id: u64,
     /// `None` for the root.
     pub parent: Option<u64>,
@@ -55,10 +56,12 @@ impl Hierarchy {
         Ok(Self { mount, root, is_v1 })
     }
 
+    /// The directory of its root.
     pub fn mount(&self) -> &Path {
         &self.mount
     }
 
+    /// True for version 1 of cgroups.
     pub fn is_v1(&self) -> bool {
         self.is_v1
     }
@@ -68,7 +71,7 @@ impl Hierarchy {
         rustix::fs::fstat(&self.root).is_ok_and(|root| root.st_ino == 1)
     }
 
-    pub fn open_cgroup(&self, path: &[u8]) -> rustix::io::Result<OwnedFd> {
+    pub(crate) fn open_cgroup(&self, path: &[u8]) -> rustix::io::Result<OwnedFd> {
         let path = if path.is_empty() { b"." } else { path };
         rustix::fs::openat(&self.root, path, DIRECTORY, Mode::empty())
     }
@@ -107,7 +110,7 @@ impl Hierarchy {
     }
 
     /// True only if it is certain that this cgroup no longer exists.
-    pub fn has_lost(&self, path: &[u8], id: u64) -> bool {
+    pub(crate) fn has_lost(&self, path: &[u8], id: u64) -> bool {
         match rustix::fs::statat(&self.root, path, AtFlags::EMPTY_PATH) {
             Ok(status) => status.st_ino != id,
             Err(cause) => cause != rustix::io::Errno::ACCESS,
@@ -140,7 +143,7 @@ impl Hierarchy {
 const DIRECTORY: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 
 /// `None` if the path would be longer than [`MAX_PATH`].
-pub fn child_path(parent: &[u8], name: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn child_path(parent: &[u8], name: &[u8]) -> Option<Vec<u8>> {
     let slash: &[u8] = if parent.is_empty() { b"" } else { b"/" };
     (parent.len() + slash.len() + name.len() <= MAX_PATH).then(|| [parent, slash, name].concat())
 }
@@ -206,7 +209,7 @@ fn is_hidden(path: &Path, mount_id: &[u8]) -> bool {
 }
 
 /// True if the `perf_event` controller belongs to a v1 hierarchy, visible or not.
-pub fn perf_event_is_v1() -> bool {
+pub(crate) fn perf_event_is_v1() -> bool {
     let table = std::fs::read("/proc/self/cgroup").unwrap_or_default();
     let mut lines = table.split(|&b| b == b'\n');
     lines.any(|line| (line.split(|&b| b == b':').nth(1)).is_some_and(has_perf_event))

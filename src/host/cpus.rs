@@ -1,22 +1,23 @@
 //! Which CPUs the machine has.
 
 use super::{read_value, sysfs};
-pub use crate::model::cpus::{CpuSet, MAX_CPUS};
+pub(crate) use crate::model::cpus::{CpuSet, MAX_CPUS};
 use crate::model::error::Result;
 
 impl CpuSet {
+    /// The CPUs that are online now.
     pub fn online() -> Result<Self> {
         read_value("/sys/devices/system/cpu/online")?.parse()
     }
 
     /// The CPUs that can ever be online.
-    pub fn possible() -> Result<Self> {
+    pub(crate) fn possible() -> Result<Self> {
         read_value("/sys/devices/system/cpu/possible")?.parse()
     }
 }
 
 /// The socket and die of a CPU, as far as sysfs gives them.
-pub fn package_of(cpu: u32) -> [Option<String>; 2] {
+pub(crate) fn package_of(cpu: u32) -> [Option<String>; 2] {
     let topology = sysfs().join(format!("devices/system/cpu/cpu{cpu}/topology"));
     ["physical_package_id", "die_id"].map(|file| read_value(topology.join(file)).ok())
 }

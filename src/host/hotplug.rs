@@ -6,13 +6,13 @@ use rustix::net::netlink::{KOBJECT_UEVENT, SocketAddrNetlink};
 use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CpuChange {
+pub(crate) struct CpuChange {
     pub cpu: u32,
     pub online: bool,
 }
 
 #[derive(Debug)]
-pub struct Announcements(OwnedFd);
+pub(crate) struct Announcements(OwnedFd);
 
 impl Announcements {
     pub fn subscribe() -> rustix::io::Result<Self> {

@@ -9,10 +9,11 @@ use rustix::thread::CapabilitySet;
 /// The number of descriptors that a run needs besides those of its counters.
 const SPARE_DESCRIPTORS: u64 = 64;
 
-pub fn has(wanted: CapabilitySet) -> bool {
+pub(crate) fn has(wanted: CapabilitySet) -> bool {
     rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.contains(wanted))
 }
 
+/// Whether this thread has the capabilities that counting with BPF needs.
 pub fn may_load_bpf() -> bool {
     has(CapabilitySet::SYS_ADMIN) || has(CapabilitySet::BPF | CapabilitySet::PERFMON)
 }
@@ -41,13 +42,13 @@ pub fn raise_limit(resource: Resource, wanted: Option<u64>) -> bool {
 }
 
 /// Raises the limit on descriptors. False if it cannot be raised any further.
-pub fn raise_descriptor_limit() -> bool {
+pub(crate) fn raise_descriptor_limit() -> bool {
     let ceiling = super::read_value("/proc/sys/fs/nr_open").ok();
     raise_limit(Resource::Nofile, ceiling.and_then(|text| text.parse().ok()))
 }
 
 /// True if the limit leaves fewer descriptors than a run needs besides its counters.
-pub fn is_short_of_descriptors() -> bool {
+pub(crate) fn is_short_of_descriptors() -> bool {
     let limit = getrlimit(Resource::Nofile).current;
     limit.is_some_and(|limit| limit < open_descriptors().saturating_add(SPARE_DESCRIPTORS))
 }
@@ -57,13 +58,13 @@ fn open_descriptors() -> u64 {
 }
 
 /// Raises the limit if a descriptor that was just opened leaves too little room for the rest of a run.
-pub fn keep_spare_descriptors(newest: BorrowedFd<'_>) {
+pub(crate) fn keep_spare_descriptors(newest: BorrowedFd<'_>) {
     allow_descriptors(newest.as_raw_fd() as u64 + SPARE_DESCRIPTORS);
 }
 
 /// True if a descriptor that was just opened can stay open and still leave enough for the rest of the
 /// run.
-pub fn can_spare(newest: BorrowedFd<'_>) -> bool {
+pub(crate) fn can_spare(newest: BorrowedFd<'_>) -> bool {
     let wanted = newest.as_raw_fd() as u64 + 4 * SPARE_DESCRIPTORS;
     let hard_limit = getrlimit(Resource::Nofile).maximum;
     hard_limit.is_none_or(|limit| limit >= wanted)
@@ -78,7 +79,7 @@ fn allow_descriptors(wanted: u64) {
 
 /// Makes room for `count` more descriptors and the spare ones. Call it before starting threads: once
 /// they share the table of descriptors, each growth of it waits tens of milliseconds for RCU.
-pub fn reserve_descriptors(count: u64) {
+pub(crate) fn reserve_descriptors(count: u64) {
     let wanted = open_descriptors().saturating_add(count + SPARE_DESCRIPTORS);
     allow_descriptors(wanted);
     if let (Ok(any), Ok(last)) = (eventfd(0, EventfdFlags::CLOEXEC), (wanted - 1).try_into()) {

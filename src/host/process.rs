@@ -9,10 +9,10 @@ use crate::model::plan::TaskSet;
 use crate::model::warning::missing_tasks;
 
 /// User and system time.
-pub type CpuTimes = [Duration; 2];
+pub(crate) type CpuTimes = [Duration; 2];
 
 /// The threads of `tasks` that exist now. It is an error if none does.
-pub fn threads(tasks: &TaskSet) -> Result<BTreeSet<u32>> {
+pub(crate) fn threads(tasks: &TaskSet) -> Result<BTreeSet<u32>> {
     let of_process = |pid: u32| numbered_entries(&format!("/proc/{pid}/task"));
     let (ids, found): (&[u32], BTreeSet<_>) = match tasks {
         TaskSet::Command => return Ok(BTreeSet::new()),
@@ -30,12 +30,12 @@ pub fn threads(tasks: &TaskSet) -> Result<BTreeSet<u32>> {
     Ok(found)
 }
 
-pub fn exists(tid: u32) -> bool {
+pub(crate) fn exists(tid: u32) -> bool {
     rustix::fs::stat(format!("/proc/{tid}")).is_ok()
 }
 
 /// The id of a thread's process.
-pub fn leader(tid: u32) -> Option<u32> {
+pub(crate) fn leader(tid: u32) -> Option<u32> {
     let status = std::fs::read(format!("/proc/{tid}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
     status
@@ -49,32 +49,32 @@ fn numbered_entries(directory: &str) -> impl Iterator<Item = u32> + use<> {
 }
 
 /// Empty if the thread has gone.
-pub fn comm(tid: u32) -> Name {
+pub(crate) fn comm(tid: u32) -> Name {
     let line = std::fs::read(format!("/proc/{tid}/comm")).unwrap_or_default();
     line.strip_suffix(b"\n").unwrap_or(&line).into()
 }
 
 /// The times of all threads of a process, and optionally of the children that it has waited for.
-pub fn process_times(pid: u32, children: bool) -> Option<CpuTimes> {
+pub(crate) fn process_times(pid: u32, children: bool) -> Option<CpuTimes> {
     parse_times(&std::fs::read(format!("/proc/{pid}/stat")).ok()?, children)
 }
 
 /// The times of all threads of a process, and those of the children that it has waited for.
-pub fn own_and_reaped_times(pid: u32) -> Option<[CpuTimes; 2]> {
+pub(crate) fn own_and_reaped_times(pid: u32) -> Option<[CpuTimes; 2]> {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
     let (own, all) = (parse_times(&stat, false)?, parse_times(&stat, true)?);
     Some([own, [0, 1].map(|i| all[i] - own[i])])
 }
 
 /// The children of all threads of a process. One may be missed while others end.
-pub fn children(pid: u32) -> impl Iterator<Item = u32> {
+pub(crate) fn children(pid: u32) -> impl Iterator<Item = u32> {
     numbered_entries(&format!("/proc/{pid}/task")).flat_map(move |tid| {
         let list = std::fs::read_to_string(format!("/proc/{pid}/task/{tid}/children"));
         Vec::from_iter(list.unwrap_or_default().split(' ').flat_map(str::parse))
     })
 }
 
-pub fn thread_times(tid: u32) -> Option<CpuTimes> {
+pub(crate) fn thread_times(tid: u32) -> Option<CpuTimes> {
     parse_times(
         &std::fs::read(format!("/proc/{tid}/task/{tid}/stat")).ok()?,
         false,
@@ -93,7 +93,7 @@ fn parse_times(stat: &[u8], children: bool) -> Option<CpuTimes> {
 }
 
 /// The times of each online CPU. Time at a raised nice value is user time too.
-pub fn cpu_times() -> Vec<(u32, CpuTimes)> {
+pub(crate) fn cpu_times() -> Vec<(u32, CpuTimes)> {
     let stat = std::fs::read_to_string("/proc/stat").unwrap_or_default();
     let parse = |line: &str| {
         let (cpu, fields) = line.strip_prefix("cpu")?.split_once(' ')?;

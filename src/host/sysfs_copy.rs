@@ -29,7 +29,7 @@ const FILES: [(&str, &str); 6] = [
 ];
 
 /// The text of each file that can be read, by its path below `sysfs`.
-pub fn copy(sysfs: &Path) -> BTreeMap<String, String> {
+pub fn copy_sysfs(sysfs: &Path) -> BTreeMap<String, String> {
     let root = glob::Pattern::escape(&sysfs.to_string_lossy());
     let patterns = FILES.iter().flat_map(|(directory, files)| {
         let root = &root;
@@ -61,7 +61,7 @@ mod tests {
         ] {
             original.write("sys/devices/system/cpu/cpu0/topology/ppin", "0xc0ffee");
             let cpu_id = original.catalog().cpu_id();
-            let report = json!({ "cpu_id": cpu_id, "sysfs": copy(&original.path("sys")) });
+            let report = json!({ "cpu_id": cpu_id, "sysfs": copy_sysfs(&original.path("sys")) });
             assert!(!report.to_string().contains("c0ffee"));
 
             let describe = |machine: &Machine| {

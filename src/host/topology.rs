@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::cpus::CpuSet;
 use super::read_value;
-pub use crate::model::cpus::Level;
+use crate::model::cpus::Level;
 
 /// One group of CPUs. Units of one level sort in the order in which they are printed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,6 +29,7 @@ pub struct Topology {
 const UNKNOWN: i64 = -1;
 
 impl Topology {
+    /// Reads the units of the online CPUs from `sysfs`, which is usually [`sysfs()`](super::sysfs).
     pub fn new(sysfs: PathBuf, level: Level) -> Self {
         let online = read_value(sysfs.join("devices/system/cpu/online"));
         let online: CpuSet = online.and_then(|list| list.parse()).unwrap_or_default();
@@ -43,12 +44,13 @@ impl Topology {
     }
 
     /// Maps each of `cpus` to the first of them that is in the same unit.
-    pub fn first_cpus(&mut self, cpus: impl Iterator<Item = u32>) -> FxHashMap<u32, u32> {
+    pub(crate) fn first_cpus(&mut self, cpus: impl Iterator<Item = u32>) -> FxHashMap<u32, u32> {
         let mut firsts = FxHashMap::default();
         cpus.map(|cpu| (cpu, *firsts.entry(self.unit_of(cpu).clone()).or_insert(cpu)))
             .collect()
     }
 
+    /// The unit that this CPU belongs to.
     pub fn unit_of(&mut self, cpu: u32) -> &Unit {
         self.units
             .entry(cpu)

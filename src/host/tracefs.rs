@@ -18,7 +18,7 @@ const DIRECTORY: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 
 /// The `events` directory of tracefs.
 #[derive(Debug)]
-pub struct Tracefs {
+pub(crate) struct Tracefs {
     events: OwnedFd,
     /// Listing all of tracefs takes milliseconds, and each glob in a list may need it.
     listed: RefCell<FxHashMap<String, Arc<[String]>>>,

@@ -9,16 +9,20 @@ use super::definition::{Definition, Origin};
 use crate::event::Catalog;
 use crate::model::error::{Error, ErrorKind, Result};
 
-/// A metric as `ktally list` shows it.
+/// One metric of a listing.
 #[derive(Clone, Debug)]
 pub struct Listed {
+    /// The name to ask for it by.
     pub name: String,
+    /// The metric groups that include it.
     pub groups: Vec<String>,
+    /// What it measures.
     pub description: String,
+    /// Its formula, in perf's expression language.
     pub formula: String,
 }
 
-/// Every metric that `-M` knows on this machine.
+/// Every metric that can be asked for by name on this machine.
 pub fn list(catalog: &Catalog) -> Result<Vec<Listed>> {
     let definitions = Definitions::new(catalog, Vec::new())?;
     let listed = definitions.select("all")?.into_iter().map(|metric| Listed {

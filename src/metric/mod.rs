@@ -22,10 +22,10 @@ mod value;
 pub use definitions::{Listed, list};
 pub use planner::add_default_topdown;
 pub use request::Request;
-pub use value::{Level, Metrics, Value};
+pub use value::{Level, Metrics, NumberFormat, Value};
 
 /// Checks the syntax of a formula, without looking up its names.
 #[cfg(test)]
-pub fn check_formula(text: &str) -> crate::Result<()> {
+pub(crate) fn check_formula(text: &str) -> crate::Result<()> {
     formula::Formula::parse(text).map(drop)
 }

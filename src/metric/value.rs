@@ -14,15 +14,20 @@ pub struct Value<'a> {
     pub name: &'a str,
     /// All the text after the number.
     pub unit: &'a str,
+    /// How perf writes the number.
     pub format: NumberFormat,
+    /// How worrying the number is.
     pub level: Level,
+    /// Whether perf shows it in a report that has only metrics.
     pub in_metric_only: bool,
 }
 
 /// How a number is written for people.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NumberFormat {
+    /// The least number of characters.
     pub width: usize,
+    /// The number of digits after the point.
     pub decimals: usize,
     /// Directly follows the number.
     pub suffix: &'static str,
@@ -41,10 +46,15 @@ impl NumberFormat {
 /// How worrying a value is, as the colour that perf gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
+    /// The metric has no threshold, or the value is below the first of several.
     Plain,
+    /// Within the metric's threshold.
     Green,
+    /// Above the first of three thresholds.
     Yellow,
+    /// Above the second of three thresholds.
     Magenta,
+    /// Beyond the last threshold.
     Red,
 }
 
@@ -81,7 +91,7 @@ impl Metrics {
     }
 
     /// The one of those at this position.
-    pub fn named_at(
+    pub(crate) fn named_at(
         &self,
         at: usize,
         counts: &[Option<Count>],

@@ -8,15 +8,17 @@ use crate::model::error::{Error, ErrorKind, Result};
 /// One more than the highest CPU number that Linux supports.
 pub const MAX_CPUS: u32 = 8192;
 
+/// A set of CPU numbers. It parses from a list such as `0,2-5`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct CpuSet(BTreeSet<u32>);
 
 impl CpuSet {
+    /// Whether this CPU is in the set.
     pub fn contains(&self, cpu: u32) -> bool {
         self.0.contains(&cpu)
     }
 
-    pub fn insert(&mut self, cpu: u32) {
+    pub(crate) fn insert(&mut self, cpu: u32) {
         self.0.insert(cpu);
     }
 
@@ -29,13 +31,19 @@ impl CpuSet {
 /// A way of grouping CPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
+    /// Each CPU alone.
     Cpu,
+    /// The hardware threads of one core.
     Core,
     /// The cache of this level; `None` is the last level.
     Cache(Option<u32>),
+    /// A cluster of cores, which usually share a cache.
     Cluster,
+    /// One die of a package.
     Die,
+    /// One package.
     Socket,
+    /// One NUMA node.
     Node,
 }
 

@@ -10,7 +10,9 @@ use crate::model::snapshot::EventInfo;
 pub struct Event {
     /// The printed name.
     pub name: String,
+    /// Where its counts come from.
     pub source: Source,
+    /// The unit of a count once it has been multiplied by `scale`; empty for plain numbers.
     pub unit: String,
     /// The factor from a count to `unit`.
     pub scale: f64,
@@ -20,15 +22,18 @@ pub struct Event {
     pub skippable: bool,
     /// The `b` modifier.
     pub needs_bpf: bool,
-    /// The cgroup that `-G` bound it to.
+    /// The one cgroup to count it in. See [`Selection::PerEvent`](crate::plan::Selection::PerEvent).
     pub cgroup: Option<Name>,
     /// On a hybrid CPU, the sum to which it can be added, and the number of its kind of core.
     pub part_of: Option<(Sum, usize)>,
 }
 
+/// Where an event's counts come from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {
+    /// ktally measures it.
     Tool(Tool),
+    /// The kernel counts it.
     Perf(PerfEvent),
     /// Known not to exist on this machine, so it is not even opened.
     Absent,
@@ -37,11 +42,15 @@ pub enum Source {
 /// Events that ktally measures itself, in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Tool {
+    /// `duration_time`: the time on the clock.
     Duration,
+    /// `user_time`: CPU time in user mode.
     User,
+    /// `system_time`: CPU time in the kernel.
     System,
 }
 
+/// Events that are on the hardware at the same time, so that their ratios are exact.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Group {
     /// Differs between adjacent groups.
@@ -50,11 +59,14 @@ pub struct Group {
     pub weak: bool,
 }
 
+/// An event that the kernel counts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PerfEvent {
+    /// What the kernel is asked for.
     pub encoding: Encoding,
     /// The PMU's name in sysfs.
     pub pmu: String,
+    /// The CPUs on which it can be counted.
     pub scope: Scope,
     /// The kinds of core, if it is the sum over them.
     pub kinds: Vec<Kind>,
@@ -89,7 +101,9 @@ pub struct Sum {
 /// What differs between the parts of a sum.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Kind {
+    /// The name in sysfs of this kind's PMU.
     pub pmu: String,
+    /// The CPUs of this kind.
     pub scope: Scope,
     pub(crate) type_: u32,
     pub(crate) config: [u64; 4],
@@ -98,6 +112,7 @@ pub struct Kind {
 /// The CPUs on which a PMU counts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Scope {
+    /// Every CPU.
     #[default]
     AnyCpu,
     /// A core PMU that covers some of the CPUs.
@@ -109,32 +124,45 @@ pub enum Scope {
 /// The fields of `perf_event_attr` that say what is counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Encoding {
+    /// The number of the PMU, or of a generic type of event.
     pub type_: u32,
     /// `config` to `config3`. A breakpoint has its address and length in the second and third.
     pub config: [u64; 4],
+    /// The accesses that trigger a breakpoint.
     pub bp_type: u32,
+    /// When not to count.
     pub exclude: Exclude,
+    /// The precision that is asked for, from 0 to 3.
     pub precise_ip: u8,
+    /// Never take turns with other events.
     pub pinned: bool,
+    /// Count only while no other group is on the PMU.
     pub exclusive: bool,
 }
 
+/// The states of the CPU in which an event does not count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Exclude {
+    /// User mode.
     pub user: bool,
+    /// Kernel mode.
     pub kernel: bool,
+    /// The hypervisor.
     pub hypervisor: bool,
+    /// The idle task.
     pub idle: bool,
+    /// Outside virtual machines.
     pub host: bool,
+    /// Inside virtual machines.
     pub guest: bool,
 }
 
 impl Event {
-    pub fn is_topdown(&self) -> bool {
+    pub(crate) fn is_topdown(&self) -> bool {
         self.perf().is_some_and(|perf| perf.is_topdown)
     }
 
-    pub fn is_grouped_with(&self, neighbour: &Self) -> bool {
+    pub(crate) fn is_grouped_with(&self, neighbour: &Self) -> bool {
         self.group.is_some() && self.group == neighbour.group
     }
 
@@ -186,6 +214,7 @@ impl Event {
         }
     }
 
+    /// Its details, if the kernel counts it.
     pub fn perf(&self) -> Option<&PerfEvent> {
         match &self.source {
             Source::Perf(perf) => Some(perf),
@@ -196,7 +225,7 @@ impl Event {
 
 /// A metric as a vendor's table defines it. A field that the table leaves out is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct VendorMetric {
+pub(crate) struct VendorMetric {
     pub name: String,
     /// In perf's expression language.
     pub expression: String,

@@ -1,5 +1,9 @@
-//! What to count: the one input of a [`Session`](crate::Session).
+//! What to count, in full detail.
+//!
+//! A [`Builder`](crate::Builder) makes a [`Plan`] for the usual cases. Fill one in yourself to count
+//! a command from its `exec`, BPF programs, or events that you have changed after parsing them.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -14,7 +18,7 @@ pub const MAX_EVENTS: usize = 4096;
 /// How many cgroups get a row of their own at one time, unless the plan says otherwise.
 pub const DEFAULT_MAX_CGROUPS: u32 = 32_768;
 /// The most that a plan may ask for.
-pub const MAX_MAX_CGROUPS: u32 = 1 << 20;
+pub(crate) const MAX_MAX_CGROUPS: u32 = 1 << 20;
 
 /// How events are counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,12 +33,18 @@ pub enum Backend {
     Descriptors,
 }
 
-#[derive(Clone, Default)]
+/// Everything that [`Session::open`](crate::Session::open) needs to know.
+#[derive(Clone, Debug, Default)]
 pub struct Plan {
+    /// The events, in the order of each row's counts.
     pub events: Vec<Event>,
+    /// Whom to count.
     pub target: Target,
+    /// How to count.
     pub backend: Backend,
+    /// Which CPUs get rows of their own.
     pub cpu_rows: CpuRows,
+    /// A cap on the cost of reading hardware counters.
     pub max_overhead: Option<MaxOverhead>,
     /// Gives an unsupported event an empty count in each row that it belongs to, where it otherwise
     /// has none. This tells a report where to print `<not supported>`.
@@ -58,7 +68,7 @@ impl MaxOverhead {
         Ok((percent < 100.0).then_some(Self { percent }))
     }
 
-    pub fn share(self) -> f64 {
+    pub(crate) fn share(self) -> f64 {
         self.percent / 100.0
     }
 }
@@ -66,6 +76,7 @@ impl MaxOverhead {
 /// Which CPUs are kept apart. Only for the CPU and cgroup targets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum CpuRows {
+    /// Each subject has one row for all CPUs.
     #[default]
     Together,
     /// Every subject has a row for every CPU.
@@ -76,11 +87,14 @@ pub enum CpuRows {
     Units(Level),
 }
 
-#[derive(Clone)]
+/// Whom to count.
+#[derive(Clone, Debug)]
 pub enum Target {
     /// Everything on these CPUs; `None` is every CPU, also those that come online later.
     Cpus(Option<CpuSet>),
+    /// Cgroups, with a row each.
     Cgroups(Cgroups),
+    /// Processes or threads.
     Tasks(Tasks),
     /// The time spent in the loaded BPF programs with these ids.
     BpfPrograms(Vec<u32>),
@@ -103,8 +117,10 @@ impl Default for Target {
     }
 }
 
-#[derive(Clone)]
+/// The processes or threads to count.
+#[derive(Clone, Debug)]
 pub struct Tasks {
+    /// Which ones.
     pub which: TaskSet,
     /// Also count the threads and children that they start.
     pub inherit: bool,
@@ -112,11 +128,14 @@ pub struct Tasks {
     pub per_thread: bool,
 }
 
+/// A choice of tasks.
 #[derive(Clone, Debug)]
 pub enum TaskSet {
     /// Whatever `Session::watch_command` is given.
     Command,
+    /// All threads of the processes with these ids.
     Processes(Vec<u32>),
+    /// The threads with these ids.
     Threads(Vec<u32>),
     /// Every thread of the machine.
     All,
@@ -126,21 +145,34 @@ pub enum TaskSet {
 /// not block.
 pub type BirthListener = Arc<dyn Fn(&Name) + Send + Sync>;
 
+/// The cgroups to count.
 #[derive(Clone)]
 pub struct Cgroups {
+    /// Which ones.
     pub selection: Selection,
     /// Count on these CPUs alone.
     pub cpus: Option<CpuSet>,
     /// Where the hierarchy is mounted; `None` looks in the mount table.
     pub root: Option<PathBuf>,
+    /// How many can have a row at one time.
     pub max_cgroups: u32,
     /// Drop the row of a removed cgroup once a snapshot has shown it as ended, so that memory
     /// stays flat. Its counts stay in its parents' totals. Made again, the name gets a new row.
     pub forget_ended: bool,
+    /// Hears of each cgroup that gets a row.
     pub on_birth: Option<BirthListener>,
 }
 
+impl fmt::Debug for Cgroups {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cgroups")
+            .field("selection", &self.selection)
+            .finish_non_exhaustive()
+    }
+}
+
 impl Cgroups {
+    /// These cgroups on all CPUs, with the default limits.
     pub fn new(selection: Selection) -> Self {
         Self {
             selection,
@@ -153,6 +185,7 @@ impl Cgroups {
     }
 }
 
+/// A choice of cgroups.
 #[derive(Clone, Debug)]
 pub enum Selection {
     /// Paths below the root, in this order. A row includes the cgroup's descendants.

@@ -25,6 +25,7 @@ pub struct Snapshot {
     pub losses: Losses,
     /// For each event, the CPUs that count it. Filled in only if CPUs are kept apart.
     pub event_cpus: Arc<[CpuSet]>,
+    /// What counting has cost.
     pub hook_cost: HookCost,
 }
 
@@ -106,7 +107,7 @@ impl Row {
     }
 
     /// A copy of `other` that allocates nothing if this was the same row before.
-    pub fn overwrite(&mut self, other: &Self) {
+    pub(crate) fn overwrite(&mut self, other: &Self) {
         let mut counts = std::mem::take(&mut self.counts);
         counts.clone_from(&other.counts);
         *self = Self {
@@ -195,6 +196,7 @@ impl Count {
         }
     }
 
+    /// What was added after an `earlier` count of the same event and subject.
     pub fn since(self, earlier: Self) -> Self {
         Self {
             value: self.value.saturating_sub(earlier.value),

@@ -2,6 +2,6 @@
 
 pub(crate) mod bpf;
 pub(crate) mod libpfm;
-pub mod perf;
+pub(crate) mod perf;
 pub(crate) mod posix_regex;
 pub(crate) mod thread;

@@ -11,7 +11,7 @@ use crate::model::event::Encoding;
 
 /// Whom a counter watches.
 #[derive(Clone, Copy, Debug)]
-pub enum Site<'a> {
+pub(crate) enum Site<'a> {
     Cpu(u32),
     Cgroup { directory: BorrowedFd<'a>, cpu: u32 },
     Task { tid: u32, inherit: bool },
@@ -33,16 +33,16 @@ impl Site<'_> {
 
 /// When a group's leader starts to count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Start {
+pub(crate) enum Start {
     WhenEnabled,
     OnExec,
 }
 
 /// A counter's totals: the count, and the nanoseconds it was enabled and running.
-pub type Reading = [u64; 3];
+pub(crate) type Reading = [u64; 3];
 
 #[derive(Debug)]
-pub struct Counter(OwnedFd);
+pub(crate) struct Counter(OwnedFd);
 
 impl Counter {
     /// Opens a counter. With a `leader` it counts whenever that does.
@@ -180,7 +180,7 @@ fn check(result: i32) -> io::Result<i32> {
 }
 
 /// The word of flags in the attributes of a counter that is neither pinned nor exclusive.
-pub fn flag_word(encoding: &Encoding) -> u64 {
+pub(crate) fn flag_word(encoding: &Encoding) -> u64 {
     attributes(encoding)._bitfield_1.get(0, 64)
 }
 

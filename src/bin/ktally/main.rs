@@ -73,6 +73,6 @@ fn verify_bpf() -> anyhow::Result<u8> {
     libbpf_rs::set_print(Some((libbpf_rs::PrintLevel::Warn, |_, line| {
         exit::say(line.trim_end())
     })));
-    ktally::count::verify_bpf(|combination| println!("passed: {combination}"))?;
+    ktally::probe::verify_bpf(|combination| println!("passed: {combination}"))?;
     Ok(0)
 }

@@ -1,6 +1,7 @@
 //! Vendors' tables, in both layouts. The tables here are made up.
 
 use super::*;
+use crate::model::event::VendorMetric;
 
 const CORE: &str = r#"[
     {"EventName": "LOADS.SLOW", "EventCode": "0xcd", "UMask": "0x1", "MSRIndex": "0x3F6", "MSRValue": "0x80"},

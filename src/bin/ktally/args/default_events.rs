@@ -1,8 +1,8 @@
 //! The default hardware events of `top` and `serve`: as many as fit the counters without multiplexing.
 
 use ktally::Result;
-use ktally::count::capacity::fit_together;
 use ktally::event::{Catalog, Event};
+use ktally::probe::fit_together;
 
 /// In the order in which they get a counter.
 const HARDWARE: [&str; 4] = ["cycles", "instructions", "cache-misses", "branch-misses"];

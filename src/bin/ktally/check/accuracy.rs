@@ -13,8 +13,8 @@ use crate::wording::Worded;
 use ktally::Name;
 use ktally::Session;
 use ktally::event::{Catalog, Options};
-use ktally::host::cgroup::Hierarchy;
-use ktally::host::cgroup_files::{number_after, path_of};
+use ktally::host::Hierarchy;
+use ktally::host::{number_after, path_of};
 use ktally::plan::{Plan, Selection, Target};
 use ktally::{Snapshot, Subject};
 

@@ -2,9 +2,9 @@
 
 use super::finding::{Finding, Verdict};
 use crate::args::default_events::DefaultEvents;
-use ktally::count::capacity::Capacity;
 use ktally::event::{Catalog, Options};
 use ktally::host::nmi_watchdog_is_on;
+use ktally::probe::Capacity;
 
 /// An event that every PMU has, and that always takes a general counter.
 const GENERAL_EVENT: &str = "branch-misses";

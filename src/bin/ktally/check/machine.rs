@@ -2,12 +2,9 @@
 
 use super::finding::{Finding, Verdict};
 use crate::wording::Worded;
-use ktally::count::Access;
-use ktally::host::cgroup::Hierarchy;
-use ktally::host::privileges;
-use ktally::host::tracefs::Tracefs;
-
-const BTF: &str = "/sys/kernel/btf/vmlinux";
+use ktally::host::Hierarchy;
+use ktally::host::{self, KERNEL_BTF};
+use ktally::probe::Access;
 
 pub(super) fn kernel() -> Finding {
     let uname = rustix::system::uname();
@@ -16,11 +13,11 @@ pub(super) fn kernel() -> Finding {
 }
 
 pub(super) fn privileges() -> Finding {
-    if privileges::paranoid_level().is_none() {
+    if host::paranoid_level().is_none() {
         return Verdict::Fails.because("this kernel has no perf events (CONFIG_PERF_EVENTS)");
     }
     let allowed = |access: Access| access.obstacle().is_none();
-    match (Access::WholeCpus.obstacle(), privileges::may_load_bpf()) {
+    match (Access::WholeCpus.obstacle(), host::may_load_bpf()) {
         (None, true) => {
             Verdict::Works.because("may open events on every CPU, and has the capabilities for BPF")
         }
@@ -43,17 +40,17 @@ pub(super) fn privileges() -> Finding {
 }
 
 pub(super) fn btf() -> Finding {
-    match std::fs::File::open(BTF) {
-        Ok(_) => Verdict::Works.because(BTF),
+    match std::fs::File::open(KERNEL_BTF) {
+        Ok(_) => Verdict::Works.because(KERNEL_BTF),
         Err(cause) => Verdict::Missing.because(format_args!(
-            "cannot read {BTF}: {cause}; BPF needs a kernel with CONFIG_DEBUG_INFO_BTF"
+            "cannot read {KERNEL_BTF}: {cause}; BPF needs a kernel with CONFIG_DEBUG_INFO_BTF"
         )),
     }
 }
 
 pub(super) fn tracepoints() -> Finding {
-    match Tracefs::open() {
-        Ok(_) => Verdict::Works.because("tracefs can be read"),
+    match ktally::probe::tracepoints() {
+        Ok(()) => Verdict::Works.because("tracefs can be read"),
         Err(error) => Verdict::Missing.because(error.worded()),
     }
 }

@@ -17,7 +17,7 @@ use anyhow::Context;
 use self::finding::{Finding, Verdict};
 use super::select::{CgroupArgs, NameArgs};
 use crate::wording::Worded;
-use ktally::host::cgroup::Hierarchy;
+use ktally::host::Hierarchy;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {

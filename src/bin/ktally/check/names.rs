@@ -9,7 +9,7 @@ use super::finding::{Finding, Verdict};
 use crate::select::NameArgs;
 use crate::wording::Worded;
 use ktally::Name;
-use ktally::host::cgroup::Hierarchy;
+use ktally::host::Hierarchy;
 use ktally::workloads::Resolver;
 
 /// On a large or busy node, a name that has not been looked up yet must not count as missing.

@@ -11,7 +11,7 @@ use super::columns::Column;
 use super::table::{CountTable, Place};
 use super::{CgroupColumn, Layout, Split};
 use ktally::event::Event;
-use ktally::host::topology::{Level, Topology, Unit};
+use ktally::host::{Level, Topology, Unit};
 use ktally::{Count, Row, Snapshot, Subject};
 
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{Layout, Split};
 use ktally::EventInfo;
 use ktally::event::{Event, Scope, Source};
-use ktally::host::topology::Level;
+use ktally::host::Level;
 
 #[derive(Clone, Debug)]
 pub(super) struct Column {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::format::{Heading, Id, Line, LineWriter, Origin, level_name};
 use super::{Split, number};
-use ktally::host::topology::Level;
+use ktally::host::Level;
 use ktally::metric::Value;
 
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::footer::Footer;
 use super::{Split, number};
 use ktally::Count;
-use ktally::host::topology::Level;
+use ktally::host::Level;
 use ktally::metric::Value;
 
 /// Each method appends to `out`. Names reach the other methods already passed through `name`.

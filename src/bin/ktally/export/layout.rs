@@ -1,7 +1,7 @@
 //! Which lines a report has, and how they are written.
 
 use crate::sys::locale::Numeric;
-use ktally::host::topology::Level;
+use ktally::host::Level;
 
 /// Which lines a report has.
 #[derive(Clone, Copy, Debug, Default)]

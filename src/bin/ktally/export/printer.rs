@@ -13,7 +13,7 @@ use super::{CgroupColumn, Layout, Split, Style, number};
 use ktally::Name;
 use ktally::Subject;
 use ktally::event::Event;
-use ktally::host::topology::Level;
+use ktally::host::Level;
 use ktally::metric::{Metrics, Value};
 
 /// The heading of intervals comes again after this many prints.

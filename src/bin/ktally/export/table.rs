@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::number;
-use ktally::host::topology::Unit;
+use ktally::host::Unit;
 use ktally::{Count, EventInfo, Subject};
 
 const PERF_CGROUP_WIDTH: usize = 16;

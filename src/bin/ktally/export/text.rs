@@ -4,7 +4,7 @@ use super::footer::Footer;
 use super::format::{Heading, Id, Line, LineWriter, Origin, level_name};
 use super::number::{self, blanks, decimal, left, noise, right, width};
 use super::{Split, TextStyle};
-use ktally::host::topology::Level;
+use ktally::host::Level;
 use ktally::metric::{self, Value};
 
 const TIME_WIDTH: usize = 16;

@@ -9,7 +9,7 @@ use super::Selector;
 use super::group::{Order, SortKey};
 use super::query::{By, Field, Filter, Query};
 use ktally::event::{Event, Guests, Source, Tool, parts_of_sums};
-use ktally::host::cpus::CpuSet;
+use ktally::host::CpuSet;
 use ktally::plan::{self, DEFAULT_MAX_CGROUPS, MaxOverhead, Selection};
 use ktally::workloads::Resolver;
 

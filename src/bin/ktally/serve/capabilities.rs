@@ -9,7 +9,7 @@ use rustix::thread::{
     CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_no_new_privs,
 };
 
-use ktally::host::privileges::{paranoid_level, raise_limit};
+use ktally::host::{paranoid_level, raise_limit};
 
 const COUNTING: CapabilitySet = CapabilitySet::BPF.union(CapabilitySet::PERFMON);
 

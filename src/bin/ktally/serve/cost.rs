@@ -5,7 +5,6 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 
 use ktally::HookCost;
-use ktally::host::read_value;
 
 #[derive(Debug, Default)]
 pub(super) struct Cost {
@@ -17,7 +16,7 @@ pub(super) struct Cost {
 
 impl Cost {
     pub fn measure(snapshot: Duration, hooks: HookCost) -> Self {
-        let statm = read_value("/proc/self/statm").unwrap_or_default();
+        let statm = std::fs::read_to_string("/proc/self/statm").unwrap_or_default();
         let pages = statm
             .split(' ')
             .nth(1)

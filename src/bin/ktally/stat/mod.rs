@@ -37,7 +37,7 @@ use crate::process::signals::Signals;
 use crate::sys::signal;
 use crate::wording::LossLog;
 use ktally::ErrorKind;
-use ktally::host::cgroup::Hierarchy;
+use ktally::host::Hierarchy;
 use ktally::plan::{Plan, Selection, Target};
 
 pub(super) fn run(args: Args) -> Result<u8> {

@@ -11,7 +11,7 @@ use crate::exit::{self, OrExit};
 use crate::export::{CgroupColumn, Layout, Split};
 use crate::wording::Worded;
 use ktally::event::{self, Catalog, Event};
-use ktally::host::topology::Level;
+use ktally::host::Level;
 use ktally::metric::{self, Metrics};
 use ktally::plan::{CpuRows, Plan, Selection, Target};
 

@@ -11,7 +11,7 @@ use crate::export::Split;
 use crate::select::cpu_list;
 use ktally::Name;
 use ktally::event::{Event, Scope, Source, Tool};
-use ktally::host::topology::Level;
+use ktally::host::Level;
 use ktally::plan::{Backend, Selection, Target, TaskSet, Tasks};
 
 const SYSTEM_WIDE: &str = "'system wide'";

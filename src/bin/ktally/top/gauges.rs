@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use ktally::Name;
-use ktally::host::cgroup_files::{number_after, path_of};
+use ktally::host::{number_after, path_of};
 
 /// What the files said at one moment, or the difference between two moments.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -14,7 +14,7 @@ use crate::select::Selector;
 use crate::wording::Worded;
 use ktally::Name;
 use ktally::Session;
-use ktally::host::cgroup::Hierarchy;
+use ktally::host::Hierarchy;
 use ktally::plan::Plan;
 use ktally::workloads::Identity;
 

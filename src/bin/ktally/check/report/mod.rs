@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use super::finding::{Finding, Verdict};
 use ktally::event::{Catalog, Options};
-use ktally::host::{self, privileges};
+use ktally::host;
 
 /// Rises when a field is removed or changes its meaning.
 const FORMAT: u32 = 1;
@@ -43,11 +43,11 @@ pub(super) fn write(path: &Path, findings: &[(&'static str, Finding)]) -> anyhow
         kernel: host::kernel_version(),
         architecture: std::env::consts::ARCH,
         cpu_id: catalog.cpu_id(),
-        perf_event_paranoid: privileges::paranoid_level(),
+        perf_event_paranoid: host::paranoid_level(),
         nmi_watchdog: host::nmi_watchdog_is_on(),
         verdicts: verdicts.collect(),
         self_test: self_test::run(&catalog)?,
-        sysfs: host::sysfs_copy::copy(catalog.sysfs()),
+        sysfs: host::copy_sysfs(catalog.sysfs()),
     };
     let text = serde_json::to_string_pretty(&report)? + "\n";
     let name = path.display();

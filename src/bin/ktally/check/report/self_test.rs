@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::sys::known_loop::{self, BRANCHES_IN_A_TURN, INSTRUCTIONS_IN_A_TURN};
 use ktally::Result;
 use ktally::event::{Catalog, Encoding, PerfEvent, Scope};
-use ktally::sys::perf::{Counter, Site, Start};
+use ktally::probe::RawCounter;
 
 /// Enough turns of the loop that enabling and reading the counter add next to nothing.
 const TURNS: NonZeroU64 = NonZeroU64::new(10_000_000).unwrap();
@@ -102,30 +102,21 @@ fn measure(hardware: &PerfEvent, software: &Encoding) -> io::Result<Outcome> {
         usable.for_each(|cpu| cpus.set(cpu));
         sched_setaffinity(None, &cpus)?;
     }
-    let counter = start(&hardware.encoding)?;
+    let counter = RawCounter::start(&hardware.encoding)?;
     known_loop::run(TURNS);
-    let [counted, enabled_ns, running_ns] = counter.read().ok_or(Errno::IO)?;
-    let read = time_of_a_read(&counter).saturating_sub(time_of_a_read(&start(software)?));
+    let count = counter.read().ok_or(Errno::IO)?;
+    let read =
+        time_of_a_read(&counter).saturating_sub(time_of_a_read(&RawCounter::start(software)?));
     Ok(Outcome::Counted {
-        counted,
-        enabled_ns,
-        running_ns,
+        counted: count.raw,
+        enabled_ns: count.enabled,
+        running_ns: count.running,
         read_ns: read.as_nanos(),
     })
 }
 
-fn start(encoding: &Encoding) -> io::Result<Counter> {
-    let this_thread = Site::Task {
-        tid: 0,
-        inherit: false,
-    };
-    let counter = Counter::open(encoding, this_thread, Start::WhenEnabled, None)?;
-    counter.set_enabled(true)?;
-    Ok(counter)
-}
-
 /// From the fastest batch, since an interrupt can only slow one down.
-fn time_of_a_read(counter: &Counter) -> Duration {
+fn time_of_a_read(counter: &RawCounter) -> Duration {
     let batches = (0..BATCHES).map(|_| {
         let start = Instant::now();
         (0..READS_IN_A_BATCH).for_each(|_| _ = counter.read());

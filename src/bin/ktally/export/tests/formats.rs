@@ -4,7 +4,7 @@ use super::*;
 use crate::export::{CgroupColumn, Split};
 use crate::sys::locale::Numeric;
 use ktally::event::Tool;
-use ktally::host::topology::Level;
+use ktally::host::Level;
 
 fn in_all_formats(print: impl Fn(Style) -> String) -> String {
     [text(), csv(","), Style::Json]

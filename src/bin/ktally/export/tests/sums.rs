@@ -3,7 +3,7 @@
 use super::*;
 use crate::export::{CgroupColumn, Split};
 use ktally::event::{Group, Scope};
-use ktally::host::topology::Level;
+use ktally::host::Level;
 
 /// The CSV lines without their last four fields: run time, share and metric.
 fn lines(case: &Case) -> Vec<String> {
@@ -32,7 +32,7 @@ fn changed(name: &str, change: impl FnOnce(&mut PerfEvent)) -> Event {
     Event::new(name, Source::Perf(perf))
 }
 
-fn instance(name: &str, pmu: &str, scope: fn(ktally::host::cpus::CpuSet) -> Scope) -> Event {
+fn instance(name: &str, pmu: &str, scope: fn(ktally::host::CpuSet) -> Scope) -> Event {
     changed(name, |perf| {
         (perf.pmu, perf.scope) = (pmu.into(), scope("0".parse().unwrap()))
     })
