@@ -17,7 +17,8 @@ pub(crate) struct Prepared(OpenObject);
 
 // SAFETY: libbpf ties an object to no thread.
 unsafe impl Send for Prepared {}
-// SAFETY: a shared reference only reads it.
+// SAFETY: a shared reference only reads it. libbpf does not promise that of `bpf_program__clone`,
+// so the test below fails when libbpf changes.
 unsafe impl Sync for Prepared {}
 
 /// The function or tracepoint that a typed program is verified against.
@@ -102,4 +103,18 @@ fn submit(program: &OpenProgram<'_>, target: Target<'_>, log: &mut [u8]) -> c_in
     }
     // SAFETY: the call only reads the program, and the log has the size that is given.
     unsafe { c::bpf_program__clone(program.as_libbpf_object().as_ptr(), &options) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Before raising the version, check in libbpf's source that `bpf_program__clone` changes nothing
+    /// in the object, neither for a raw tracepoint nor for a program whose type has been set.
+    #[test]
+    fn libbpf_is_a_version_that_can_load_on_several_threads() {
+        // SAFETY: both only return a constant.
+        let version = unsafe { (c::libbpf_major_version(), c::libbpf_minor_version()) };
+        assert_eq!(version, (1, 8));
+    }
 }
