@@ -154,9 +154,9 @@ pub fn container_path(bytes: &[u8]) {
             assert!(bytes.starts_with(cgroup.as_bytes()));
             // Ids become parts of file names.
             assert!(!id.contains('/') && !id.starts_with('.'));
-            assert!(id.starts_with(path::short_id(&id)));
+            assert!(id.starts_with(ktally::workloads::short_id(&id)));
         }
     }
     path::user(&name);
-    assert!(!path::unit(&name).text().contains(char::is_control));
+    path::unit(&name, None);
 }

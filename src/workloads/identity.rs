@@ -1,27 +1,61 @@
 //! Whom a cgroup belongs to, from its path and the names found so far. Pure.
 
+use super::controller;
+use super::layout::short_id;
 use super::path::{self, Marker};
 use super::sources::Names;
 use crate::model::name::Name;
 
-/// Whom a cgroup belongs to. What is unknown, or does not apply, is empty.
+/// The sort of thing that a cgroup belongs to.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Kind {
+    /// The host itself, or one of its units.
+    #[default]
+    Host,
+    /// A pod, outside its containers.
+    Pod,
+    /// A container of Kubernetes, Docker, Podman or containerd.
+    Container,
+    /// A system container, as of LXC or systemd-nspawn, which has units of its own.
+    Machine,
+    /// A virtual machine.
+    VirtualMachine,
+    /// A job of Slurm, a task of Nomad, or a step of BuildKit.
+    Job,
+}
+
+/// Whom a cgroup belongs to. Machines and jobs count as containers. What is unknown, or does not
+/// apply, is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(default)]
 pub struct Identity {
+    /// The sort of thing that it belongs to.
+    pub kind: Kind,
     /// The container's cgroup for everything at or below one; otherwise the cgroup itself.
     pub cgroup: Name,
     /// The container's id.
     pub id: Name,
-    /// The name that Docker, Podman or nerdctl gave the container, or else its id.
+    /// The name that its runtime gave the container, or else its id.
     pub name: Name,
     pub image: Name,
     pub pod: Name,
     pub pod_uid: Name,
     pub namespace: Name,
     /// The container's name within its pod (`POD` for the pause container), or else the name
-    /// that its runtime gave it, or else its short id. Never empty in a container.
+    /// that its runtime gave it, or else its short id. That of a machine or job begins with its
+    /// sort, as in `lxc/web` or `slurm/4711`. Never empty in a container.
     pub container: Name,
+    /// The system container or virtual machine that it is or lies in, such as `lxc/web`.
+    pub machine: Name,
+    /// Its systemd unit, after the machine or user that runs it: `lxc/web/nginx.service`.
     pub unit: Name,
+    /// What an operator would call it and its replicas: `NAMESPACE/CONTROLLER` for a pod,
+    /// `PROJECT/SERVICE` under Compose, or else the container, or else the unit.
+    pub workload: Name,
     /// False for the first seconds in which a name is missing and may yet appear.
     pub settled: bool,
 }
@@ -43,7 +77,7 @@ impl Identity {
         let id = self.id.text();
         let is_shortened =
             |short: &str| short != id && short.as_bytes() == self.container.as_bytes();
-        !is_shortened(path::short_id(&id)) || !self.pod.as_bytes().is_empty()
+        !is_shortened(short_id(&id)) || !self.pod.as_bytes().is_empty()
     }
 
     /// True outside every container and pod.
@@ -55,35 +89,60 @@ impl Identity {
         let markers = path::markers(cgroup);
         let found: Vec<_> = markers.iter().map(find).collect();
         // The deepest marker with a name decides. Without one, the outermost does.
-        let anchor = found.iter().rposition(|finding| finding.names.is_some());
-        let anchor = anchor.unwrap_or(0);
-        let container = (anchor..markers.len()).find_map(|at| match &markers[at] {
-            Marker::Task { .. } if found[at].names.is_none() => None,
-            Marker::Container { cgroup, id } | Marker::Task { cgroup, id } => {
-                Some((at, cgroup, id))
-            }
-            Marker::Pod { .. } => None,
+        let has_name =
+            |&at: &usize| found[at].names.is_some() || matches!(markers[at], Marker::Named { .. });
+        let anchor = (0..markers.len()).rfind(has_name).unwrap_or(0);
+        let container = (anchor..markers.len()).find(|&at| match &markers[at] {
+            Marker::Pod { .. } => false,
+            Marker::Task { .. } => found[at].names.is_some(),
+            Marker::Container { .. } | Marker::Named { .. } => true,
         });
 
-        let owner = container.map_or(cgroup, |(_, cgroup, _)| cgroup);
         let mut identity = Self {
-            cgroup: owner.clone(),
-            unit: path::unit(owner),
+            cgroup: cgroup.clone(),
             settled: found[anchor..].iter().all(|finding| finding.settled),
             ..Self::default()
         };
-        let outside = container.map_or(markers.len(), |(at, ..)| at);
-        if let Some(at) = outside.checked_sub(1)
+        let mut machine = None;
+        let end = container.map_or(markers.len(), |at| at + 1);
+        for (marker, finding) in markers[..end].iter().zip(&found) {
+            identity.learn_named(marker, finding.names);
+            machine = marker.cgroup().filter(|_| marker.is_machine()).or(machine);
+        }
+        if let Some(at) = container.unwrap_or(markers.len()).checked_sub(1)
             && let Marker::Pod { uid } = &markers[at]
         {
+            identity.kind = Kind::Pod;
             identity.pod_uid = uid.as_str().into();
             identity.learn_pod(found[at].names);
         }
-        if let Some((at, _, id)) = container {
+        if let Some(at) = container
+            && let Marker::Container { cgroup, id } | Marker::Task { cgroup, id } = &markers[at]
+        {
             identity.learn_pod(found[at].names);
-            identity.learn_container(id, found[at].names);
+            identity.learn_container(cgroup, id, found[at].names);
         }
+        identity.learn_unit(cgroup, machine);
+        identity.learn_workload();
         identity
+    }
+
+    /// Takes the names of a machine or job, after those of the machine around it.
+    fn learn_named(&mut self, marker: &Marker, names: Option<&Names>) {
+        let Marker::Named { cgroup, id, layout } = marker else {
+            return;
+        };
+        let configured = names.and_then(|names| Some(names.name.as_ref()?.text()));
+        let titles = layout.titles(id, configured.as_deref());
+        self.kind = layout.family.kind;
+        self.cgroup = cgroup.clone();
+        self.id = id.as_str().into();
+        self.name = titles.name.as_str().into();
+        self.container = within(&self.machine, &titles.container);
+        self.workload = within(&self.machine, &titles.workload);
+        if self.kind != Kind::Job {
+            self.machine = self.container.clone();
+        }
     }
 
     fn learn_pod(&mut self, names: Option<&Names>) {
@@ -92,12 +151,53 @@ impl Identity {
         }
     }
 
-    fn learn_container(&mut self, id: &str, names: Option<&Names>) {
+    fn learn_container(&mut self, cgroup: &Name, id: &str, names: Option<&Names>) {
         let names = names.cloned().unwrap_or_default();
+        self.kind = Kind::Container;
+        self.cgroup = cgroup.clone();
         self.id = id.into();
         self.image = names.image.unwrap_or_default();
-        self.container = (names.container.or_else(|| names.name.clone()))
-            .unwrap_or_else(|| path::short_id(id).into());
+        self.container =
+            (names.container.or_else(|| names.name.clone())).unwrap_or_else(|| short_id(id).into());
         self.name = names.name.unwrap_or_else(|| self.id.clone());
+        self.workload = names.workload.unwrap_or_else(|| self.container.clone());
+    }
+
+    fn learn_unit(&mut self, cgroup: &Name, machine: Option<&Name>) {
+        let unit = match self.kind {
+            Kind::Host | Kind::Pod | Kind::Machine => path::unit(cgroup, machine),
+            // Its own scope is named after its id, which tells less than its name.
+            Kind::Container => {
+                path::unit(&self.cgroup, machine).filter(|unit| !unit.ends_with(".scope"))
+            }
+            Kind::VirtualMachine | Kind::Job => None,
+        };
+        self.unit = (unit.map(|unit| within(&self.machine, &unit))).unwrap_or_default();
+    }
+
+    fn learn_workload(&mut self) {
+        let (pod, uid) = (self.pod.text(), self.pod_uid.text());
+        if !pod.is_empty() {
+            // A static pod has no controller, and its name ends in that of its node.
+            let is_static = !uid.is_empty() && !uid.contains('-');
+            let owner = if is_static {
+                &pod
+            } else {
+                controller::of(&pod)
+            };
+            self.workload = within(&self.namespace, owner);
+        } else if !uid.is_empty() {
+            self.workload = Name::default();
+        } else if self.kind == Kind::Host {
+            self.workload = self.unit.clone();
+        }
+    }
+}
+
+/// `OUTER/NAME`, or the name alone where there is nothing around it.
+fn within(outer: &Name, name: &str) -> Name {
+    match outer.as_bytes() {
+        [] => name.into(),
+        outer => [outer, name.as_bytes()].join(&b'/')[..].into(),
     }
 }

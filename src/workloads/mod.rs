@@ -1,9 +1,12 @@
-//! From cgroup paths to the names of containers, pods and units.
+//! From cgroup paths to the names of containers, pods, machines, jobs and units.
 //!
-//! `path` finds ids in a cgroup's path, `sources` looks them up in the runtimes' files, and
-//! `identity` combines the two. The [`Resolver`] does the look-ups while the files still exist.
+//! `path` finds ids in a cgroup's path by the table in `layout`, `sources` looks them up in the
+//! runtimes' files, and `identity` combines the two. The [`Resolver`] does
+//! the look-ups while the files still exist.
 
+mod controller;
 mod identity;
+mod layout;
 pub mod path;
 mod resolver;
 mod root;
@@ -12,7 +15,7 @@ mod sources;
 #[cfg(test)]
 mod tests;
 
-pub use identity::Identity;
-pub use path::short_id;
+pub use identity::{Identity, Kind};
+pub use layout::short_id;
 pub use resolver::Resolver;
 pub use sources::survey;

@@ -1,6 +1,6 @@
 //! Looks names up on a thread of its own when cgroups are born, and remembers them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::identity::{Finding, Identity};
 use super::path::{self, Marker};
 use super::root::Root;
-use super::sources::{Names, Sources};
+use super::sources::{Names, SANDBOX, Sources};
 use crate::model::error::{Error, Result};
 use crate::model::name::Name;
 use crate::model::plan::BirthListener;
@@ -36,6 +36,8 @@ struct Shared {
 #[derive(Debug, Default)]
 struct State {
     entries: HashMap<Marker, Entry>,
+    /// The containers of pods, by id.
+    in_pods: HashMap<String, Marker>,
     /// Look-ups by due time and ticket, which puts outer containers before inner ones.
     queue: BTreeMap<(Instant, u64), Marker>,
     tickets: u64,
@@ -52,7 +54,11 @@ struct Entry {
     cgroups: usize,
     /// The marker before this one in the path.
     outer: Option<Marker>,
+    /// The containers of a pod.
+    inner: HashSet<Marker>,
     names: Option<Names>,
+    /// The names were inferred, so a source may yet know better.
+    inferred: bool,
     failures: usize,
     /// Until when a missing name is worth waiting for.
     awaited_until: Option<Instant>,
@@ -139,8 +145,7 @@ impl Resolver {
             };
             entry.cgroups -= 1;
             if entry.cgroups == 0 {
-                state.schedule(&marker, None);
-                state.entries.remove(&marker);
+                state.remove(&marker);
             }
         }
     }
@@ -153,7 +158,7 @@ impl Resolver {
 
     pub fn is_empty(&self) -> bool {
         let state = self.0.lock();
-        state.entries.is_empty() && state.queue.is_empty()
+        state.entries.is_empty() && state.in_pods.is_empty() && state.queue.is_empty()
     }
 }
 
@@ -176,10 +181,27 @@ impl Shared {
             for marker in round {
                 let outer = self.lock().outer_names(&marker);
                 let names = sources.find(&marker, outer.as_ref());
+                if names.is_none() {
+                    self.infer(&marker, &mut sources, outer.as_ref());
+                }
                 self.lock().record(&marker, names);
             }
             self.lock().round = None;
             self.changed.notify_all();
+        }
+    }
+
+    /// Names a pod's sandbox, for which the kubelet makes no link.
+    fn infer(&self, marker: &Marker, sources: &mut Sources, outer: Option<&Names>) {
+        let twin = self.lock().twin_names(marker);
+        let names = twin.or_else(|| {
+            let (uid, others) = self.lock().nameless_siblings(marker)?;
+            sources.find_sandbox(&uid, &others, outer)
+        });
+        if let Some(entry) = self.lock().entries.get_mut(marker)
+            && entry.names.is_none()
+        {
+            (entry.inferred, entry.names) = (names.is_some(), names);
         }
     }
 
@@ -218,7 +240,7 @@ impl State {
         for marker in markers {
             let entry = self.entries.entry(marker.clone()).or_default();
             entry.cgroups += 1;
-            entry.outer = outer;
+            entry.outer.clone_from(&outer);
             if entry.cgroups == 1 {
                 entry.awaited_until = Some(now + MAX_UNSETTLED);
             }
@@ -227,8 +249,53 @@ impl State {
                 entry.failures = 0;
                 self.schedule(&marker, Some(now));
             }
+            if let (Some(pod @ Marker::Pod { .. }), Marker::Container { id, .. }) =
+                (&outer, &marker)
+                && let Some(pod) = self.entries.get_mut(pod)
+            {
+                pod.inner.insert(marker.clone());
+                self.in_pods.insert(id.clone(), marker.clone());
+            }
             outer = Some(marker);
         }
+    }
+
+    fn remove(&mut self, marker: &Marker) {
+        self.schedule(marker, None);
+        let outer = self.entries.remove(marker).and_then(|entry| entry.outer);
+        if let Some(pod) = outer.and_then(|outer| self.entries.get_mut(&outer)) {
+            pod.inner.remove(marker);
+        }
+        if let Marker::Container { id, .. } = marker
+            && self.in_pods.get(id) == Some(marker)
+        {
+            self.in_pods.remove(id);
+        }
+    }
+
+    /// Kata gives a sandbox a second cgroup outside its pod, under the same id.
+    fn twin_names(&self, marker: &Marker) -> Option<Names> {
+        let Marker::Container { id, .. } = marker else {
+            return None;
+        };
+        self.entries.get(self.in_pods.get(id)?)?.names.clone()
+    }
+
+    /// The uid of the pod around a container, and the ids of its other containers without a name.
+    /// Nothing if the pod's sandbox is known.
+    fn nameless_siblings(&self, marker: &Marker) -> Option<(String, Vec<String>)> {
+        let pod @ Marker::Pod { uid } = self.entries.get(marker)?.outer.as_ref()? else {
+            return None;
+        };
+        let mut ids = Vec::new();
+        for sibling in &self.entries.get(pod)?.inner {
+            match (&self.entries.get(sibling)?.names, sibling) {
+                (Some(names), _) if names.container == Some(SANDBOX.into()) => return None,
+                (None, Marker::Container { id, .. }) if sibling != marker => ids.push(id.clone()),
+                _ => {}
+            }
+        }
+        Some((uid.clone(), ids))
     }
 
     /// Replaces the marker's place in the queue.
@@ -260,24 +327,36 @@ impl State {
         if let Some(names) = names {
             self.revision += 1;
             let (pod, outer) = (names.pod.clone(), entry.outer.clone());
-            entry.names = Some(names);
-            // The pause container has no log link: it gets its pod's name from a sibling.
-            if let (Some(_), Some(outer @ Marker::Pod { .. })) = (&pod, outer)
-                && let Some(entry) = self.entries.get_mut(&outer)
-            {
-                entry.names.get_or_insert_with(|| Names {
-                    pod,
-                    ..Names::default()
-                });
+            (entry.names, entry.inferred) = (Some(names), false);
+            if let (Some(_), Some(outer @ Marker::Pod { .. })) = (&pod, outer) {
+                self.name_pod(&outer, pod);
             }
         } else if matches!(marker, Marker::Task { .. }) {
             // containerd writes the bundle before it makes the cgroup.
             entry.awaited_until = None;
-        } else if entry.names.is_none() {
+        } else if entry.names.is_none() || entry.inferred {
             let pause = RETRY_MILLIS.get(entry.failures);
             entry.failures += 1;
             let due = pause.map(|&pause| Instant::now() + Duration::from_millis(pause));
             self.schedule(marker, due);
+        }
+    }
+
+    /// Gives a pod the name that one of its containers has found. A slow pull of the image may
+    /// have outlasted the retries of its sandbox, which therefore gets another.
+    fn name_pod(&mut self, marker: &Marker, pod: Option<(Name, Name)>) {
+        let Some(entry) = self.entries.get_mut(marker) else {
+            return;
+        };
+        entry.names.get_or_insert_with(|| Names {
+            pod,
+            ..Names::default()
+        });
+        for inner in entry.inner.clone() {
+            let entry = self.entries.get(&inner);
+            if entry.is_some_and(|entry| entry.names.is_none() && entry.is_settled()) {
+                self.schedule(&inner, Some(Instant::now()));
+            }
         }
     }
 }

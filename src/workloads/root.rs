@@ -59,6 +59,15 @@ impl Root {
             .filter(|name| name != "." && name != ".."))
     }
 
+    /// The paths that the links in a directory hold. None is followed.
+    pub fn links(&self, path: &str) -> io::Result<impl Iterator<Item = String> + use<>> {
+        let directory = self.open(path, OFlags::PATH | OFlags::DIRECTORY)?;
+        Ok(self.list(path)?.filter_map(move |name| {
+            let target = rustix::fs::readlinkat(&directory, name, Vec::new()).ok()?;
+            target.into_string().ok()
+        }))
+    }
+
     /// The contents of a regular file.
     pub fn read(&self, path: &str) -> io::Result<Vec<u8>> {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY;

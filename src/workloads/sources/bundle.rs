@@ -2,21 +2,27 @@
 
 use serde::Deserialize;
 
-use super::{Names, name};
+use super::podman::DRIVERS;
+use super::{Names, SANDBOX, name};
+use crate::model::name::Name;
+use crate::workloads::layout::nomad_workload;
 use crate::workloads::root::Root;
 
-/// Below each: `NAMESPACE/ID/config.json`. The second is that of k3s and RKE2.
-pub(super) const CONTAINERD: [&str; 2] = [
-    "run/containerd/io.containerd.runtime.v2.task",
-    "run/k3s/containerd/io.containerd.runtime.v2.task",
-];
-/// Below it: `ID/userdata/config.json`.
-pub(super) const CRI_O: &str = "run/containers/storage/overlay-containers";
+/// In containerd's state. Below it: `NAMESPACE/ID/config.json`.
+pub(super) const TASKS: &str = "io.containerd.runtime.v2.task";
 
 #[derive(Deserialize)]
-struct Bundle {
+pub(super) struct Bundle {
     #[serde(default)]
     annotations: Labels,
+    #[serde(default)]
+    mounts: Vec<Mount>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Mount {
+    source: String,
 }
 
 /// The naming keys among a bundle's annotations or a Docker container's labels.
@@ -43,15 +49,40 @@ pub(super) struct Labels {
     cri_o_image: String,
     #[serde(rename = "nerdctl/name")]
     nerdctl_name: String,
+    #[serde(rename = "com.docker.compose.project")]
+    compose_project: String,
+    #[serde(rename = "com.docker.compose.service")]
+    compose_service: String,
+    #[serde(rename = "com.docker.swarm.service.name")]
+    swarm_service: String,
+    #[serde(rename = "com.amazonaws.ecs.task-definition-family")]
+    ecs_family: String,
+    #[serde(rename = "com.hashicorp.nomad.alloc_id")]
+    nomad_allocation: String,
+}
+
+impl Labels {
+    /// The service of which the container called `container` is a replica.
+    pub fn workload(&self, container: &str) -> Option<Name> {
+        let compose = name(&self.compose_project).zip(name(&self.compose_service));
+        // Nomad calls a container `TASK-ALLOCATION`.
+        let nomad = name(&self.nomad_allocation)
+            .and_then(|allocation| container.strip_suffix(&format!("-{allocation}")));
+        // An image keeps the labels of the Compose service that built it, so those come last.
+        (name(&self.swarm_service).or_else(|| name(&self.ecs_family)))
+            .or_else(|| name(nomad_workload(nomad?)))
+            .or_else(|| compose.and_then(|(project, service)| name(format!("{project}/{service}"))))
+    }
 }
 
 impl From<Labels> for Names {
     fn from(labels: Labels) -> Self {
+        let workload = labels.workload(&labels.nerdctl_name);
         let namespace = name(labels.containerd_namespace).or_else(|| name(labels.namespace));
         let pod = name(labels.containerd_pod).or_else(|| name(labels.pod));
         // CRI-O and Docker call the pause container so themselves.
         let container = if labels.containerd_type == "sandbox" {
-            name("POD")
+            name(SANDBOX)
         } else {
             name(labels.containerd_container).or_else(|| name(labels.container))
         };
@@ -60,28 +91,44 @@ impl From<Labels> for Names {
             image: name(labels.containerd_image).or_else(|| name(labels.cri_o_image)),
             pod: namespace.zip(pod),
             container,
+            workload,
             inner_logs: None,
         }
     }
 }
 
-/// The bundle of `id`, if it names the container. Docker's and Podman's bundles do not.
-pub(super) fn find(root: &Root, id: &str) -> Option<Names> {
-    let containerd = CONTAINERD.into_iter().flat_map(|tasks| {
-        let namespaces = root.list(tasks).into_iter().flatten();
-        namespaces.map(move |namespace| format!("{tasks}/{namespace}/{id}/config.json"))
-    });
-    containerd
-        .chain([format!("{CRI_O}/{id}/userdata/config.json")])
-        .filter_map(|path| read(root, &path))
-        .find(|names| names.container.is_some() || names.name.is_some())
+impl Bundle {
+    /// Nothing unless it names the container. Docker's and Podman's bundles do not.
+    pub fn into_names(self) -> Option<Names> {
+        let names = Names::from(self.annotations);
+        (names.container.is_some() || names.name.is_some()).then_some(names)
+    }
+
+    /// Docker mounts files from its store into each container. That shows where the store is,
+    /// also when only dockerd's command line says so.
+    pub fn docker_store(&self, id: &str) -> Option<&str> {
+        let directory = format!("/containers/{id}/");
+        let mut sources = self.mounts.iter().map(|mount| &mount.source);
+        sources.find_map(|source| Some(source.split_once(&directory)?.0))
+    }
+}
+
+/// The bundle of `id`, in any of containerd's namespaces.
+pub(super) fn of_containerd(root: &Root, state: &str, id: &str) -> Option<Bundle> {
+    let mut namespaces = root.list(&format!("{state}/{TASKS}")).ok()?;
+    namespaces.find_map(|namespace| read_task(root, state, &format!("{namespace}/{id}")))
+}
+
+pub(super) fn of_cri_o(root: &Root, store: &str, id: &str) -> Option<Bundle> {
+    let path = |driver| format!("{store}/{driver}-containers/{id}/userdata/config.json");
+    DRIVERS.iter().find_map(|driver| root.json(&path(driver)))
 }
 
 /// The bundle of a container of `ctr`, whose cgroup is `NAMESPACE/ID`.
-pub(super) fn task(root: &Root, cgroup: &str) -> Option<Names> {
-    (CONTAINERD.iter()).find_map(|tasks| read(root, &format!("{tasks}/{cgroup}/config.json")))
+pub(super) fn task(root: &Root, state: &str, cgroup: &str) -> Option<Names> {
+    Some(read_task(root, state, cgroup)?.annotations.into())
 }
 
-fn read(root: &Root, path: &str) -> Option<Names> {
-    Some(root.json::<Bundle>(path)?.annotations.into())
+fn read_task(root: &Root, state: &str, task: &str) -> Option<Bundle> {
+    root.json(&format!("{state}/{TASKS}/{task}/config.json"))
 }

@@ -38,26 +38,7 @@ struct Volume {
     name: String,
 }
 
-#[derive(Deserialize)]
-struct Daemon {
-    #[serde(rename = "data-root")]
-    data_root: String,
-}
-
-pub(super) fn data_root(root: &Root) -> String {
-    let daemon = root.json::<Daemon>("etc/docker/daemon.json");
-    daemon.map_or_else(|| "var/lib/docker".into(), |daemon| daemon.data_root)
-}
-
-/// `home` is that of the user whose slice holds the container.
-pub(super) fn find(root: &Root, home: Option<&str>, id: &str) -> Option<Names> {
-    let rootless = home.map(|home| format!("{home}/.local/share/docker"));
-    let snap = "var/snap/docker/common/var-lib-docker".to_owned();
-    let mut stores = [data_root(root), snap].into_iter().chain(rootless);
-    stores.find_map(|store| read(root, &store, id))
-}
-
-fn read(root: &Root, store: &str, id: &str) -> Option<Names> {
+pub(super) fn read(root: &Root, store: &str, id: &str) -> Option<Names> {
     let container: Container = root.json(&format!("{store}/containers/{id}/config.v2.json"))?;
     let config = container.config.unwrap_or_default();
     let mounts = container.mount_points.unwrap_or_default();
@@ -65,10 +46,13 @@ fn read(root: &Root, store: &str, id: &str) -> Option<Names> {
         let volume = format!("{store}/volumes/{}/_data", name(volume?.name)?);
         Some(LogDirectory { volume, path })
     };
+    let labels = config.labels.unwrap_or_default();
+    let own_name = container.name.trim_start_matches('/');
     Some(Names {
-        name: name(container.name.trim_start_matches('/')),
+        name: name(own_name),
         image: name(config.image),
+        workload: labels.workload(own_name),
         inner_logs: logs_in(mounts.var_log, ".").or_else(|| logs_in(mounts.var, "log")),
-        ..config.labels.unwrap_or_default().into()
+        ..labels.into()
     })
 }

@@ -1,9 +1,9 @@
-//! The names of the kubelet's log files and directories. No file is opened.
+//! The names of the kubelet's log files and directories, and where its links point. No file is opened.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
 
-use super::{Names, name};
+use super::{Names, SANDBOX, name};
 use crate::workloads::root::Root;
 
 pub(super) const HOST_LOGS: &str = "var/log";
@@ -22,7 +22,10 @@ pub(in crate::workloads) struct LogDirectory {
 pub(super) struct Logs {
     /// By id, or by its first digits.
     containers: BTreeMap<String, Names>,
+    /// By uid, the pods that have a directory.
     pods: HashMap<String, Names>,
+    /// By uid, the pods into whose directory a link points. It need not be mounted.
+    linked_pods: HashMap<String, Names>,
 }
 
 impl Logs {
@@ -42,7 +45,11 @@ impl Logs {
                 .into_iter()
                 .flatten()
         };
+        let targets = root.links(&format!("{logs}/containers"));
         Self {
+            linked_pods: (targets.into_iter().flatten())
+                .filter_map(|target| parse_target(&target))
+                .collect(),
             containers: (list("containers").filter_map(|link| parse_link(&link))).collect(),
             pods: list("pods").filter_map(|pod| parse_pod(&pod)).collect(),
         }
@@ -55,7 +62,17 @@ impl Logs {
     }
 
     pub fn pod(&self, uid: &str) -> Option<Names> {
-        self.pods.get(uid).cloned()
+        self.pods.get(uid).or(self.linked_pods.get(uid)).cloned()
+    }
+
+    /// The names of a container without a link, if it must be the pod's sandbox: the kubelet links
+    /// every other container, and has linked all of `others`.
+    pub fn sandbox(&self, uid: &str, others: &[String]) -> Option<Names> {
+        let pod = self.linked_pods.get(uid)?.clone();
+        (others.iter().all(|id| self.container(id).is_some())).then(|| Names {
+            container: name(SANDBOX),
+            ..pod
+        })
     }
 }
 
@@ -70,6 +87,11 @@ fn parse_link(link: &str) -> Option<(String, Names)> {
         ..Names::default()
     };
     (id.len() >= MIN_ID_DIGITS).then(|| (id.to_owned(), names))
+}
+
+/// `/var/log/pods/NAMESPACE_POD_UID/CONTAINER/0.log`
+fn parse_target(target: &str) -> Option<(String, Names)> {
+    parse_pod(target.rsplit('/').nth(2)?)
 }
 
 /// `NAMESPACE_POD_UID`

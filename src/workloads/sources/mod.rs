@@ -4,12 +4,15 @@ mod bundle;
 mod cache;
 mod docker;
 mod kubelet;
+mod places;
 mod podman;
 
 use std::io;
 use std::path::Path;
 
 use self::cache::Cache;
+use self::places::{Format, Place};
+use super::layout::Layout;
 use super::path::{self, Marker};
 use super::root::Root;
 use crate::model::error::Result;
@@ -21,6 +24,9 @@ pub(super) const MAX_NAME_BYTES: usize = 512;
 /// The most that are kept of one Podman store, which a user may have filled with tiny entries.
 pub(super) const MAX_STORED_CONTAINERS: usize = 20_000;
 
+/// What a pod's pause container is called, and the sandbox in which gVisor or Kata runs the pod.
+pub(super) const SANDBOX: &str = "POD";
+
 /// What one source says about a container or pod.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Names {
@@ -31,6 +37,8 @@ pub(super) struct Names {
     pub pod: Option<(Name, Name)>,
     /// Its name within the pod.
     pub container: Option<Name>,
+    /// The service of which it is a replica, outside Kubernetes.
+    pub workload: Option<Name>,
     /// Where a kubelet inside this container has its logs.
     pub inner_logs: Option<kubelet::LogDirectory>,
 }
@@ -38,6 +46,8 @@ pub(super) struct Names {
 #[derive(Debug)]
 pub(super) struct Sources {
     root: Root,
+    /// By the user whose slice holds the container.
+    places: Cache<Option<u32>, Vec<Place>>,
     logs: Cache<Option<kubelet::LogDirectory>, kubelet::Logs>,
     podman: Cache<String, podman::Containers>,
 }
@@ -46,6 +56,7 @@ impl Sources {
     pub fn new(root: Root) -> Self {
         Self {
             root,
+            places: Cache::default(),
             logs: Cache::default(),
             podman: Cache::default(),
         }
@@ -53,6 +64,7 @@ impl Sources {
 
     /// Starts a round of look-ups, within which each listing is read at most once.
     pub fn start_round(&mut self) {
+        self.places.expire();
         self.logs.expire();
         self.podman.expire();
     }
@@ -61,23 +73,57 @@ impl Sources {
     pub fn find(&mut self, marker: &Marker, outer: Option<&Names>) -> Option<Names> {
         match marker {
             Marker::Pod { uid } => self.find_in_logs(outer, |logs| logs.pod(uid)),
-            Marker::Task { cgroup, .. } => bundle::task(&self.root, &cgroup.text()),
+            Marker::Task { cgroup, .. } => self.find_task(cgroup),
             // The runtimes come first: only they know the image.
-            Marker::Container { cgroup, id } => bundle::find(&self.root, id)
-                .or_else(|| self.find_in_engines(cgroup, id))
+            Marker::Container { cgroup, id } => (self.find_in_runtimes(cgroup, id))
                 .or_else(|| self.find_in_logs(outer, |logs| logs.container(id))),
+            Marker::Named { id, layout, .. } => Some(Names {
+                name: configured_name(&self.root, layout, id),
+                ..Names::default()
+            }),
         }
     }
 
-    fn find_in_engines(&mut self, cgroup: &Name, id: &str) -> Option<Names> {
+    /// The names of a container in the pod `uid` that no source knows, if it is the pod's sandbox.
+    /// `others` are the ids of the pod's other containers that have no name yet.
+    pub fn find_sandbox(
+        &mut self,
+        uid: &str,
+        others: &[String],
+        outer: Option<&Names>,
+    ) -> Option<Names> {
+        self.find_in_logs(outer, |logs| logs.sandbox(uid, others))
+    }
+
+    fn find_task(&mut self, cgroup: &Name) -> Option<Names> {
         let root = &self.root;
-        let home = path::user(cgroup).and_then(|user| home(root, user));
-        docker::find(root, home.as_deref(), id).or_else(|| {
-            podman::stores(home.as_deref()).find_map(|store| {
-                let read = |store: &String| podman::Containers::read(root, store);
-                self.podman.get(store, read).get(id)
+        let places = self.places.get(None, |_| places::all(root, None));
+        (places
+            .iter()
+            .filter(|place| place.format == Format::Containerd))
+        .find_map(|place| bundle::task(root, &place.path, &cgroup.text()))
+    }
+
+    fn find_in_runtimes(&mut self, cgroup: &Name, id: &str) -> Option<Names> {
+        let root = &self.root;
+        let places = (self.places).get(path::user(cgroup), |&user| places::all(root, user));
+        places
+            .iter()
+            .find_map(|Place { format, path, .. }| match format {
+                Format::Containerd => {
+                    let bundle = bundle::of_containerd(root, path, id)?;
+                    let docker =
+                        (bundle.docker_store(id)).and_then(|at| docker::read(root, at, id));
+                    bundle.into_names().or(docker)
+                }
+                Format::Docker => docker::read(root, path, id),
+                Format::Storage => (bundle::of_cri_o(root, path, id))
+                    .and_then(bundle::Bundle::into_names)
+                    .or_else(|| {
+                        let read = |store: &String| podman::Containers::read(root, store);
+                        self.podman.get(path.clone(), read).get(id)
+                    }),
             })
-        })
     }
 
     fn find_in_logs(
@@ -96,23 +142,30 @@ impl Sources {
 /// Each place in which names are looked for, what keeps them there, and whether it can be read.
 pub fn survey(host_root: &Path) -> Result<Vec<(&'static str, String, io::Result<()>)>> {
     let root = Root::new(host_root)?;
-    let places = [
-        ("kubelet", format!("{}/containers", kubelet::HOST_LOGS)),
-        ("kubelet", format!("{}/pods", kubelet::HOST_LOGS)),
-        ("containerd", bundle::CONTAINERD[0].into()),
-        ("k3s", bundle::CONTAINERD[1].into()),
-        ("CRI-O", bundle::CRI_O.into()),
-        ("Docker", format!("{}/containers", docker::data_root(&root))),
-        (
-            "Podman",
-            format!("{}/overlay-containers", podman::SYSTEM_STORE),
-        ),
-    ];
+    let logs = ["containers", "pods"]
+        .map(|directory| ("kubelet", format!("{}/{directory}", kubelet::HOST_LOGS)));
+    let runtimes = places::all(&root, None).into_iter().map(|place| {
+        let directory = match place.format {
+            Format::Containerd => bundle::TASKS,
+            Format::Docker => "containers",
+            Format::Storage => "overlay-containers",
+        };
+        (place.keeper, format!("{}/{directory}", place.path))
+    });
     let probe = |(keeper, path): (_, String)| {
         let outcome = root.list(&path).map(drop);
         (keeper, path, outcome)
     };
-    Ok(places.into_iter().map(probe).collect())
+    Ok(logs.into_iter().chain(runtimes).map(probe).collect())
+}
+
+/// The name that Proxmox keeps for a numbered guest. Snapshots follow in sections of their own.
+fn configured_name(root: &Root, layout: &Layout, number: &str) -> Option<Name> {
+    let (directory, key) = layout.family.config?;
+    let config = root.read(&format!("{directory}/{number}.conf")).ok()?;
+    let config = String::from_utf8_lossy(&config);
+    let mut current = config.lines().take_while(|line| !line.starts_with('['));
+    name(current.find_map(|line| line.strip_prefix(key))?.trim())
 }
 
 /// A name from a file: nothing if it is empty, and cut if it is too long. No runtime allows a
@@ -124,14 +177,4 @@ fn name(text: impl AsRef<str>) -> Option<Name> {
         Some(rest) => name(format!(r"\x28{rest}")),
         None => (!text.is_empty()).then(|| text.into()),
     }
-}
-
-/// A user's home by the host's own list, which the C library would not consult.
-fn home(root: &Root, user: u32) -> Option<String> {
-    let passwd = root.read("etc/passwd").ok()?;
-    String::from_utf8_lossy(&passwd).lines().find_map(|line| {
-        let mut fields = line.split(':');
-        let (uid, home) = (fields.nth(2)?, fields.nth(2)?);
-        (uid.parse() == Ok(user)).then(|| home.to_owned())
-    })
 }

@@ -7,8 +7,7 @@ use serde::Deserialize;
 use super::{MAX_STORED_CONTAINERS, Names, name};
 use crate::workloads::root::Root;
 
-pub(super) const SYSTEM_STORE: &str = "var/lib/containers/storage";
-const DRIVERS: [&str; 4] = ["overlay", "btrfs", "vfs", "zfs"];
+pub(super) const DRIVERS: [&str; 4] = ["overlay", "btrfs", "vfs", "zfs"];
 /// Containers started with `--rm` are only in the second.
 const LISTS: [&str; 2] = ["containers.json", "volatile-containers.json"];
 
@@ -31,12 +30,6 @@ struct Metadata {
 /// The containers of one store, by id.
 #[derive(Debug)]
 pub(super) struct Containers(HashMap<Box<str>, Names>);
-
-/// `home` is that of the user whose slice holds the container.
-pub(super) fn stores(home: Option<&str>) -> impl Iterator<Item = String> {
-    let rootless = home.map(|home| format!("{home}/.local/share/containers/storage"));
-    [SYSTEM_STORE.to_owned()].into_iter().chain(rootless)
-}
 
 impl Containers {
     pub fn read(root: &Root, store: &str) -> Self {

@@ -9,9 +9,11 @@ use std::time::{Duration, Instant};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Identity, Resolver};
+use super::{Identity, Kind, Resolver};
 use crate::model::name::Name;
 
+mod kinds;
+mod places;
 mod untrusted;
 
 const ID: &str = "8d5f1c0e7a3b49c2a6e1f09b7c4d2e8a5b3c6d9e0f1a2b4c7d8e9f0a1b2c3d4e";
@@ -63,12 +65,23 @@ impl Host {
     }
 
     fn with(self, path: &str, contents: Value) -> Self {
-        fs::write(self.path(path), expand(&contents.to_string())).unwrap();
-        self
+        self.with_text(path, &contents.to_string())
     }
 
     fn link(&self, path: &str) {
         symlink("/var/log/pods/nowhere/0.log", self.path(path)).unwrap();
+    }
+
+    fn with_text(self, path: &str, contents: &str) -> Self {
+        fs::write(self.path(path), expand(contents)).unwrap();
+        self
+    }
+
+    /// Links a container of the pod `shop/web-0` as the kubelet does.
+    fn link_container(&self, container: &str, id: &str) {
+        let target = format!("/var/log/pods/shop_web-0_{UID}/{container}/0.log");
+        let link = format!("var/log/containers/web-0_shop_{container}-{id}.log");
+        symlink(target, self.path(&link)).unwrap();
     }
 
     fn resolver(&self, births: &[&str]) -> Resolver {
@@ -284,11 +297,11 @@ fn the_pause_container_and_the_monitor_belong_to_the_pod() {
     let [app, pause, monitor] =
         ["{ID}", "{OTHER}", "crio-conmon-{ID}"].map(|last| format!("kubepods/pod{UID}/{last}"));
     let host = Host::new();
-    host.link("var/log/containers/web-0_shop_app-{ID}.log");
+    host.link_container("app", ID);
     let resolver = host.resolver(&[&pause, &monitor, &app]);
     assert_eq!(
         brief(&resolver.identify(&cgroup(&pause))),
-        "shop|web-0|111111111111|"
+        "shop|web-0|POD|"
     );
     assert_eq!(brief(&resolver.identify(&cgroup(&monitor))), "shop|web-0||");
 
@@ -332,7 +345,7 @@ fn host_work_is_named_after_its_unit() {
         (r"system.slice/a\x2db.service/worker", "a-b.service"),
         (
             "user.slice/user-5.slice/user@5.service/app.slice/x.scope",
-            "x.scope",
+            "user@5.service/x.scope",
         ),
         (
             "machine.slice/libpod-conmon-{ID}.scope",
@@ -413,7 +426,7 @@ proptest! {
     #[test]
     fn every_path_is_owned_by_itself_or_an_ancestor(
         parts in prop::collection::vec(
-            prop::sample::select(vec![ID, UID, "/", "/", ":", "é", "pod", "-pod", ".slice", ".scope", "crio-"]),
+            prop::sample::select(vec![ID, UID, "/", "/", ":", "é", "pod", "-pod", ".slice", ".scope", "crio-", "lxc", ".", r"\x2"]),
             0..40,
         ),
     ) {
