@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use rustc_hash::FxHashSet;
-
 use super::route;
 use super::service::{Service, Shared};
 use super::state::{SessionState, Stopwatch};
@@ -107,15 +105,9 @@ impl Session {
         self.state.lock().totals.selector.unmatched()
     }
 
-    /// The removed cgroups whose rows are still kept.
-    pub fn ended_cgroups(&self) -> Vec<Name> {
+    /// How many removed cgroups still have rows.
+    pub fn ended_cgroups(&self) -> usize {
         self.state.lock().totals.ended_cgroups()
-    }
-
-    /// Makes the next snapshot the last one with those of `cgroups` that it shows as ended. It
-    /// forgets no others.
-    pub fn forget_after_next_snapshot(&self, cgroups: FxHashSet<Name>) {
-        self.state.lock().totals.forget_next = Some(cgroups);
     }
 
     /// Tells the session the pid of the next run's command, which has been started and is held before

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::cpu_rows::CpuToRow;
 use super::refusal::Denials;
@@ -42,8 +42,6 @@ pub(super) struct Totals {
     pub denials: Denials,
     pub selector: Selector,
     pub cpu_to_row: CpuToRow,
-    /// If set, the next snapshot forgets those of these cgroups that have ended, and no others.
-    pub forget_next: Option<FxHashSet<Name>>,
     event_cpus: Arc<[CpuSet]>,
     lines: BTreeMap<LineId, Line>,
     ids: FxHashMap<(Subject, usize), LineId>,
@@ -71,7 +69,6 @@ impl Totals {
             ids: FxHashMap::default(),
             serial: 0,
             cpu_to_row: CpuToRow::new(plan)?,
-            forget_next: None,
             event_cpus: vec![CpuSet::default(); plan.events.len()].into(),
             omit_idle_rows: false,
             bindings: None,
@@ -181,13 +178,9 @@ impl Totals {
         }
     }
 
-    /// The cgroups that have been removed, and whose lines are still kept.
-    pub fn ended_cgroups(&self) -> Vec<Name> {
-        let ended = |line: &Line| match &line.subject {
-            Subject::Cgroup(name) if line.holders == 0 => Some(name.clone()),
-            _ => None,
-        };
-        self.lines.values().filter_map(ended).collect()
+    /// How many removed cgroups still have lines.
+    pub fn ended_cgroups(&self) -> usize {
+        self.lines.values().filter(|line| line.holders == 0).count()
     }
 
     /// Adds counts to a line's row for `cpu`. Adding zero shows that an event applies there.
@@ -271,7 +264,6 @@ impl Totals {
     pub fn copy_to(&mut self, snapshot: &mut Snapshot) {
         let (rows, mut filled) = (&mut snapshot.rows, 0);
         rows.reserve_exact(self.lines.len().saturating_sub(rows.len()));
-        let chosen = self.forget_next.take();
         self.lines.retain(|id, line| {
             let ended = line.holders == 0;
             for row in &line.rows {
@@ -282,11 +274,7 @@ impl Totals {
                 rows[filled].ended = ended;
                 filled += 1;
             }
-            let forget = ended
-                && match (&chosen, &line.subject) {
-                    (Some(chosen), Subject::Cgroup(name)) => chosen.contains(name),
-                    _ => self.forget_ended,
-                };
+            let forget = ended && self.forget_ended;
             if forget {
                 self.ids.remove(&(line.subject.clone(), id.rank));
             }

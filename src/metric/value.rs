@@ -91,7 +91,7 @@ impl Metrics {
     }
 
     /// The one of those at this position.
-    pub(crate) fn named_at(
+    pub fn named_at(
         &self,
         at: usize,
         counts: &[Option<Count>],

@@ -8,11 +8,12 @@ mod export;
 mod generate;
 mod list;
 mod process;
-mod select;
 mod serve;
 mod stat;
 #[allow(unsafe_code)]
 mod sys;
+#[cfg(test)]
+mod tests;
 mod top;
 mod wording;
 

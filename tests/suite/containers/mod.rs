@@ -1,6 +1,7 @@
 //! Container names, selection, `top` and `check`, on real cgroups and made-up runtime files.
 
 mod check;
+mod monitor;
 mod report;
 mod stat;
 mod tmux;
@@ -18,6 +19,7 @@ const NEEDS: [Need; 2] = [Need::Bpf, Need::Cgroups];
 
 pub fn register(suite: &mut Suite) {
     check::register(suite);
+    monitor::register(suite);
     report::register(suite);
     stat::register(suite);
     top::register(suite);

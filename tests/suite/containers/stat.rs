@@ -42,9 +42,15 @@ fn restarts_and_inner_cgroups_add_up() {
     ];
     for (options, expected) in cases {
         let report = stat(&node, &format!("{options} --sort {GETPPID}")).run(&steps);
-        let labels: Vec<_> = report.rows.iter().map(|row| row.cgroup.as_str()).collect();
+        let labels = report.rows.iter().map(|row| row.cgroup.as_str());
+        // Its place depends on what else runs on this machine.
+        let (host, labels): (Vec<_>, Vec<_>) = labels.partition(|label| *label == "(host)");
         let (named, rest) = labels.split_at(expected.len());
-        assert_eq!(rest, ["(other)", "(host)", "(idle)"], "{report}");
+        assert_eq!(
+            (rest, host.len()),
+            (&["(other)", "(idle)"][..], 1),
+            "{report}"
+        );
         for (label, (name, calls)) in named.iter().zip(expected) {
             assert_eq!(
                 (label, report.sum(GETPPID, label)),

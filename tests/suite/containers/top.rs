@@ -71,7 +71,7 @@ fn bad_flags_are_refused() {
     for (options, words) in [
         ("--sort speed", "one of: cpu, limit"),
         ("-e duration_time", "cannot be counted per cgroup"),
-        ("--host-root /nonexistent", "--host-root \"/nonexistent\""),
+        ("--host-root /nonexistent", "point --host-root at"),
         ("-I 50 -n 1 --pod nobody", "nothing matched --pod 'nobody'"),
     ] {
         let output = Process::start(&ktally(&format!("top {options}"))).finish();

@@ -14,7 +14,7 @@ use rustix::thread::CapabilitySet;
 pub use self::exporter::Exporter;
 use self::exporter::container;
 use crate::support::process::ktally;
-use crate::support::{Need, Process, Scratch, Suite, machine};
+use crate::support::{GETPPID, Need, Process, Scratch, Suite, machine};
 
 const COUNTING: &[Need] = &[Need::Bpf, Need::Cgroups];
 
@@ -23,6 +23,7 @@ pub fn register(suite: &mut Suite) {
     suite.test(COUNTING, a_container_has_one_series_even_if_named_late);
     suite.test(COUNTING, a_short_job_stays_and_is_folded_once);
     suite.test(COUNTING, containers_are_selected_and_grouped);
+    suite.test(COUNTING, metrics_are_exported);
     suite.test(COUNTING, hostile_names_stay_text);
     suite.test(COUNTING, series_are_capped);
     suite.test(COUNTING, both_formats_and_readiness_are_served);
@@ -83,8 +84,8 @@ fn a_short_job_stays_and_is_folded_once() {
     // rate() sees these, so they must not be folded.
     worker.run(&format!("calls 50 join {home} rmdir {job}"));
     exporter.await_calls(r#"pod="job-1""#, &[]);
-    let heir = r#"id="(ended)",image="",name="",namespace="batch""#;
-    assert_eq!(exporter.scrape().calls(heir), [900]);
+    let ended = r#"id="(ended)",image="",name="",namespace="batch""#;
+    assert_eq!(exporter.scrape().calls(ended), [900]);
 
     worker.run(&format!("mkdir {job} join {job} calls 7"));
     exporter.await_calls(r#"pod="job-1",generation="1""#, &[7]);
@@ -108,6 +109,19 @@ fn containers_are_selected_and_grouped() {
             .stderr()
             .contains("--namespace 'shop' matches nothing yet")
     );
+}
+
+fn metrics_are_exported() {
+    let formula = GETPPID.replace(':', r"\:");
+    let exporter = Exporter::start(&format!("--by pod --metric 'twice=2*{formula}'"));
+    let top = Scratch::new();
+    exporter.name(1, "web_shop_a");
+    let _worker = Process::worker(&format!("join {} calls 350", container(&top, 1)));
+    exporter.await_calls(r#"id="shop/web""#, &[350]);
+    let scrape = exporter.scrape();
+    let name = r#"ktally_metric{container="",metric="twice",id="shop/web""#;
+    let lines = scrape.0.iter().filter(|(line, _)| line.starts_with(name));
+    assert_eq!(Vec::from_iter(lines.map(|(_, value)| *value)), [700.0]);
 }
 
 fn hostile_names_stay_text() {

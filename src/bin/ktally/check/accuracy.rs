@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use super::finding::{Finding, Verdict};
 use super::spin::spin;
-use crate::select::{CgroupArgs, cpu_time};
+use crate::args::CgroupFlags;
 use crate::wording::Worded;
 use ktally::Name;
 use ktally::Session;
@@ -37,7 +37,7 @@ struct Comparison {
     elapsed: f64,
 }
 
-pub(super) fn check(hierarchy: &Hierarchy, cgroups: &CgroupArgs) -> Vec<(&'static str, Finding)> {
+pub(super) fn check(hierarchy: &Hierarchy, cgroups: &CgroupFlags) -> Vec<(&'static str, Finding)> {
     let mut session = match open(cgroups) {
         Ok(session) => session,
         Err(error) => return vec![("BPF", Verdict::Fails.because(error.worded()))],
@@ -55,7 +55,7 @@ pub(super) fn check(hierarchy: &Hierarchy, cgroups: &CgroupArgs) -> Vec<(&'stati
     findings
 }
 
-fn open(cgroups: &CgroupArgs) -> ktally::Result<Session> {
+fn open(cgroups: &CgroupFlags) -> ktally::Result<Session> {
     Session::open(Plan {
         events: Catalog::new(Options::default()).parse("cpu-clock")?,
         target: Target::Cgroups(cgroups.plan(Selection::Partition)),
@@ -144,7 +144,7 @@ fn time_within(snapshot: &Snapshot, outer: &Name) -> u64 {
     let rows = snapshot.rows.iter().filter(|row| {
         matches!(&row.subject, Subject::Cgroup(name) if directory(name).starts_with(directory(outer)))
     });
-    rows.map(|row| cpu_time(&row.counts)).sum()
+    rows.filter_map(|row| Some(row.counts[0]?.value)).sum()
 }
 
 /// The machine's milliseconds in interrupts, soft interrupts and other guests.

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use self::finding::{Finding, Verdict};
-use super::select::{CgroupArgs, NameArgs};
+use crate::args::{CgroupFlags, NameFlags};
 use crate::wording::Worded;
 use ktally::host::Hierarchy;
 
@@ -25,9 +25,9 @@ pub(super) struct Args {
     #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "ktally-report.json")]
     report: Option<PathBuf>,
     #[command(flatten)]
-    names: NameArgs,
+    names: NameFlags,
     #[command(flatten)]
-    cgroups: CgroupArgs,
+    cgroups: CgroupFlags,
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<u8> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::finding::{Finding, Verdict};
-use crate::select::NameArgs;
+use crate::args::NameFlags;
 use crate::wording::Worded;
 use ktally::Name;
 use ktally::host::Hierarchy;
@@ -15,7 +15,7 @@ use ktally::workloads::Resolver;
 /// On a large or busy node, a name that has not been looked up yet must not count as missing.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub(super) fn sources(args: &NameArgs, survey: Vec<(&str, String, io::Result<()>)>) -> Finding {
+pub(super) fn sources(args: &NameFlags, survey: Vec<(&str, String, io::Result<()>)>) -> Finding {
     let (mut readable, mut refused) = (Vec::new(), Vec::new());
     for (keeper, path, outcome) in survey {
         let path = Name::from(path.trim_start_matches('/'));
@@ -36,7 +36,7 @@ pub(super) fn sources(args: &NameArgs, survey: Vec<(&str, String, io::Result<()>
     }
 }
 
-pub(super) fn coverage(hierarchy: &Hierarchy, args: &NameArgs) -> Finding {
+pub(super) fn coverage(hierarchy: &Hierarchy, args: &NameFlags) -> Finding {
     match count(hierarchy, args) {
         Ok((0, _)) => Verdict::Works.because("no container is running"),
         Ok((all, None)) => Verdict::Works.because(format_args!("{all} of {all} containers have a name")),
@@ -49,7 +49,7 @@ pub(super) fn coverage(hierarchy: &Hierarchy, args: &NameArgs) -> Finding {
 
 /// The number of containers. If some have no name, also how many do have one, and an example of one
 /// that does not.
-fn count(hierarchy: &Hierarchy, args: &NameArgs) -> Result<(usize, Option<(usize, Name)>)> {
+fn count(hierarchy: &Hierarchy, args: &NameFlags) -> Result<(usize, Option<(usize, Name)>)> {
     let resolver = Resolver::start(&args.host_root)?;
     let (announce, mut cgroups) = (resolver.listener(), Vec::new());
     hierarchy.walk(|found| {

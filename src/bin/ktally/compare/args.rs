@@ -59,9 +59,8 @@ pub(crate) struct Args {
     /// Also write the result to FILE as Markdown
     #[arg(long, value_name = "FILE")]
     export_markdown: Option<PathBuf>,
-    /// Where the vendor's event tables are
-    #[arg(long, value_name = "DIR")]
-    pub(super) events_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) tables: crate::args::TablesFlag,
 }
 
 impl Args {

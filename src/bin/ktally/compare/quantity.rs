@@ -6,7 +6,7 @@ use super::args::Args;
 use crate::exit::say;
 use crate::wording::Worded;
 use ktally::EventInfo;
-use ktally::event::{Catalog, Event, Options, Source, Tool, sum_kinds_of_core};
+use ktally::event::{Catalog, Event, Source, Tool, sum_kinds_of_core};
 
 const DEFAULT_EVENTS: &str = "task-clock,page-faults,cycles,instructions";
 
@@ -57,10 +57,7 @@ pub(super) struct Selection {
 
 impl Selection {
     pub fn new(args: &Args) -> Result<Self> {
-        let catalog = Catalog::new(Options {
-            events_dir: args.events_dir.clone(),
-            ..Options::default()
-        });
+        let catalog = Catalog::new(args.tables.options());
         let of_process = OF_PROCESS.map(|(name, _, unit, resolution)| Quantity {
             name: name.to_owned(),
             unit,

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::columns::Column;
-use super::table::{CountTable, Place};
+use super::table::{CountTable, Place, Whose};
 use super::{CgroupColumn, Layout, Split};
 use ktally::event::Event;
 use ktally::host::{Level, Topology, Unit};
-use ktally::{Count, Row, Snapshot, Subject};
+use ktally::{Count, GroupKey, Snapshot, Subject};
 
 #[derive(Debug)]
 pub(crate) struct Arranger {
@@ -23,6 +23,16 @@ pub(crate) struct Arranger {
     cores: Option<Topology>,
     table: CountTable,
 }
+
+/// A group of the view: its counts on all CPUs together, or on each.
+#[derive(Debug)]
+pub(crate) struct GroupCounts {
+    pub key: GroupKey,
+    pub by_cpu: Vec<(Option<u32>, Vec<Option<Count>>)>,
+}
+
+/// A unit, one of its CPUs, and the counts there. Without counts, the cgroup has not run there.
+type Spot<'a> = (Option<Unit>, u32, Option<&'a [Option<Count>]>);
 
 /// The CPUs of one unit that count anything.
 struct UnitCpus {
@@ -58,58 +68,72 @@ impl Arranger {
     }
 
     /// As [`Arranger::arrange`], for a table that is to be kept.
-    pub fn arrange_owned(&mut self, snapshot: &Snapshot) -> CountTable {
-        self.arrange(snapshot);
+    pub fn arrange_owned(&mut self, groups: &[GroupCounts], snapshot: &Snapshot) -> CountTable {
+        self.arrange(groups, snapshot);
         self.take_table()
     }
 
-    pub fn arrange(&mut self, snapshot: &Snapshot) -> &CountTable {
+    /// The table has the groups first, and then the snapshot's own rows.
+    pub fn arrange(&mut self, groups: &[GroupCounts], snapshot: &Snapshot) -> &CountTable {
         self.table.elapsed = snapshot.elapsed;
         self.table.events = Arc::clone(&snapshot.events);
         let units = self.units_of(snapshot);
         // A cgroup that was named twice has its rows twice.
         let subjects = (snapshot.rows).chunk_by(|a, b| a.cpu < b.cpu && a.subject == b.subject);
         self.table.clear_for(match units.len() {
-            0 => snapshot.rows.len(),
-            units => units * subjects.clone().count(),
+            0 => groups.len() + snapshot.rows.len(),
+            units => units * (groups.len() + subjects.clone().count()),
         });
-        // A place without a row is one where the cgroup has not run.
-        let mut by_unit: Vec<(Option<Unit>, u32, Option<&Row>)> = Vec::new();
+        let mut spots = Vec::new();
+        for GroupCounts { key, by_cpu } in groups {
+            let rows = by_cpu.iter().map(|(cpu, counts)| (*cpu, &counts[..]));
+            self.add_places(Whose::Group(key.clone()), rows, &units, &mut spots);
+        }
         for rows in subjects {
-            let subject = &rows[0].subject;
-            let is_everywhere =
-                self.layout.cgroups == CgroupColumn::Outermost && *subject != Subject::Target;
-            by_unit.clear();
-            for row in rows {
-                // A row for all CPUs beside rows for each, such as a command's times, goes with CPU 0.
-                let cpu = row.cpu.unwrap_or(0);
-                by_unit.push((unit_of(&mut self.units, cpu), cpu, Some(row)));
-            }
-            let idle = units
-                .iter()
-                .filter(|(_, unit)| is_everywhere && unit.has_tasks);
-            by_unit.extend(idle.map(|(unit, cpus)| (Some(unit.clone()), cpus.first, None)));
-            by_unit.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-            let first_place = self.table.places.len();
-            for same_unit in by_unit.chunk_by(|a, b| a.0 == b.0) {
-                let (unit, cpu, _) = &same_unit[0];
-                let cells = self.table.push(Place {
-                    subject: subject.clone(),
-                    unit: unit.clone(),
-                    core: unit_of(&mut self.cores, *cpu),
-                });
-                for row in same_unit.iter().filter_map(|(.., row)| *row) {
-                    self.add(row, cells.start);
-                }
-                if let Some(cpus) = unit.as_ref().and_then(|unit| units.get(unit)) {
-                    self.complete(cpus, is_everywhere, cells.start);
-                }
-            }
-            if self.cores.is_some() {
-                self.sum_cores(first_place..self.table.places.len());
-            }
+            let whose = Whose::Row(rows[0].subject.clone());
+            let rows = rows.iter().map(|row| (row.cpu, &row.counts[..]));
+            self.add_places(whose, rows, &units, &mut spots);
         }
         &self.table
+    }
+
+    /// Adds the places of one subject or group. `spots` is scratch space.
+    fn add_places<'a>(
+        &mut self,
+        whose: Whose,
+        rows: impl Iterator<Item = (Option<u32>, &'a [Option<Count>])>,
+        units: &BTreeMap<Unit, UnitCpus>,
+        spots: &mut Vec<Spot<'a>>,
+    ) {
+        let is_everywhere =
+            self.layout.cgroups == CgroupColumn::Outermost && whose != Whose::Row(Subject::Target);
+        spots.clear();
+        for (cpu, counts) in rows {
+            // A row for all CPUs beside rows for each, such as a command's times, goes with CPU 0.
+            let cpu = cpu.unwrap_or(0);
+            spots.push((unit_of(&mut self.units, cpu), cpu, Some(counts)));
+        }
+        let idle = (units.iter()).filter(|(_, unit)| is_everywhere && unit.has_tasks);
+        spots.extend(idle.map(|(unit, cpus)| (Some(unit.clone()), cpus.first, None)));
+        spots.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        let first_place = self.table.places.len();
+        for same_unit in spots.chunk_by(|a, b| a.0 == b.0) {
+            let (unit, cpu, _) = &same_unit[0];
+            let cells = self.table.push(Place {
+                subject: whose.clone(),
+                unit: unit.clone(),
+                core: unit_of(&mut self.cores, *cpu),
+            });
+            for counts in same_unit.iter().filter_map(|(.., counts)| *counts) {
+                self.add(counts, cells.start);
+            }
+            if let Some(cpus) = unit.as_ref().and_then(|unit| units.get(unit)) {
+                self.complete(cpus, is_everywhere, cells.start);
+            }
+        }
+        if self.cores.is_some() {
+            self.sum_cores(first_place..self.table.places.len());
+        }
     }
 
     fn units_of(&mut self, snapshot: &Snapshot) -> BTreeMap<Unit, UnitCpus> {
@@ -146,8 +170,8 @@ impl Arranger {
         }
     }
 
-    fn add(&mut self, row: &Row, first_cell: usize) {
-        for (event, (count, column)) in row.counts.iter().zip(&self.columns).enumerate() {
+    fn add(&mut self, counts: &[Option<Count>], first_cell: usize) {
+        for (event, (count, column)) in counts.iter().zip(&self.columns).enumerate() {
             let Some(mut count) = *count else { continue };
             if self.layout.unscaled {
                 count.value = count.raw;

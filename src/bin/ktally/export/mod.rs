@@ -18,7 +18,7 @@ mod table;
 mod tests;
 mod text;
 
-pub(crate) use arrange::Arranger;
+pub(crate) use arrange::{Arranger, GroupCounts};
 pub(crate) use footer::Footer;
 pub(crate) use layout::{CgroupColumn, Layout, Split, Style, TextStyle};
 pub(crate) use printer::Printer;

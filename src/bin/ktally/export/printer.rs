@@ -7,7 +7,7 @@ use super::csv::Csv;
 use super::footer::Footer;
 use super::format::{Heading, Id, Line, LineWriter, Origin};
 use super::json::Json;
-use super::table::{CountTable, Place};
+use super::table::{CountTable, Place, Whose};
 use super::text::Text;
 use super::{CgroupColumn, Layout, Split, Style, number};
 use ktally::Name;
@@ -85,7 +85,7 @@ struct Page<'a> {
     unit_width: usize,
     cgroup_width: usize,
     /// A cgroup's or thread's name as a field, kept while the lines are about it.
-    subject: (Option<&'a Subject>, String),
+    subject: (Option<&'a Whose>, String),
 }
 
 impl<'a> Page<'a> {
@@ -258,7 +258,7 @@ impl<'a> Page<'a> {
         }
     }
 
-    fn name_subject(&mut self, subject: &'a Subject) {
+    fn name_subject(&mut self, subject: &'a Whose) {
         let (named, field) = &mut self.subject;
         if named
             .replace(subject)
@@ -269,10 +269,12 @@ impl<'a> Page<'a> {
         field.clear();
         let format = &self.printer.format;
         match subject {
-            Subject::Cgroup(name) => format.name(field, &name.text()),
-            Subject::Thread { tid, comm } => format.name(field, &format!("{comm}-{tid}")),
-            Subject::Idle => format.name(field, "(idle)"),
-            _ => format.name(field, ""),
+            Whose::Group(key) => format.name(field, &key.label().text()),
+            Whose::Row(Subject::Cgroup(name)) => format.name(field, &name.text()),
+            Whose::Row(Subject::Thread { tid, comm }) => {
+                format.name(field, &format!("{comm}-{tid}"))
+            }
+            Whose::Row(_) => format.name(field, ""),
         }
     }
 

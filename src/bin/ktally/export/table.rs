@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::number;
 use ktally::host::Unit;
-use ktally::{Count, EventInfo, Subject};
+use ktally::{Count, EventInfo, GroupKey, Subject};
 
 const PERF_CGROUP_WIDTH: usize = 16;
 /// Holds the path of a Kubernetes container, which has about 200 characters.
@@ -15,10 +15,18 @@ const MAX_CGROUP_WIDTH: usize = 256;
 /// Whose counts a row of the table holds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Place {
-    pub subject: Subject,
+    pub subject: Whose,
     pub unit: Option<Unit>,
     /// The CPU's core, where some event is summed by core.
     pub core: Option<Unit>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Whose {
+    /// A row of a snapshot.
+    Row(Subject),
+    /// A group of the view.
+    Group(GroupKey),
 }
 
 /// The cells are flat arrays, so that refilling a table allocates nothing.
@@ -69,7 +77,9 @@ impl CountTable {
             .iter()
             .take_while(|_| fit)
             .map(|place| match &place.subject {
-                Subject::Cgroup(name) => number::width(&name.text()),
+                Whose::Row(Subject::Cgroup(name)) | Whose::Group(GroupKey::Named(name)) => {
+                    number::width(&name.text())
+                }
                 _ => 0,
             });
         widths

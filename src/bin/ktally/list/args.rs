@@ -38,7 +38,6 @@ pub(crate) struct Args {
     /// On a hybrid CPU, list one kind of core: core or atom
     #[arg(long, value_name = "TYPE")]
     pub(super) cputype: Option<String>,
-    /// Where the vendor's event tables are
-    #[arg(long, value_name = "DIR")]
-    pub(super) events_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) tables: crate::args::TablesFlag,
 }

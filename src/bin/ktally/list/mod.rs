@@ -18,8 +18,7 @@ use selection::Selection;
 pub(super) fn run(args: Args) -> anyhow::Result<u8> {
     let catalog = Catalog::new(Options {
         cpu_type: args.cputype.clone(),
-        events_dir: args.events_dir.clone(),
-        ..Options::default()
+        ..args.tables.options()
     });
     let selection = Selection::gather(&catalog, &args)?;
     let out: Box<dyn Write> = match &args.output {

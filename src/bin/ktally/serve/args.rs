@@ -1,35 +1,29 @@
 //! The flags of `ktally serve`.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use super::book::Limits;
-use crate::args::default_events::DefaultEvents;
-use crate::exit::say;
-use crate::select;
-use ktally::event::{self, Catalog, Event, Options};
+use super::store::Limits;
+use crate::args::{MonitorFlags, OwnEvents};
+use crate::exit::warn;
+use ktally::plan::{Backend, Plan};
+use ktally::view::View;
 
 const SOFTWARE_EVENTS: &str = "cpu-clock,context-switches,cpu-migrations,page-faults";
 /// Each is read at every switch between cgroups, and multiplies the series.
 const MAX_EVENTS: usize = 128;
+const MAX_METRICS: usize = 128;
 
 #[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Without -e, it counts CPU time, switches, migrations, faults, and the hardware events that fit."
+)]
 pub(crate) struct Args {
     /// Address and port to serve on; 0.0.0.0:PORT is every interface
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9742", value_parser = address)]
     pub(super) listen: SocketAddr,
-
-    /// Events to count, as for `ktally stat` [default: CPU time, switches, migrations, faults, and
-    /// the hardware events that fit]
-    #[arg(short, long, value_name = "EVENTS")]
-    event: Vec<String>,
-
-    /// Where the CPU vendor's event tables are
-    #[arg(long, value_name = "DIR")]
-    events_dir: Option<PathBuf>,
 
     /// Most containers and cgroups to export; the rest add up in id="(overflow)"
     #[arg(long, value_name = "N", default_value_t = 10_000,
@@ -42,16 +36,7 @@ pub(crate) struct Args {
     keep_ended: u64,
 
     #[command(flatten)]
-    pub(super) select: select::Args,
-
-    #[command(flatten)]
-    pub(super) cgroups: select::CgroupArgs,
-
-    #[command(flatten)]
-    pub(super) cpus: select::CpuArgs,
-
-    #[command(flatten)]
-    pub(super) overhead: select::OverheadArgs,
+    pub(super) monitor: MonitorFlags,
 }
 
 impl Args {
@@ -62,38 +47,33 @@ impl Args {
         }
     }
 
-    pub(super) fn events(&self) -> Result<Vec<Event>> {
-        let catalog = Catalog::new(Options {
-            events_dir: self.events_dir.clone(),
-            guests: self.select.guests(true),
-            ..Options::default()
-        });
-        let mut events = Vec::new();
-        for list in &self.event {
-            events.extend(catalog.parse(list)?);
+    pub(super) fn prepare(&self) -> Result<(Plan, View)> {
+        let prepared = (self.monitor).prepare(SOFTWARE_EVENTS, OwnEvents::ReplaceDefaults)?;
+        let (mut plan, view) = (prepared.plan, prepared.view);
+        plan.backend = Backend::Bpf;
+        if !prepared.left_out.is_empty() {
+            warn(format_args!(
+                "left out {}: this machine has too few hardware counters; name events with -e to get estimates",
+                prepared.left_out.join(", ")
+            ));
         }
-        if self.event.is_empty() {
-            let defaults = DefaultEvents::choose(&catalog, SOFTWARE_EVENTS)?;
-            events = defaults.events;
-            if !defaults.left_out.is_empty() {
-                say(format_args!(
-                    "ktally: left out {}: this machine has too few hardware counters; name events with -e to get estimates",
-                    defaults.left_out.join(", ")
-                ));
-            }
-        }
-        for warning in catalog.take_warnings() {
-            say(format_args!("ktally: {warning}"));
-        }
-        let events = event::sum_kinds_of_core(events);
+        ensure!(
+            !view.columns.needs_gauges(view.sort),
+            "serve reads no limits or pressure, so it cannot sort by them; use `ktally top`"
+        );
+        let count = view.columns.metrics().events_of_named().count();
+        ensure!(
+            count <= MAX_METRICS,
+            "{count} metrics are too many to export; choose at most {MAX_METRICS}"
+        );
+        let events = &plan.events;
         let count = events.len();
         ensure!(
             count <= MAX_EVENTS,
             "{count} events are too many to export; choose at most {MAX_EVENTS}"
         );
-        for event in &events {
+        for event in events {
             let name = event.name.escape_debug();
-            select::ensure_per_cgroup(event)?;
             if events
                 .iter()
                 .any(|other| other.name == event.name && other.source != event.source)
@@ -101,7 +81,7 @@ impl Args {
                 bail!("two different events are called '{name}'; give each its own name= term");
             }
         }
-        Ok(events)
+        Ok((plan, view))
     }
 }
 

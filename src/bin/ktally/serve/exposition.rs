@@ -1,27 +1,32 @@
-//! A frame as Prometheus or OpenMetrics text, in chunks, so that no response is ever held whole.
+//! A scrape as Prometheus or OpenMetrics text, in chunks, so that no response is ever held whole.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use hyper::body::Bytes;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{
-    DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text, text,
+    DescriptorEncoder, EncodeLabelSet, LabelSetEncoder, MetricEncoder, NoLabelSet, prometheus_text,
+    text,
 };
 use prometheus_client::metrics::MetricType::{Counter, Gauge};
 use prometheus_client::registry::Registry;
 
-use super::book::Page;
 use super::cost::Cost;
+use super::store::{Page, Series};
+use ktally::view::View;
 use ktally::{EventInfo, Losses};
 
 const LINES_PER_CHUNK: usize = 128;
 
 /// All that one scrape shows.
 #[derive(Debug)]
-pub(super) struct Frame {
+pub(super) struct Scrape {
     pub events: Arc<[EventInfo]>,
+    pub view: Arc<View>,
     pub page: Page,
     pub losses: Losses,
     pub cost: Cost,
@@ -42,38 +47,44 @@ impl Format {
     }
 }
 
-/// The text of `frame`; each chunk is encoded when it is asked for.
+/// The text of `scrape`; each chunk is encoded when it is asked for.
 pub(super) fn chunks(
-    frame: Arc<Frame>,
+    scrape: Arc<Scrape>,
     format: Format,
 ) -> impl Iterator<Item = Result<Bytes, fmt::Error>> + Send {
-    let series = frame.page.series.len();
-    let step = (LINES_PER_CHUNK / frame.events.len().max(1)).max(1);
+    let series = scrape.page.series.len();
+    let step = (LINES_PER_CHUNK / scrape.events.len().max(1)).max(1);
     let ranges = (0..series)
         .step_by(step)
         .map(move |first| first..series.min(first + step));
     let totals = ranges.clone().map(Part::Totals);
+    let has_metrics = !scrape.metric_names().is_empty();
+    let metrics = ranges.clone().take_while(move |_| has_metrics);
     let parts = totals
         .chain(ranges.map(Part::Ratios))
+        .chain(metrics.map(Part::Metrics))
         .chain([Part::Exporter]);
-    parts.map(move |part| encode(Arc::clone(&frame), part, format))
+    parts.map(move |part| encode(Arc::clone(&scrape), part, format))
 }
 
 #[derive(Debug)]
 enum Part {
     Totals(Range<usize>),
     Ratios(Range<usize>),
-    /// The `ktally_*` families, which come last.
+    Metrics(Range<usize>),
+    /// The other `ktally_*` families, which come last.
     Exporter,
 }
 
-fn encode(frame: Arc<Frame>, part: Part, format: Format) -> Result<Bytes, fmt::Error> {
+fn encode(scrape: Arc<Scrape>, part: Part, format: Format) -> Result<Bytes, fmt::Error> {
     let (is_last, continues_family) = match &part {
-        Part::Totals(range) | Part::Ratios(range) => (false, range.start > 0),
+        Part::Totals(range) | Part::Ratios(range) | Part::Metrics(range) => {
+            (false, range.start > 0)
+        }
         Part::Exporter => (true, false),
     };
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(Chunk { frame, part }));
+    registry.register_collector(Box::new(Chunk { scrape, part }));
     let mut chunk = String::new();
     match format {
         Format::Prometheus => prometheus_text::encode(&mut chunk, &registry)?,
@@ -89,7 +100,7 @@ fn encode(frame: Arc<Frame>, part: Part, format: Format) -> Result<Bytes, fmt::E
 
 #[derive(Debug)]
 struct Chunk {
-    frame: Arc<Frame>,
+    scrape: Arc<Scrape>,
     part: Part,
 }
 
@@ -101,7 +112,7 @@ impl Collector for Chunk {
                     "Events counted in this container or cgroup alone, scaled if multiplexed.";
                 let family =
                     encoder.encode_descriptor("container_perf_events", help, None, Counter)?;
-                self.frame
+                self.scrape
                     .encode_series(family, range.clone(), |mut line, count| {
                         line.encode_counter::<NoLabelSet, _, u64>(&count.value, None)
                     })
@@ -110,17 +121,22 @@ impl Collector for Chunk {
                 let name = "container_perf_events_scaling_ratio";
                 let help = "Share of its running time for which the event had a counter.";
                 let family = encoder.encode_descriptor(name, help, None, Gauge)?;
-                self.frame
+                self.scrape
                     .encode_series(family, range.clone(), |mut line, count| {
                         line.encode_gauge(&count.running_share())
                     })
             }
-            Part::Exporter => self.frame.encode_exporter(&mut encoder),
+            Part::Metrics(range) => {
+                let help = "The value of a metric in this container or cgroup, over the last 30 to 60 seconds.";
+                let family = encoder.encode_descriptor("ktally_metric", help, None, Gauge)?;
+                self.scrape.encode_metrics(family, range.clone())
+            }
+            Part::Exporter => self.scrape.encode_exporter(&mut encoder),
         }
     }
 }
 
-impl Frame {
+impl Scrape {
     /// The events with their positions. Of two with one name, as in two groups, only the first.
     fn distinct_events(&self) -> impl Iterator<Item = (usize, &EventInfo)> {
         let is_first = |&(index, event): &(usize, &EventInfo)| {
@@ -146,23 +162,40 @@ impl Frame {
     ) -> fmt::Result {
         let events = self.counted_events();
         for series in &self.page.series[range] {
-            let labels = &series.labels;
-            let generation = [("generation", series.generation)];
-            let generation = &generation[..usize::from(series.generation > 0)];
             for &(index, event) in &events {
-                let texts = [
-                    ("container", &*labels.container),
-                    ("event", event),
-                    ("id", &labels.id),
-                    ("image", &labels.image),
-                    ("name", &labels.name),
-                    ("namespace", &labels.namespace),
-                    ("pod", &labels.pod),
-                ];
-                encode_value(
-                    family.encode_family(&(texts, generation))?,
-                    &series.counts[index],
-                )?;
+                let labels = LineLabels {
+                    series,
+                    quantity: ("event", event),
+                };
+                let count = series.usage.count(index).unwrap_or_default();
+                encode_value(family.encode_family(&labels)?, &count)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The metrics' positions and names. Of two with one name, only the first.
+    fn metric_names(&self) -> Vec<(usize, &str)> {
+        let values = self.view.columns.metrics().named(&[], Duration::ZERO);
+        let mut seen = HashSet::new();
+        let names = values.map(|value| value.name).enumerate();
+        names.filter(|(_, name)| seen.insert(*name)).collect()
+    }
+
+    /// A metric that cannot be worked out has no line.
+    fn encode_metrics(&self, mut family: MetricEncoder, range: Range<usize>) -> fmt::Result {
+        let (metrics, names) = (self.view.columns.metrics(), self.metric_names());
+        for series in &self.page.series[range] {
+            let recent = series.recent();
+            for &(at, name) in &names {
+                let value = metrics.named_at(at, &recent.counts, self.page.window);
+                if let Some(number) = value.and_then(|value| value.number) {
+                    let labels = LineLabels {
+                        series,
+                        quantity: ("metric", name),
+                    };
+                    family.encode_family(&labels)?.encode_gauge(&number)?;
+                }
             }
         }
         Ok(())
@@ -172,9 +205,10 @@ impl Frame {
         let help = "Events that left container_perf_events_total with dropped series.";
         let mut family = encoder.encode_descriptor("ktally_expired_events", help, None, Counter)?;
         for (index, event) in self.counted_events() {
+            let expired = self.page.expired.count(index).unwrap_or_default();
             let labels = [("event", event)];
             let mut line = family.encode_family(&labels)?;
-            line.encode_counter::<NoLabelSet, _, u64>(&self.page.expired[index], None)?;
+            line.encode_counter::<NoLabelSet, _, u64>(&expired.value, None)?;
         }
 
         let help = "Times that counts were lost or misplaced.";
@@ -249,10 +283,33 @@ impl Frame {
     }
 }
 
+/// The labels of one line: those of its series, and the event or metric.
+struct LineLabels<'a> {
+    series: &'a Series,
+    quantity: (&'static str, &'a str),
+}
+
+impl EncodeLabelSet for LineLabels<'_> {
+    fn encode(&self, encoder: &mut LabelSetEncoder) -> fmt::Result {
+        let labels = &self.series.labels;
+        let texts = [
+            ("container", &*labels.container),
+            self.quantity,
+            ("id", &labels.id),
+            ("image", &labels.image),
+            ("name", &labels.name),
+            ("namespace", &labels.namespace),
+            ("pod", &labels.pod),
+        ];
+        let generation = [("generation", self.series.generation)];
+        let generation = &generation[..usize::from(self.series.generation > 0)];
+        (texts, generation).encode(encoder)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::serve::book::Series;
     use crate::serve::labels::Labels;
 
     fn text(ids: &[String], format: Format) -> String {
@@ -261,22 +318,23 @@ mod tests {
             info.supported = supported;
             info
         };
-        let series = |(generation, id): (u32, &String)| Series {
-            labels: Labels::with_id(id).into(),
-            generation,
-            counts: [ktally::Count::scaled(5, 4, 1); 3].into(),
+        let series = |(generation, id): (u32, &String)| {
+            let mut series = Series::new(Labels::with_id(id), ktally::GroupKey::Host, generation);
+            let counts = vec![Some(ktally::Count::scaled(5, 4, 1)); 3];
+            series.add(&ktally::Usage::new(Duration::from_nanos(4), counts));
+            series
         };
-        let frame = Frame {
+        let scrape = Scrape {
             events: [event("cs", true), event("cycles", false), event("cs", true)].into(),
             page: Page {
                 series: (0..).zip(ids).map(series).collect(),
-                expired: vec![0; 3],
-                overflowing: 0,
+                ..Page::default()
             },
+            view: Arc::default(),
             losses: Losses::default(),
             cost: Cost::default(),
         };
-        let bytes = chunks(frame.into(), format).flat_map(Result::unwrap);
+        let bytes = chunks(scrape.into(), format).flat_map(Result::unwrap);
         String::from_utf8(bytes.collect()).unwrap()
     }
 

@@ -106,9 +106,9 @@ async fn respond(request: hyper::Request<Incoming>, sampler: &Sender<Request>) -
         return response;
     }
     let answer = match request.uri().path() {
-        "/metrics" => ask(sampler, Request::Scrape).await.map(|frame| {
+        "/metrics" => ask(sampler, Request::Scrape).await.map(|scrape| {
             let format = preferred_format(request.headers());
-            response(format.content_type(), exposition::chunks(frame, format))
+            response(format.content_type(), exposition::chunks(scrape, format))
         }),
         "/ready" => ask(sampler, Request::Ping)
             .await

@@ -2,8 +2,8 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use crate::select::{By, Query};
 use ktally::Name;
+use ktally::view::{By, Query};
 use ktally::workloads::{Identity, short_id};
 
 /// The most bytes in the `id` label, and in any other.
@@ -12,7 +12,6 @@ const MAX_NAME_BYTES: usize = 256;
 
 /// The `id` of series that are no cgroup; that of a cgroup begins with `/`.
 pub(super) const IDLE: &str = "(idle)";
-pub(super) const HOST: &str = "(host)";
 pub(super) const ENDED: &str = "(ended)";
 pub(super) const OVERFLOW: &str = "(overflow)";
 
@@ -36,16 +35,16 @@ impl Labels {
         }
     }
 
-    /// The labels of the series to which `cgroup` is charged: those that its group has in common.
+    /// The labels of the series in which `cgroup` is counted: those that its group has in common.
     pub fn of(cgroup: &Name, identity: &Identity, query: &Query) -> Self {
-        let group = || Self::with_id(&query.label(cgroup, identity).text());
+        let group = || Self::with_id(&query.key(cgroup, identity).label().text());
         let path =
             |cgroup: &Name| Self::with_id(&format!("/{}", cgroup.text().trim_start_matches('/')));
         let mut labels = match query.by {
             _ if !query.selects(identity) => return group(),
             By::Container => path(&identity.cgroup),
             By::Cgroup => path(cgroup),
-            By::Pod | By::Namespace | By::Image | By::Unit => group(),
+            _ => group(),
         };
         let text = |name: &Name| clipped(&name.text(), MAX_NAME_BYTES);
         let in_full = matches!(query.by, By::Container | By::Cgroup);
@@ -68,16 +67,16 @@ impl Labels {
     /// The lasting series into which this one is folded. It keeps the labels that the runs of a job
     /// have in common; outside Kubernetes a container's name is often made up for one run, and so
     /// is the id that stands for a pause container's name.
-    pub fn heir(&self) -> Self {
-        let mut heir = Self::with_id(ENDED);
+    pub fn once_ended(&self) -> Self {
+        let mut ended = Self::with_id(ENDED);
         if self.id != ENDED {
-            heir.image.clone_from(&self.image);
-            heir.namespace.clone_from(&self.namespace);
+            ended.image.clone_from(&self.image);
+            ended.namespace.clone_from(&self.namespace);
             if !self.pod.is_empty() && self.container != short_id(&self.name) {
-                heir.container.clone_from(&self.container);
+                ended.container.clone_from(&self.container);
             }
         }
-        heir
+        ended
     }
 }
 
@@ -104,7 +103,7 @@ mod tests {
     }
 
     #[test]
-    fn the_runs_of_a_job_share_an_heir() {
+    fn the_runs_of_a_job_end_in_one_series() {
         let run = |pod: &str, container: &str, id: &str| Labels {
             id: format!("/{id}"),
             name: id.into(),
@@ -113,15 +112,15 @@ mod tests {
             namespace: String::new(),
             container: container.into(),
         };
-        let heir = run("backup-1", "dump", "a").heir();
-        assert_eq!(heir, run("backup-2", "dump", "b").heir());
-        assert_eq!((&*heir.container, &*heir.image), ("dump", "backup:2"));
+        let ended = run("backup-1", "dump", "a").once_ended();
+        assert_eq!(ended, run("backup-2", "dump", "b").once_ended());
+        assert_eq!((&*ended.container, &*ended.image), ("dump", "backup:2"));
         assert_eq!(
-            run("", "odd_ada", "a").heir(),
-            run("", "shy_bo", "b").heir()
+            run("", "odd_ada", "a").once_ended(),
+            run("", "shy_bo", "b").once_ended()
         );
-        assert_eq!(heir.heir(), Labels::with_id(ENDED));
-        let pause = |pod, digit: &str| run(pod, &digit.repeat(12), &digit.repeat(64)).heir();
+        assert_eq!(ended.once_ended(), Labels::with_id(ENDED));
+        let pause = |pod, digit: &str| run(pod, &digit.repeat(12), &digit.repeat(64)).once_ended();
         assert_eq!(pause("backup-1", "a"), pause("backup-2", "b"));
     }
 }

@@ -1,14 +1,16 @@
-//! `ktally serve`: snapshots become charges, charges become series, and series become text.
+//! `ktally serve`: frames become series, and series become text.
 
 mod args;
-mod book;
 mod capabilities;
 mod cost;
+mod exporter;
 mod exposition;
-mod feed;
 mod http;
 mod labels;
 mod sampler;
+mod store;
+#[cfg(test)]
+pub(crate) mod tests;
 
 use std::io::{self, PipeReader};
 use std::net::TcpListener;
@@ -21,19 +23,20 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::event::PollFlags;
 
 pub(super) use self::args::Args;
+use self::exporter::Exporter;
 use self::sampler::{Request, Sampler};
-use super::exit::{self, OrExit, say};
+use super::exit::{self, OrExit, say, warn};
+use crate::args::unmatched_notices;
 use crate::process::signals::{GRACE, Signals};
 use crate::process::wait;
 use crate::wording::Worded;
-use ktally::Session;
-use ktally::event::Event;
-use ktally::plan::{Backend, Plan, Target};
-use ktally::{Snapshot, Subject};
+use ktally::Monitor;
+use ktally::plan::Plan;
+use ktally::view::View;
 
 pub(super) fn run(args: Args) -> Result<u8> {
     // Reading tracefs and binding a low port may need capabilities that counting does not.
-    let events = args.events().or_exit(exit::USAGE)?;
+    let (plan, view) = args.prepare().or_exit(exit::USAGE)?;
     // After the event tables, which a pipe can hold up, and before any thread.
     let signals = Signals::catch()?;
     let listener = TcpListener::bind(args.listen)
@@ -41,7 +44,7 @@ pub(super) fn run(args: Args) -> Result<u8> {
     let address = listener.local_addr()?;
     capabilities::keep_for_counting()?;
 
-    let sampler = start_counting(&args, events)?;
+    let sampler = start_counting(&args, plan, view)?;
     let (requests, inbox) = mpsc::channel();
     let (sampler_ended, sampler_lives) = io::pipe()?;
     let (server_ended, server_lives) = io::pipe()?;
@@ -83,23 +86,12 @@ fn spawn<T: Send + 'static>(
         .context("cannot start a thread")
 }
 
-fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
-    let mut selector = args.select.start()?;
-    let mut cgroups = args.cgroups.without_end(&args.cpus);
-    selector.follow(&mut cgroups);
-    let mut session = Session::open(Plan {
-        events,
-        target: Target::Cgroups(cgroups),
-        backend: Backend::Bpf,
-        max_overhead: args.overhead.capped_by_default()?,
-        ..Plan::default()
-    })?;
-    for notice in session.warnings().iter().map(Worded::worded) {
-        say(format_args!("ktally: {notice}"));
-    }
+fn start_counting(args: &Args, plan: Plan, view: View) -> Result<Sampler> {
+    let mut monitor = Monitor::open(plan, &args.monitor.view.monitor_options(false))?;
+    let first = monitor.frame()?;
+    first.warnings.iter().map(Worded::worded).for_each(warn);
 
-    let Snapshot { events, rows, .. } = session.snapshot()?;
-    let denied = session.denied_events();
+    let (events, denied) = (&monitor.header().events, monitor.denied_events());
     let unsupported: Vec<_> = (events.iter().enumerate())
         .filter(|(at, event)| !event.supported && !denied.contains(at))
         .map(|(_, event)| &*event.name)
@@ -110,23 +102,17 @@ fn start_counting(args: &Args, events: Vec<Event>) -> Result<Sampler> {
     );
     ensure!(unsupported.len() < events.len(), complaint);
     if !unsupported.is_empty() {
-        say(format_args!("ktally: {complaint}"));
+        warn(complaint);
     }
 
-    selector.names().catch_up();
     // The query notes which of its patterns have matched.
-    for row in rows {
-        if let Subject::Cgroup(cgroup) = row.subject {
-            selector
-                .query()
-                .selects(&selector.names().identify(&cgroup));
-        }
+    for row in &first.rows {
+        view.query.selects(&row.identity);
     }
-    for notice in selector.notices() {
-        say(format_args!("ktally: {notice}"));
-    }
-    session.enable()?;
-    Ok(Sampler::new(session, selector, events, args.limits()))
+    unmatched_notices(&view.query).for_each(warn);
+    let mut exporter = Exporter::new(view, args.limits());
+    exporter.add(&first);
+    Ok(Sampler::new(monitor, exporter))
 }
 
 /// Sleeps until a signal asks us to stop, or else one of the pipes is closed.

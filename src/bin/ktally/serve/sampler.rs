@@ -1,4 +1,4 @@
-//! The thread that takes snapshots: for scrapes, and on a timer so that ended cgroups are let go.
+//! The thread that takes frames: for scrapes, and on a timer so that ended cgroups are let go.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Weak};
@@ -6,67 +6,45 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::book::{Book, Limits};
 use super::cost::Cost;
-use super::exposition::Frame;
-use super::feed::Feed;
-use super::labels::{HOST, IDLE, Labels};
+use super::exporter::Exporter;
+use super::exposition::Scrape;
 use crate::exit::warn;
-use crate::select::Selector;
 use crate::wording::LossLog;
-use ktally::Session;
-use ktally::{EventInfo, HookCost, Losses, Row, Subject};
+use ktally::Monitor;
 
 const TICK: Duration = Duration::from_secs(5);
 /// A snapshot interrupts every CPU, so a flood of scrapes must not set the pace.
 const MIN_REST: Duration = Duration::from_millis(10);
-/// While slow readers hold this many frames, there is at most one new frame in each tick.
-const MAX_FRAMES: usize = 4;
+/// While slow readers hold this many scrapes, there is at most one new one in each tick.
+const MAX_SCRAPES: usize = 4;
 
 #[derive(Debug)]
 pub(super) enum Request {
-    Scrape(oneshot::Sender<Arc<Frame>>),
+    Scrape(oneshot::Sender<Arc<Scrape>>),
     /// Answered to show that the sampler is not stuck.
     Ping(oneshot::Sender<()>),
     Stop,
 }
 
 pub(super) struct Sampler {
-    session: Session,
-    selector: Selector,
-    events: Arc<[EventInfo]>,
-    feed: Feed,
-    book: Book,
-    losses: Losses,
+    monitor: Monitor,
+    exporter: Exporter,
     loss_log: LossLog,
-    hook_cost: HookCost,
-    started: Instant,
-    /// When the last snapshot was done, and how long it took.
+    /// When the last frame was done, and how long it took.
     last_sample: (Instant, Duration),
-    /// The frames that are being sent, oldest first, and when each was made.
-    frames: Vec<(Weak<Frame>, Instant)>,
+    /// The scrapes that are being sent, oldest first, and when each was made.
+    sent: Vec<(Weak<Scrape>, Instant)>,
 }
 
 impl Sampler {
-    pub fn new(
-        session: Session,
-        selector: Selector,
-        events: Arc<[EventInfo]>,
-        limits: Limits,
-    ) -> Self {
-        let started = Instant::now();
+    pub fn new(monitor: Monitor, exporter: Exporter) -> Self {
         Self {
-            session,
-            selector,
-            book: Book::new(events.len(), limits),
-            events,
-            feed: Feed::default(),
-            losses: Losses::default(),
+            monitor,
+            exporter,
             loss_log: LossLog::default(),
-            hook_cost: HookCost::default(),
-            started,
-            last_sample: (started, Duration::ZERO),
-            frames: Vec::new(),
+            last_sample: (Instant::now(), Duration::ZERO),
+            sent: Vec::new(),
         }
     }
 
@@ -95,66 +73,35 @@ impl Sampler {
                 }
             }
             if !scrapes.is_empty() {
-                let frame = self.frame()?;
+                let scrape = self.scrape()?;
                 for reply in scrapes {
-                    drop(reply.send(Arc::clone(&frame)));
+                    drop(reply.send(Arc::clone(&scrape)));
                 }
             }
         }
     }
 
-    fn frame(&mut self) -> ktally::Result<Arc<Frame>> {
+    fn scrape(&mut self) -> ktally::Result<Arc<Scrape>> {
         // Only the very newest may be sent again: an older one would make counters fall.
-        let newest = self.frames.last().filter(|(_, made)| made.elapsed() < TICK);
-        let newest = newest.and_then(|(frame, _)| frame.upgrade());
-        self.frames.retain(|(frame, _)| frame.strong_count() > 0);
-        if let Some(frame) = newest.filter(|_| self.frames.len() >= MAX_FRAMES) {
-            return Ok(frame);
+        let newest = self.sent.last().filter(|(_, made)| made.elapsed() < TICK);
+        let newest = newest.and_then(|(scrape, _)| scrape.upgrade());
+        self.sent.retain(|(scrape, _)| scrape.strong_count() > 0);
+        if let Some(scrape) = newest.filter(|_| self.sent.len() >= MAX_SCRAPES) {
+            return Ok(scrape);
         }
         self.sample()?;
-        let frame = Arc::new(Frame {
-            events: Arc::clone(&self.events),
-            page: self.book.scrape(self.started.elapsed()),
-            losses: self.losses,
-            cost: Cost::measure(self.last_sample.1, self.hook_cost),
-        });
-        self.frames.push((Arc::downgrade(&frame), Instant::now()));
-        Ok(frame)
-    }
-
-    /// Logs each kind once; the series have the rest.
-    fn note_losses(&mut self, losses: Losses) {
-        self.loss_log.note(losses).iter().for_each(warn);
-        self.losses = losses;
+        let cost = Cost::measure(self.last_sample.1, self.monitor.hook_cost());
+        let scrape = Arc::new(self.exporter.scrape(self.monitor.header(), cost));
+        self.sent.push((Arc::downgrade(&scrape), Instant::now()));
+        Ok(scrape)
     }
 
     fn sample(&mut self) -> ktally::Result<()> {
         let began = Instant::now();
-        let snapshot = self.session.snapshot()?;
-        self.note_losses(snapshot.losses);
-        self.hook_cost = snapshot.hook_cost;
-        let charges = self
-            .feed
-            .charges(snapshot.rows, |row| labels_of(row, &self.selector));
-        self.book.record(charges, self.started.elapsed());
+        self.exporter.add(&self.monitor.frame()?);
+        // Each kind is logged once; the series have the rest.
+        (self.loss_log.note(self.exporter.losses).iter()).for_each(warn);
         self.last_sample = (Instant::now(), began.elapsed());
         Ok(())
     }
-}
-
-/// `None` while the name may still change.
-fn labels_of(row: &Row, selector: &Selector) -> Option<Labels> {
-    let cgroup = match &row.subject {
-        Subject::Cgroup(cgroup) => cgroup,
-        Subject::Idle => return Some(Labels::with_id(IDLE)),
-        _ => return Some(Labels::with_id(HOST)),
-    };
-    let identity = selector.names().identify(cgroup);
-    if !identity.settled {
-        return None;
-    }
-    if row.ended {
-        selector.names().forget(cgroup);
-    }
-    Some(Labels::of(cgroup, &identity, selector.query()))
 }

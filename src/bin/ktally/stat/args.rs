@@ -5,8 +5,10 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgAction};
 
-use super::event_list::EventList;
-use crate::select;
+use super::bound_cgroups::BoundCgroups;
+use crate::args::{
+    CgroupFlags, CpuFlag, EventList, MetricFlags, OverheadFlag, TablesFlag, TopFlag, ViewFlags,
+};
 
 #[derive(Debug, clap::Args)]
 #[command(args_override_self = true, args = negations())]
@@ -16,15 +18,15 @@ pub(crate) struct Args {
     #[command(flatten, next_help_heading = "Target")]
     pub(super) target: TargetArgs,
     #[command(flatten, next_help_heading = "Containers")]
-    pub(super) containers: select::Args,
+    pub(super) containers: ViewFlags,
     #[command(flatten, next_help_heading = "Containers")]
-    pub(super) order: select::TableArgs,
+    pub(super) top: TopFlag,
     #[command(flatten, next_help_heading = "Timing")]
     pub(super) timing: TimingArgs,
     #[command(flatten, next_help_heading = "Aggregation")]
     pub(super) split: SplitArgs,
     #[command(flatten, next_help_heading = "Metrics")]
-    pub(super) metrics: crate::args::MetricFlags,
+    pub(super) metrics: MetricFlags,
     #[command(flatten, next_help_heading = "Output")]
     pub(super) output: OutputArgs,
     #[command(flatten)]
@@ -34,10 +36,19 @@ pub(crate) struct Args {
     pub(super) command: Vec<OsString>,
 }
 
+impl Args {
+    /// True if the rows are the view's groups.
+    pub(super) fn shows_containers(&self) -> bool {
+        self.containers.is_given() || self.top.top.is_some()
+    }
+}
+
 #[derive(Debug, clap::Args)]
 pub(super) struct EventArgs {
     #[command(flatten)]
     pub list: EventList,
+    #[command(flatten)]
+    pub cgroups: BoundCgroups,
     /// Add cache events; up to three times for more
     #[arg(short, long, action = ArgAction::Count)]
     pub detailed: u8,
@@ -53,9 +64,8 @@ pub(super) struct EventArgs {
     /// On a hybrid CPU, count on one kind of core: core, atom or a PMU's name
     #[arg(long, value_name = "TYPE")]
     pub cputype: Option<String>,
-    /// Where the vendor's event tables are
-    #[arg(long, value_name = "DIR")]
-    pub events_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub tables: TablesFlag,
 }
 
 #[derive(Debug, clap::Args)]
@@ -63,9 +73,8 @@ pub(super) struct TargetArgs {
     /// Count on all CPUs
     #[arg(short, long)]
     pub all_cpus: bool,
-    /// Count on these CPUs, such as 0,2-5
-    #[arg(short = 'C', long, value_name = "LIST")]
-    pub cpu: Option<String>,
+    #[command(flatten)]
+    pub cpus: CpuFlag,
     /// Count these running processes
     #[arg(short, long, value_name = "LIST")]
     pub pid: Option<String>,
@@ -79,7 +88,7 @@ pub(super) struct TargetArgs {
     #[arg(long, value_name = "LIST")]
     pub for_each_cgroup: Option<OsString>,
     #[command(flatten)]
-    pub cgroups: select::CgroupArgs,
+    pub cgroups: CgroupFlags,
     /// Count only while the BPF programs with these ids run
     #[arg(short, long, value_name = "LIST")]
     pub bpf_prog: Option<String>,
@@ -90,7 +99,7 @@ pub(super) struct TargetArgs {
     #[arg(long, overrides_with = "bpf_counters")]
     pub no_bpf_counters: bool,
     #[command(flatten)]
-    pub overhead: crate::select::OverheadArgs,
+    pub overhead: OverheadFlag,
     /// Accepted for perf's sake; counters are shared without a pinned map
     #[arg(long = "bpf-attr-map", value_name = "PATH")]
     pub _bpf_attr_map: Option<PathBuf>,

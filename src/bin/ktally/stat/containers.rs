@@ -1,77 +1,75 @@
 //! The rows of `--by` and its filters. Memory grows with the number of groups, not of containers.
 
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
 
-use anyhow::Result;
+use ktally::event::{Event, Source, Tool};
+use ktally::view::{Group, History, Period, Record, View};
+use ktally::{Count, Frame, Usage};
 
-use super::counters::Counters;
-use crate::select::{EndedGroups, Order, Selector};
-use ktally::{Row, Snapshot, Subject};
+use crate::export::GroupCounts;
 
-const CHECK_PERIOD: Duration = Duration::from_secs(1);
-/// Forgetting takes a snapshot, which interrupts every CPU, so it waits for this many cgroups.
-const WORTH_FORGETTING: usize = 256;
-
+#[derive(Debug)]
 pub(super) struct Containers {
-    pub selector: Selector,
-    order: Order,
-    /// When [`Containers::forget_ended`] next has to be called.
-    pub next_check: Instant,
-    /// What forgotten cgroups counted, since the last interval and since the start of the run.
-    ended: [EndedGroups; 2],
-}
-
-/// What a table covers.
-#[derive(Clone, Copy)]
-pub(super) enum Period {
-    Interval,
-    Run,
+    pub view: View,
+    history: History,
+    /// Where `duration_time` is. Frames leave it out, and every group has the whole of it.
+    durations: Vec<usize>,
+    events: usize,
+    /// False if only intervals are printed.
+    keeps_totals: bool,
 }
 
 impl Containers {
-    pub fn new(selector: Selector, order: Order) -> Self {
+    pub fn new(view: View, events: &[Event], keeps_totals: bool) -> Self {
+        let is_duration = |&at: &usize| events[at].source == Source::Tool(Tool::Duration);
         Self {
-            selector,
-            order,
-            next_check: Instant::now() + CHECK_PERIOD,
-            ended: Default::default(),
+            view,
+            history: History::default(),
+            durations: (0..events.len()).filter(is_duration).collect(),
+            events: events.len(),
+            keeps_totals,
         }
     }
 
-    /// One row for each group, from what was counted in the period that ends now.
-    pub fn table(&mut self, counted: &Snapshot, period: Period) -> Snapshot {
-        let ended = std::mem::take(&mut self.ended[period as usize]);
-        self.selector.table(counted, &ended, &self.order)
+    pub fn add(&mut self, frame: &Frame) {
+        self.history.add(frame);
+        (self.history).merge_finished(0, |record| self.view.query.key_of(record));
     }
 
-    /// Adds ended cgroups to their groups and forgets them. `starts` has each period that will be
-    /// printed, with the totals at its start.
-    pub fn forget_ended<'a>(
-        &mut self,
-        counters: &mut Counters,
-        starts: impl Iterator<Item = (Period, &'a Snapshot)>,
-    ) -> Result<()> {
-        if Instant::now() < self.next_check {
-            return Ok(());
+    pub fn start_run(&mut self) {
+        self.history.restart();
+    }
+
+    /// The groups of the run so far, or of the interval that this call ends.
+    pub fn groups(&mut self, period: Period) -> Vec<GroupCounts> {
+        self.view.period = period;
+        let groups = self.view.groups(&self.history).into_iter();
+        let groups = groups.map(|group| self.counts_of(group)).collect();
+        self.history.start_interval();
+        if !self.keeps_totals {
+            self.history.forget_finished();
         }
-        self.next_check = Instant::now() + CHECK_PERIOD;
-        let ended = counters.session().ended_cgroups();
-        if ended.len() < WORTH_FORGETTING {
-            return Ok(());
+        groups
+    }
+
+    fn counts_of(&self, group: Group<&Record>) -> GroupCounts {
+        let mut by_cpu = vec![(None, group.usage.counts)];
+        if group.members.iter().any(|record| record.cpu.is_some()) {
+            let mut sums = BTreeMap::<_, Usage>::new();
+            for record in group.members {
+                *sums.entry(record.cpu).or_default() += record.usage(self.view.period);
+            }
+            by_cpu = Vec::from_iter(sums.into_iter().map(|(cpu, sum)| (cpu, sum.counts)));
         }
-        let named = self.selector.finally_named(ended);
-        (counters.session()).forget_after_next_snapshot(named.clone());
-        let mut forgotten = counters.snapshot()?;
-        let is_named = |row: &Row| matches!(&row.subject, Subject::Cgroup(c) if named.contains(c));
-        forgotten.rows.retain(|row| row.ended && is_named(row));
-        for (period, start) in starts {
-            let (rows, groups) = (
-                forgotten.since(start).rows,
-                &mut self.ended[period as usize],
-            );
-            self.selector.add_ended(&rows, groups, &self.order);
+        let length = self.history.length(self.view.period).as_nanos() as u64;
+        let (_, first) = &mut by_cpu[0];
+        first.resize(self.events, None);
+        for &at in &self.durations {
+            first[at] = Some(Count::scaled(length, length, length));
         }
-        self.selector.forget_ended(&forgotten.rows);
-        Ok(())
+        GroupCounts {
+            key: group.key,
+            by_cpu,
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! A session whose events can be switched on and off one by one.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
@@ -10,8 +10,14 @@ use ktally::Name;
 use ktally::Result;
 use ktally::Session;
 use ktally::event::Group;
+use ktally::monitor::Framer;
 use ktally::plan::Plan;
-use ktally::{Count, EventInfo, Snapshot};
+use ktally::{Count, EventInfo, Frame, Snapshot, Subject};
+
+/// How often to look whether many cgroups have ended.
+const CHECK_PERIOD: Duration = Duration::from_secs(1);
+/// Forgetting takes a snapshot, which interrupts every CPU, so it waits for this many cgroups.
+const WORTH_FORGETTING: usize = 256;
 
 /// The session counts all events while any is on. The counts of those that are off are subtracted
 /// again.
@@ -23,6 +29,11 @@ pub(super) struct Counters {
     /// `None` until a single event is switched.
     mask: Option<Mask>,
     notices_told: usize,
+    /// With one, the cgroups' counts go into frames, and snapshots hold only the other rows.
+    framer: Option<Framer>,
+    frames: Vec<Frame>,
+    /// When [`Counters::forget_ended`] next has to be called.
+    pub next_check: Option<Instant>,
 }
 
 /// The last snapshot, as it was read and as it was shown.
@@ -33,12 +44,15 @@ struct Mask {
 }
 
 impl Counters {
-    pub fn open(plan: Plan) -> Result<Self> {
+    pub fn open(plan: Plan, framer: Option<Framer>) -> Result<Self> {
         Ok(Self {
             groups: plan.events.iter().map(|event| event.group).collect(),
             is_on: vec![false; plan.events.len()],
             mask: None,
             notices_told: 0,
+            next_check: framer.is_some().then(|| Instant::now() + CHECK_PERIOD),
+            framer,
+            frames: Vec::new(),
             session: Session::open(plan)?,
         })
     }
@@ -76,6 +90,35 @@ impl Counters {
     }
 
     pub fn snapshot(&mut self) -> Result<Snapshot> {
+        self.read().map(|totals| self.make_frame(totals))
+    }
+
+    /// The frames that snapshots have made since the last call.
+    pub fn take_frames(&mut self) -> Vec<Frame> {
+        std::mem::take(&mut self.frames)
+    }
+
+    /// Makes a frame if many cgroups have ended, after which the session forgets them.
+    pub fn forget_ended(&mut self) -> Result<()> {
+        if self.next_check.is_some_and(|due| due <= Instant::now()) {
+            self.next_check = Some(Instant::now() + CHECK_PERIOD);
+            if self.session.ended_cgroups() >= WORTH_FORGETTING {
+                self.snapshot()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn make_frame(&mut self, mut totals: Snapshot) -> Snapshot {
+        if let Some(framer) = &mut self.framer {
+            self.frames.push(framer.frame(&totals));
+            totals.rows.retain(|row| row.subject == Subject::Target);
+            totals.rows.shrink_to_fit();
+        }
+        totals
+    }
+
+    fn read(&mut self) -> Result<Snapshot> {
         let read = self.session.snapshot()?;
         Ok(match &mut self.mask {
             Some(mask) => mask.advance(read, &self.is_on),
@@ -110,7 +153,7 @@ impl Counters {
         if !counting {
             self.session.disable()?;
         }
-        let snapshot = self.snapshot()?;
+        let snapshot = self.read()?;
         if counting {
             self.session.enable()?;
         }
@@ -121,7 +164,7 @@ impl Counters {
             });
         }
         self.is_on = is_on;
-        Ok(snapshot)
+        Ok(self.make_frame(snapshot))
     }
 }
 

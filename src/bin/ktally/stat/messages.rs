@@ -3,9 +3,10 @@
 use std::fmt::Display;
 
 use crate::exit::say;
+use crate::export::GroupCounts;
 use ktally::Name;
 use ktally::event::Event;
-use ktally::{Snapshot, Subject};
+use ktally::{Count, EventInfo, Snapshot, Subject};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Messages {
@@ -41,23 +42,35 @@ impl Messages {
         }
     }
 
-    /// `name: value enabled running`, before any scaling or summing.
-    pub fn raw_counts(self, counted: &Snapshot) {
-        for row in counted.rows.iter().filter(|_| self.verbosity > 0) {
-            let cpu = row.cpu.map(|cpu| format!(" {cpu}:")).unwrap_or_default();
+    /// `name: value enabled running`, before any scaling.
+    pub fn raw_counts(self, groups: &[GroupCounts], counted: &Snapshot) {
+        if self.verbosity == 0 {
+            return;
+        }
+        for GroupCounts { key, by_cpu } in groups {
+            for (cpu, counts) in by_cpu {
+                self.raw_row(&counted.events, *cpu, counts, &format!(" {key}"));
+            }
+        }
+        for row in &counted.rows {
             let subject = match &row.subject {
                 Subject::Cgroup(name) => format!(" {name}"),
                 Subject::Thread { tid, comm } => format!(" {comm}-{tid}"),
                 _ => String::new(),
             };
-            for (event, count) in counted.events.iter().zip(&row.counts) {
-                if let Some(count) = count.filter(|_| event.supported) {
-                    let name = Name::from(event.name.as_str());
-                    self.status(format_args!(
-                        "{name}:{cpu} {} {} {}{subject}",
-                        count.raw, count.enabled, count.running
-                    ));
-                }
+            self.raw_row(&counted.events, row.cpu, &row.counts, &subject);
+        }
+    }
+
+    fn raw_row(self, events: &[EventInfo], cpu: Option<u32>, counts: &[Option<Count>], end: &str) {
+        let cpu = cpu.map(|cpu| format!(" {cpu}:")).unwrap_or_default();
+        for (event, count) in events.iter().zip(counts) {
+            if let Some(count) = count.filter(|_| event.supported) {
+                let name = Name::from(event.name.as_str());
+                self.status(format_args!(
+                    "{name}:{cpu} {} {} {}{end}",
+                    count.raw, count.enabled, count.running
+                ));
             }
         }
     }

@@ -2,12 +2,12 @@
 
 mod args;
 mod attached;
+mod bound_cgroups;
 mod clock;
 mod containers;
 mod control;
 mod control_command;
 mod counters;
-mod event_list;
 mod lists;
 mod messages;
 mod output;
@@ -17,13 +17,14 @@ mod schedule;
 mod series;
 mod settings;
 mod target;
+#[cfg(test)]
+pub(crate) mod tests;
 
 use anyhow::{Result, anyhow};
 use libbpf_rs::PrintLevel;
 
 pub(super) use self::args::Args;
 use self::attached::Attached;
-use self::containers::Containers;
 use self::control::Control;
 use self::counters::Counters;
 use self::messages::Messages;
@@ -33,12 +34,14 @@ use self::run::Runner;
 use self::series::Series;
 use self::settings::Settings;
 use super::exit::{self, OrExit};
+use crate::args::ensure_matched;
 use crate::process::signals::Signals;
 use crate::sys::signal;
 use crate::wording::LossLog;
 use ktally::ErrorKind;
 use ktally::host::Hierarchy;
-use ktally::plan::{Plan, Selection, Target};
+use ktally::monitor::Framer;
+use ktally::plan::Plan;
 
 pub(super) fn run(args: Args) -> Result<u8> {
     crate::sys::heap::use_one_heap();
@@ -107,19 +110,21 @@ fn prepare(args: &Args, settings: Settings) -> Result<Runner> {
     let signals = Signals::catch()?;
 
     let Settings {
-        mut plan, schedule, ..
+        mut plan,
+        containers,
+        schedule,
+        prints_totals,
+        ..
     } = settings;
-    if let Target::Cgroups(cgroups) = &mut plan.target
-        && matches!(cgroups.selection, Selection::Partition)
-    {
-        let order = args.order.order(&plan.events).or_exit(exit::INVALID)?;
-        let mut selector = args.containers.start().or_exit(exit::INVALID)?;
-        selector.follow(cgroups);
-        reporter.containers = Some(Containers::new(selector, order));
-    }
+    let framer = containers.as_ref().map(|containers| {
+        let gauges = (containers.view.columns).needs_gauges(containers.view.sort);
+        Framer::attach(&mut plan, &args.containers.monitor_options(gauges))
+    });
+    let framer = framer.transpose().or_exit(exit::INVALID)?;
+    reporter.containers = containers;
     let counts_command = target::is_command(&plan.target);
     let attached = Attached::of(&plan.target).filter(|_| args.command.is_empty());
-    let mut counters = open_counters(plan, args)?;
+    let mut counters = open_counters(plan, framer, args)?;
     counters.tell_notices(messages);
     for name in counters.session().unmatched() {
         let tree = tree(args);
@@ -134,7 +139,7 @@ fn prepare(args: &Args, settings: Settings) -> Result<Runner> {
         control: control.unwrap_or_default(),
         signals,
         counts_command,
-        prints_totals: schedule.interval.is_none() || args.output.summary,
+        prints_totals,
         attached,
         stopped_by: None,
     })
@@ -148,9 +153,9 @@ fn tree(args: &Args) -> String {
     })
 }
 
-fn open_counters(plan: Plan, args: &Args) -> Result<Counters> {
+fn open_counters(plan: Plan, framer: Option<Framer>, args: &Args) -> Result<Counters> {
     let binds_cgroups = plan.events.iter().any(|event| event.cgroup.is_some());
-    let counters = Counters::open(plan).or_else(|error| {
+    let counters = Counters::open(plan, framer).or_else(|error| {
         let status = match error.kind() {
             ErrorKind::InvalidEvent => exit::USAGE,
             ErrorKind::NotFound | ErrorKind::InvalidInput => exit::INVALID,
@@ -195,5 +200,5 @@ fn check_matches(runner: &Runner, args: &Args) -> Result<()> {
 
 fn check_containers(runner: &Runner) -> Result<()> {
     let containers = runner.reporter.containers.as_ref();
-    containers.map_or(Ok(()), |containers| containers.selector.ensure_matched())
+    containers.map_or(Ok(()), |containers| ensure_matched(&containers.view.query))
 }

@@ -1,18 +1,19 @@
-//! Takes what was counted to the output: regrouped, arranged, averaged and formatted.
+//! Takes what was counted to the output: grouped, arranged, averaged and formatted.
 
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::args::OutputArgs;
-use super::containers::{Containers, Period};
+use super::containers::Containers;
 use super::messages::Messages;
 use super::output::Output;
 use super::settings::Settings;
-use crate::export::{Arranger, Footer, Printer, Repeats};
+use crate::export::{Arranger, Footer, GroupCounts, Printer, Repeats};
 use ktally::event::{Event, PerfEvent, Scope, parts_of_sums};
 use ktally::host::{nmi_watchdog_is_on, sysfs};
 use ktally::plan::{Backend, Plan, Target};
+use ktally::view::Period;
 use ktally::{Snapshot, Subject};
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -69,15 +70,15 @@ impl Reporter {
     }
 
     pub fn interval(&mut self, counted: &Snapshot, time: Duration) -> Result<()> {
-        let regrouped = self.regroup(counted, Period::Interval);
-        let table = self.arranger.arrange(regrouped.as_ref().unwrap_or(counted));
+        let groups = self.groups(counted, Period::Interval);
+        let table = self.arranger.arrange(&groups, counted);
         if self.clear_screen {
             self.buffer.push_str(CLEAR_SCREEN);
             self.printer.start_page();
         }
         self.printer.interval(&mut self.buffer, table, time);
         self.flush()?;
-        self.shrink_after_burst(counted.rows.len());
+        self.shrink_after_burst(groups.len() + counted.rows.len());
         Ok(())
     }
 
@@ -95,14 +96,19 @@ impl Reporter {
 
     /// Adds a run to the totals.
     pub fn add_run(&mut self, counted: &Snapshot) {
-        let regrouped = self.regroup(counted, Period::Run);
-        self.repeats.add(
-            self.arranger
-                .arrange_owned(regrouped.as_ref().unwrap_or(counted)),
-        );
-        let starved = counted.rows.iter().any(|row| {
-            let waited =
-                |&at: &usize| row.counts[at].is_some_and(|c| c.enabled > 0 && !c.was_counted());
+        let groups = self.groups(counted, Period::Total);
+        self.repeats
+            .add(self.arranger.arrange_owned(&groups, counted));
+        let of_groups = groups.iter().flat_map(|group| &group.by_cpu);
+        let of_rows = counted.rows.iter().map(|row| &row.counts);
+        let starved = (of_rows.chain(of_groups.map(|(_, counts)| counts))).any(|counts| {
+            let waited = |&at: &usize| {
+                counts
+                    .get(at)
+                    .copied()
+                    .flatten()
+                    .is_some_and(|c| c.enabled > 0 && !c.was_counted())
+            };
             (self.need_counters.iter()).any(|events| events.iter().all(waited))
         });
         self.footer.watchdog_hint |= starved && nmi_watchdog_is_on();
@@ -120,13 +126,16 @@ impl Reporter {
         self.flush()
     }
 
-    fn regroup(&mut self, counted: &Snapshot, period: Period) -> Option<Snapshot> {
-        self.messages.raw_counts(counted);
+    /// The view's groups, if they are what is shown.
+    fn groups(&mut self, counted: &Snapshot, period: Period) -> Vec<GroupCounts> {
         self.saw_cgroup |= counted
             .rows
             .iter()
             .any(|row| matches!(row.subject, Subject::Cgroup(_)));
-        Some(self.containers.as_mut()?.table(counted, period))
+        let groups = self.containers.as_mut().map(|all| all.groups(period));
+        let groups = groups.unwrap_or_default();
+        self.messages.raw_counts(&groups, counted);
+        groups
     }
 
     fn flush(&mut self) -> Result<()> {

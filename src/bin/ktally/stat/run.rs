@@ -10,7 +10,6 @@ use rustix::process::Signal;
 
 use super::attached::Attached;
 use super::clock::{Alarm, Clock};
-use super::containers::Period;
 use super::control::{Command, Control};
 use super::counters::Counters;
 use super::reporter::Reporter;
@@ -65,6 +64,10 @@ impl Runner {
         // Rows of zeros need no baseline, since a row that is missing from it counts from zero.
         baseline.rows.retain(Row::has_counts);
         baseline.rows.shrink_to_fit();
+        self.pass_frames_on();
+        if let Some(containers) = &mut self.reporter.containers {
+            containers.start_run();
+        }
         let at_once = self.schedule.start == Start::AtOnce;
         if !at_once {
             self.reporter.messages.status("Events disabled");
@@ -90,7 +93,14 @@ impl Runner {
         let (totals, exit) = run.until_the_end()?;
         let (losses, counted) = (totals.losses, totals.minus(&run.baseline));
         self.reporter.messages.warn_all(&self.losses.note(losses));
+        self.pass_frames_on();
         Ok(Outcome { counted, exit })
+    }
+
+    fn pass_frames_on(&mut self) {
+        if let Some(containers) = &mut self.reporter.containers {
+            (self.counters.take_frames().iter()).for_each(|frame| containers.add(frame));
+        }
     }
 
     pub fn take_signals(&mut self, child: Option<&Child>) {
@@ -112,7 +122,8 @@ impl Run<'_> {
     /// Gives the session's totals at the end, and how the command ended.
     fn until_the_end(&mut self) -> Result<(Snapshot, Option<Exit>)> {
         let exit = loop {
-            self.forget_ended_containers()?;
+            self.runner.counters.forget_ended()?;
+            self.runner.pass_frames_on();
             self.wait()?;
             self.runner.take_signals(self.child.as_deref());
             if let Some(command) = self.runner.control.next_command() {
@@ -164,25 +175,11 @@ impl Run<'_> {
         let next_look = attached
             .and_then(Attached::patience)
             .map(|patience| Instant::now() + patience);
-        let next_check = runner.reporter.containers.as_ref().map(|c| c.next_check);
-        let deadlines = [self.clock.deadline(), next_look, next_check];
+        let deadlines = [self.clock.deadline(), next_look, runner.counters.next_check];
         wait::until(
             readable.into_iter().flatten(),
             deadlines.into_iter().flatten().min(),
         )
-    }
-
-    fn forget_ended_containers(&mut self) -> Result<()> {
-        let runner = &mut *self.runner;
-        let Some(containers) = &mut runner.reporter.containers else {
-            return Ok(());
-        };
-        let printed = self.printed.as_ref().unwrap_or(&self.baseline);
-        let starts = [
-            (runner.schedule.interval).map(|_| (Period::Interval, printed)),
-            (runner.prints_totals).then_some((Period::Run, &self.baseline)),
-        ];
-        containers.forget_ended(&mut runner.counters, starts.into_iter().flatten())
     }
 
     fn stop(&mut self, exit: Option<Exit>) -> Result<Snapshot> {
@@ -224,6 +221,7 @@ impl Run<'_> {
     }
 
     fn print_interval(&mut self, totals: Snapshot, end: Instant) -> Result<()> {
+        self.runner.pass_frames_on();
         let counted = totals.since(self.printed.as_ref().unwrap_or(&self.baseline));
         self.runner
             .reporter

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::{Result, bail, ensure};
 
 use super::args::Args;
+use super::containers::Containers;
 use super::schedule::Schedule;
 use super::target::{self, Chosen, is_all_threads};
 use crate::exit::{self, OrExit};
@@ -14,11 +15,15 @@ use ktally::event::{self, Catalog, Event};
 use ktally::host::Level;
 use ktally::metric::{self, Metrics};
 use ktally::plan::{CpuRows, Plan, Selection, Target};
+use ktally::view::Columns;
 
 pub(super) struct Settings {
     pub plan: Plan,
     pub metrics: Metrics,
+    pub containers: Option<Containers>,
     pub schedule: Schedule,
+    /// False if only intervals are printed.
+    pub prints_totals: bool,
     pub layout: Layout,
     pub title: String,
     pub warnings: Vec<String>,
@@ -31,8 +36,9 @@ impl Settings {
         let schedule = Schedule::new(&args.timing, &mut warnings)?;
         let split = target::split(&args.split).or_exit(exit::USAGE)?;
         let mut chosen = Chosen::new(args, split, &mut warnings)?;
+        let prints_totals = schedule.interval.is_none() || args.output.summary;
         if let Target::Cgroups(cgroups) = &mut chosen.target {
-            cgroups.forget_ended = schedule.interval.is_some() && !args.output.summary;
+            cgroups.forget_ended = !prints_totals;
         }
 
         let catalog = catalog(args).or_exit(exit::USAGE)?;
@@ -64,7 +70,11 @@ impl Settings {
 
         let layout = layout(args, &plan.target, split, &schedule);
         check_output(args, &layout)?;
+        let containers = args.shows_containers();
+        let containers = containers.then(|| self::containers(args, &plan, &metrics, prints_totals));
         Ok(Self {
+            containers: containers.transpose()?,
+            prints_totals,
             plan,
             metrics,
             schedule,
@@ -105,13 +115,13 @@ fn catalog(args: &Args) -> Result<Catalog> {
         all_user: flags.all_user,
         all_kernel: flags.all_kernel,
         cpu_type: flags.cputype.clone(),
-        events_dir: flags.events_dir.clone(),
-        guests: (args.containers).guests(args.containers.is_given() || args.order.is_given()),
+        guests: (args.containers).guests(args.shows_containers()),
+        ..flags.tables.options()
     }))
 }
 
 fn events(args: &Args, target: &Target, catalog: &Catalog) -> Result<Vec<Event>> {
-    let mut events = args.events.list.resolve(catalog)?;
+    let mut events = args.events.cgroups.resolve(&args.events.list, catalog)?;
     if args.events.null {
         return Ok(events);
     }
@@ -129,7 +139,16 @@ fn events(args: &Args, target: &Target, catalog: &Catalog) -> Result<Vec<Event>>
         }
     }
     events.extend(catalog.detailed(args.events.detailed)?);
+    events.extend(args.containers.events_to_sort(&events, catalog)?);
     Ok(events)
+}
+
+fn containers(args: &Args, plan: &Plan, metrics: &Metrics, totals: bool) -> Result<Containers> {
+    let header = ktally::monitor::describe(&plan.events);
+    let columns = Columns::new(&header, &[], metrics.clone());
+    let mut view = args.containers.view(columns, &header)?;
+    view.top = args.top.top;
+    Ok(Containers::new(view, &plan.events, totals))
 }
 
 fn layout(args: &Args, target: &Target, split: Split, schedule: &Schedule) -> Layout {
@@ -142,7 +161,7 @@ fn layout(args: &Args, target: &Target, split: Split, schedule: &Schedule) -> La
             Target::Cgroups(_) => CgroupColumn::Outermost,
             _ => CgroupColumn::None,
         },
-        align_cgroups: args.containers.is_given() || args.order.is_given(),
+        align_cgroups: args.shows_containers(),
         unscaled: args.output.no_scale,
         core_sum_on_each_cpu: args.split.percore_show_thread,
         hide_zeros: is_all_threads(target),

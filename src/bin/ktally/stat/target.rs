@@ -8,7 +8,6 @@ use anyhow::{Context, Result, bail, ensure};
 use super::args::{Args, SplitArgs, TargetArgs};
 use super::lists::{cgroup_selection, ids};
 use crate::export::Split;
-use crate::select::cpu_list;
 use ktally::Name;
 use ktally::event::{Event, Scope, Source, Tool};
 use ktally::host::Level;
@@ -26,7 +25,7 @@ impl Chosen {
     pub fn new(args: &Args, split: Split, warnings: &mut Vec<String>) -> Result<Self> {
         let flags = &args.target;
         let selection = selection(args)?;
-        let cpus = flags.cpu.as_deref().map(cpu_list).transpose()?;
+        let cpus = flags.cpus.cpus()?;
         let tasks = |which| {
             Target::Tasks(Tasks {
                 which,
@@ -73,7 +72,7 @@ impl Chosen {
                 None if split == Split::Threads && cpus.is_none() => tasks(TaskSet::All),
                 None => Target::Cpus(cpus),
             };
-            let title = match &flags.cpu {
+            let title = match &flags.cpus.cpu_list {
                 Some(list) if !flags.all_cpus => format!("'CPU(s) {}'", one_line(list)),
                 _ => SYSTEM_WIDE.to_owned(),
             };
@@ -123,12 +122,11 @@ pub(super) fn is_all_threads(target: &Target) -> bool {
 }
 
 fn selection(args: &Args) -> Result<Option<Selection>> {
-    let by_container = args.containers.is_given() || args.order.is_given();
     Ok(
         match (
-            args.events.list.has_cgroups(),
+            args.events.cgroups.is_given(),
             &args.target.for_each_cgroup,
-            by_container,
+            args.shows_containers(),
         ) {
             (false, None, false) => None,
             (true, None, false) => Some(Selection::PerEvent),
@@ -149,7 +147,7 @@ fn overridden(flags: &TargetArgs, winner: &str) -> impl Iterator<Item = String> 
         ("-p", flags.pid.is_some()),
         ("-t", flags.tid.is_some()),
         ("-a", flags.all_cpus),
-        ("-C", flags.cpu.is_some()),
+        ("-C", flags.cpus.cpu_list.is_some()),
     ];
     let losers = given
         .into_iter()

@@ -5,64 +5,63 @@ use std::os::fd::AsFd;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use ktally::view::View;
 
-use super::columns::Columns;
-use super::sampler::Sampler;
+use super::intervals::Intervals;
+use super::outline::Outline;
 use super::table::{Row, Table};
 use super::text;
-use super::view::View;
-use crate::exit::say;
+use crate::args::{ensure_matched, unmatched_notices};
+use crate::exit::warn;
 use crate::process::signals::Signals;
 use crate::process::wait;
 use crate::process::write::write_all;
 use crate::sys::signal::die_by;
 
 pub(super) fn run(
-    mut sampler: Sampler,
-    columns: &Columns,
+    mut intervals: Intervals,
     view: &View,
+    outline: &Outline,
     signals: &Signals,
 ) -> Result<()> {
     let mut warnings = Vec::new();
     let mut losses = Default::default();
-    while !sampler.is_done() {
-        wait::until([signals.as_fd()], Some(sampler.due))?;
+    while !intervals.are_over() {
+        wait::until([signals.as_fd()], Some(intervals.due))?;
         if let Some(signal) = signals.take_stop() {
             // This gives the hardware counters back sooner than our death would.
-            drop(sampler);
+            drop(intervals);
             die_by(signal.number);
             return Ok(());
-        } else if Instant::now() < sampler.due {
+        } else if Instant::now() < intervals.due {
             continue;
         }
-        sampler.sample()?;
-        let table = Table::new(&sampler.model, columns, view, sampler.selector().query());
-        if sampler.model.ticks == 1 {
-            warnings.extend(sampler.notices(columns));
-            warnings.extend(sampler.selector().notices());
+        intervals.advance()?;
+        let table = intervals.table(&intervals.history, view, outline);
+        if intervals.history.frames() == 1 {
+            warnings.extend(intervals.notices(&table, view));
+            warnings.extend(unmatched_notices(&view.query));
         }
         if std::mem::replace(&mut losses, table.losses) != table.losses {
             warnings.extend(text::losses(&table));
         }
-        for warning in warnings.drain(..) {
-            say(format_args!("ktally: {warning}"));
-        }
-        let written = write_all(io::stdout(), &render(&table, columns, view));
+        warnings.drain(..).for_each(warn);
+        let written = write_all(io::stdout(), &render(&table, view));
         written.context("cannot write to standard output")?;
     }
-    sampler.selector().ensure_matched()
+    ensure_matched(&view.query)
 }
 
 /// Numbers are written in full, and the name comes last, so that scripts can split a line.
-pub(super) fn render(table: &Table, columns: &Columns, view: &View) -> String {
+pub(super) fn render(table: &Table, view: &View) -> String {
     let titles = table
         .shown
         .iter()
-        .map(|&at| columns.list[at].title(view.cumulative));
+        .map(|&at| view.columns.list[at].title(view.period));
     let mut lines = vec![(titles.collect::<Vec<_>>(), text::name_title(view))];
     lines.extend(table.rows.iter().map(|row| {
         let cells = table.shown.iter().map(|&at| match row.cells[at].number {
-            Some(number) => format!("{number:.*}", columns.list[at].decimals),
+            Some(number) => format!("{number:.*}", view.columns.list[at].decimals),
             None => text::BLANK.into(),
         });
         (cells.collect(), name(row))
@@ -77,7 +76,7 @@ pub(super) fn render(table: &Table, columns: &Columns, view: &View) -> String {
 
     let (elapsed, summary) = (table.elapsed.as_secs_f64(), text::summary(table, view));
     // A mark on each number would keep scripts from reading it.
-    let estimates = text::estimates(table, columns, view).map(|note| format!("; {note}"));
+    let estimates = text::estimates(table, view).map(|note| format!("; {note}"));
     let estimates = estimates.unwrap_or_default();
     let mut output = format!("# at {elapsed:.1} s, {summary}{estimates}\n");
     for (cells, name) in &lines {

@@ -1,11 +1,11 @@
 //! What each key does. Pure.
 
-use clap::ValueEnum;
+use ktally::view::{Period, Sort, View};
+use ktally::{By, GroupKey};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
+use super::outline::Outline;
 use super::table::Table;
-use super::view::{Sort, View};
-use crate::select::{By, Key};
 
 const MAX_FILTER_BYTES: usize = 256;
 
@@ -31,21 +31,23 @@ pub(super) enum Mode {
 #[derive(Debug, Default)]
 pub(super) struct Controls {
     pub view: View,
+    pub outline: Outline,
     pub mode: Mode,
     pub paused: bool,
     /// Shown until the next key.
     pub notices: Vec<String>,
     /// The path of the selected row, which the selection follows when rows change places.
-    pub selected: Option<Vec<Key>>,
+    pub selected: Option<Vec<GroupKey>>,
     /// The first row on the screen, and how many fit.
     pub offset: usize,
     pub page: usize,
 }
 
 impl Controls {
-    pub fn new(view: View) -> Self {
+    pub fn new(view: View, outline: Outline) -> Self {
         Self {
             view,
+            outline,
             ..Self::default()
         }
     }
@@ -77,7 +79,7 @@ impl Controls {
     }
 
     fn edit_filter(&mut self, code: KeyCode) {
-        let filter = &mut self.view.filter;
+        let filter = &mut self.outline.filter;
         match code {
             KeyCode::Char(c) if !c.is_control() && filter.len() < MAX_FILTER_BYTES => {
                 filter.push(c)
@@ -92,7 +94,7 @@ impl Controls {
     fn command(&mut self, code: KeyCode, table: &Table) -> Action {
         use KeyCode::{Char, Down, End, Enter, Esc, F, Home, Left, PageDown, PageUp, Right, Up};
         let page = self.page.max(1) as isize;
-        let view = &mut self.view;
+        let (view, outline) = (&mut self.view, &mut self.outline);
         match code {
             Down | Char('j') => return self.move_by(1, table),
             Up | Char('k') => return self.move_by(-1, table),
@@ -106,13 +108,15 @@ impl Controls {
             Char('>' | 's') => view.sort = next(sorts(table), view.sort),
             Char('<' | 'S') => view.sort = next(sorts(table).rev(), view.sort),
             Char('r') => view.reversed ^= true,
-            Char('b') => view.by = next(By::value_variants().iter().copied(), view.by),
-            Char('t') => (view.tree, view.toggled) = (!view.tree, Default::default()),
-            Char('c') => view.cumulative ^= true,
+            Char('b') => view.query.by = next(By::ALL.iter().copied(), view.query.by),
+            Char('t') => (outline.tree, outline.toggled) = (!outline.tree, Default::default()),
+            Char('c') => {
+                view.period = next([Period::Interval, Period::Total].into_iter(), view.period)
+            }
             Char('p') => self.paused ^= true,
             Char('/') => self.mode = Mode::Filter,
             Char('?' | 'h') | F(1) => self.mode = Mode::Help,
-            Esc => (view.filter, self.selected) = (String::new(), None),
+            Esc => (outline.filter, self.selected) = (String::new(), None),
             _ => return Action::Draw,
         }
         Action::Rebuild
@@ -136,10 +140,10 @@ impl Controls {
         let was_open = row.open == Some(true);
         if !was_open && !open(false) && row.depth() > 0 {
             let outer = &row.path[..row.depth()];
-            self.view.set_open(outer, false);
+            self.outline.set_open(outer, false);
             self.selected = Some(outer.to_vec());
         } else if row.open.is_some() {
-            self.view.set_open(&row.path, open(was_open));
+            self.outline.set_open(&row.path, open(was_open));
         }
     }
 }

@@ -1,48 +1,49 @@
-//! The loop behind the screen: sample, draw, and answer keys and signals.
+//! The loop behind the screen: take frames, draw, and answer keys and signals.
 
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use ktally::GroupKey;
+use ktally::view::View;
 use ratatui::crossterm::event::Event;
 
-use super::columns::Columns;
+use super::intervals::Intervals;
 use super::keys::{Action, Controls};
-use super::sampler::Sampler;
+use super::outline::Outline;
 use super::screen::Screen;
 use super::table::Table;
 use super::terminal::{Input, Signals, Terminal};
-use super::view::View;
-use crate::select::Key;
+use crate::args::unmatched_notices;
 use crate::sys::signal::die_by;
 
 /// The first interval is short, so that the screen is not empty for long.
 const FIRST_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) fn run(
-    mut sampler: Sampler,
-    columns: &Columns,
+    mut intervals: Intervals,
     view: View,
+    outline: Outline,
     signals: Signals,
 ) -> Result<()> {
-    sampler.due = sampler.due.min(Instant::now() + FIRST_INTERVAL);
+    intervals.due = intervals.due.min(Instant::now() + FIRST_INTERVAL);
     // Taking the terminal can block already, and keys can be read only once it is raw.
     let (sender, inputs) = mpsc::sync_channel(64);
     signals.send_to(sender.clone());
     let mut terminal = Terminal::take()?;
     terminal.send_keys_to(sender);
-    let mut controls = Controls::new(view);
-    // Counting goes on during a pause; this is the model as it was.
+    let mut controls = Controls::new(view, outline);
+    // Counting goes on during a pause; this is the history as it was.
     let mut paused = None;
     let mut table: Option<Table> = None;
     let mut pending = None;
     loop {
-        let wait = sampler.due.saturating_duration_since(Instant::now());
+        let wait = intervals.due.saturating_duration_since(Instant::now());
         let input = pending.take().or_else(|| inputs.recv_timeout(wait).ok());
         let mut action = match input {
             Some(Input::Signal(libc::SIGTSTP)) => Action::Suspend,
             Some(Input::Signal(signal)) => {
-                drop((terminal, sampler));
+                drop((terminal, intervals));
                 die_by(signal);
                 return Ok(());
             }
@@ -58,41 +59,37 @@ pub(super) fn run(
             Action::Clear => terminal.clear()?,
             Action::Draw | Action::Rebuild => {}
         }
-        paused = (controls.paused).then(|| paused.unwrap_or_else(|| sampler.model.clone()));
-        if Instant::now() >= sampler.due {
-            if sampler.is_done() {
+        paused = (controls.paused).then(|| paused.unwrap_or_else(|| intervals.history.clone()));
+        if Instant::now() >= intervals.due {
+            if intervals.are_over() {
                 return Ok(());
             }
-            sampler.sample()?;
-            if sampler.model.ticks == 1 {
-                greet(&sampler, columns, &mut controls);
+            intervals.advance()?;
+            if intervals.history.frames() == 1 {
+                greet(&intervals, &mut controls);
             }
             action = Action::Rebuild;
         }
-        let model = paused.as_ref().unwrap_or(&sampler.model);
-        if action == Action::Rebuild && model.ticks > 0 {
-            let query = sampler.selector().query();
-            table = Some(Table::new(model, columns, &controls.view, query));
+        let history = paused.as_ref().unwrap_or(&intervals.history);
+        if action == Action::Rebuild && history.frames() > 0 {
+            table = Some(intervals.table(history, &controls.view, &controls.outline));
         }
         // Keys that came in a burst are answered with one drawing.
         pending = inputs.try_recv().ok();
         if let (Some(table), None) = (&table, &pending) {
-            let unmatched = sampler.selector().notices().pop();
-            let screen = Screen {
-                table,
-                columns,
-                unmatched,
-            };
+            let unmatched = unmatched_notices(&controls.view.query).last();
+            let screen = Screen { table, unmatched };
             terminal.draw(|frame| screen.draw(frame, &mut controls))?;
         }
     }
 }
 
-/// What depends on the first sample.
-fn greet(sampler: &Sampler, columns: &Columns, controls: &mut Controls) {
-    controls.notices = sampler.notices(columns);
+/// What depends on the first frame.
+fn greet(intervals: &Intervals, controls: &mut Controls) {
+    let table = intervals.table(&intervals.history, &controls.view, &controls.outline);
+    controls.notices = intervals.notices(&table, &controls.view);
     // Without containers there would be little to see.
-    if (sampler.model.records()).all(|record| record.identity.is_host()) {
-        controls.view.set_open(&[Key::Host], true);
+    if (intervals.history.records()).all(|record| record.identity.is_host()) {
+        controls.outline.set_open(&[GroupKey::Host], true);
     }
 }

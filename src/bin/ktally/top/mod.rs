@@ -1,41 +1,39 @@
 //! `ktally top`.
 //!
-//! The `sampler` feeds a `model`, a `view` of it is laid out as a `table`, and `screen` or
-//! `batch` shows that.
+//! `intervals` adds frames to a history. The view's groups, nested by an `outline`, make a `table`,
+//! and `screen` or `batch` shows that.
 
 mod batch;
-mod columns;
-mod gauges;
+mod intervals;
 mod keys;
 mod live;
-mod model;
-mod sampler;
+mod outline;
 mod screen;
 mod table;
 mod terminal;
 mod text;
-mod view;
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::io::{self, IsTerminal};
 use std::num::NonZeroU64;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use ktally::Monitor;
+use ktally::plan::Plan;
+use ktally::view::{Period, View};
 
-use self::columns::Columns;
-use self::sampler::Sampler;
-use self::view::View;
-use super::{exit, select};
-use crate::args::default_events::DefaultEvents;
+use self::intervals::Intervals;
+use self::outline::Outline;
+use crate::args::{MonitorFlags, OwnEvents, Prepared, TopFlag};
 use crate::process::signals::Signals;
-use ktally::event::{self, Catalog};
-use ktally::plan::{Plan, Target};
+
+const SOFTWARE_EVENTS: &str = "cpu-clock,context-switches,page-faults";
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Each event of -e and each metric adds a column.")]
 pub(super) struct Args {
     /// Print plain text after each interval; the default without a terminal
     #[arg(short, long)]
@@ -58,26 +56,26 @@ pub(super) struct Args {
     #[arg(long)]
     cumulative: bool,
 
-    /// Add a column for each of these events
-    #[arg(short, long = "event", value_name = "EVENTS")]
-    events: Vec<String>,
+    #[command(flatten)]
+    monitor: MonitorFlags,
+    #[command(flatten)]
+    top: TopFlag,
+}
 
-    /// Where the CPU vendor's event tables are
-    #[arg(long, value_name = "DIR")]
-    events_dir: Option<PathBuf>,
-
-    #[command(flatten)]
-    select: select::Args,
-    #[command(flatten)]
-    table: select::TableArgs,
-    #[command(flatten)]
-    cgroups: select::CgroupArgs,
-    #[command(flatten)]
-    cpus: select::CpuArgs,
-    #[command(flatten)]
-    overhead: select::OverheadArgs,
-    #[command(flatten)]
-    metrics: crate::args::MetricFlags,
+impl Args {
+    fn prepare(&self) -> Result<(Plan, View, Outline)> {
+        let prepared = (self.monitor).prepare(SOFTWARE_EVENTS, OwnEvents::AddToDefaults)?;
+        let Prepared { plan, mut view, .. } = prepared;
+        (view.top, view.linger) = (self.top.top, table::LINGER);
+        if self.cumulative {
+            view.period = Period::Total;
+        }
+        let outline = Outline {
+            tree: self.tree,
+            ..Outline::default()
+        };
+        Ok((plan, view, outline))
+    }
 }
 
 /// Each has the signals that end it.
@@ -87,47 +85,19 @@ enum Output {
 }
 
 pub(super) fn run(args: Args) -> Result<u8> {
-    let mut plan = Plan {
-        target: Target::Cgroups(args.cgroups.without_end(&args.cpus)),
-        max_overhead: args.overhead.capped_by_default()?,
-        ..Plan::default()
-    };
-    let catalog = Catalog::new(event::Options {
-        events_dir: args.events_dir,
-        guests: args.select.guests(true),
-        ..event::Options::default()
-    });
-    plan.events = DefaultEvents::choose(&catalog, columns::SOFTWARE_EVENTS)?.events;
-    let columns = Columns::plan(&mut plan, &catalog, &args.events, &args.metrics)?;
-    for warning in catalog.take_warnings() {
-        exit::say(format_args!("ktally: {warning}"));
-    }
-
+    let (plan, view, outline) = args.prepare()?;
     // After the event tables, which a pipe can hold up, and before any thread.
     let can_draw = io::stdout().is_terminal() && std::env::var("TERM").as_deref() != Ok("dumb");
     let output = match can_draw && !args.batch {
         true => Output::Screen(terminal::Signals::catch()?),
         false => Output::Batch(Signals::catch()?),
     };
-    let mut selector = args.select.start()?;
-    if let Target::Cgroups(cgroups) = &mut plan.target {
-        selector.follow(cgroups);
-    }
-
-    let view = View {
-        by: selector.query().by,
-        tree: args.tree,
-        cumulative: args.cumulative,
-        sort: (args.table.sort_key(&columns.sort_keys())?).unwrap_or_default(),
-        top: args.table.top,
-        ..View::default()
-    };
-    let interval = Duration::from_millis(args.interval);
-    let root = args.cgroups.cgroup_root.as_deref();
-    let sampler = Sampler::start(plan, selector, root, interval, args.iterations)?;
+    let monitor = Monitor::open(plan, &args.monitor.view.monitor_options(true))?;
+    let length = Duration::from_millis(args.interval);
+    let intervals = Intervals::new(monitor, length, args.iterations);
     match output {
-        Output::Screen(signals) => live::run(sampler, &columns, view, signals)?,
-        Output::Batch(signals) => batch::run(sampler, &columns, &view, &signals)?,
+        Output::Screen(signals) => live::run(intervals, view, outline, signals)?,
+        Output::Batch(signals) => batch::run(intervals, &view, &outline, &signals)?,
     }
     Ok(0)
 }

@@ -7,14 +7,12 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 use unicode_width::UnicodeWidthStr;
 
-use super::columns::Columns;
 use super::keys::{Controls, Mode};
-use super::model::HISTORY;
-use super::table::{Row, Table};
+use super::table::{GRAPH_LENGTH, Row, Table};
 use super::text::{self, ESTIMATE, NUMBER_WIDTH};
-use super::view::{Sort, View};
-use crate::select::Key;
+use ktally::GroupKey;
 use ktally::metric::Level;
+use ktally::view::{Sort, View};
 
 const HELP: &str = include_str!("help.txt");
 const HINTS: &str = "q quit  ? help  < > sort  / filter  b group  t tree  c cumulative  p pause";
@@ -24,7 +22,6 @@ const MIN_GRAPH_WIDTH: usize = 5;
 #[derive(Debug)]
 pub(super) struct Screen<'a> {
     pub table: &'a Table,
-    pub columns: &'a Columns,
     /// The notice of a flag that has matched nothing yet.
     pub unmatched: Option<String>,
 }
@@ -57,7 +54,10 @@ impl Screen<'_> {
         frame.render_widget(Paragraph::new(notes), below);
         let hints = match controls.mode {
             Mode::Filter => {
-                let prompt = format!("filter (Enter keeps, Esc clears): {}", controls.view.filter);
+                let prompt = format!(
+                    "filter (Enter keeps, Esc clears): {}",
+                    controls.outline.filter
+                );
                 frame.set_cursor_position((prompt.width().min(width) as u16, footer.y));
                 Line::from(prompt)
             }
@@ -79,12 +79,12 @@ impl Screen<'_> {
     fn notes(&self, controls: &Controls, width: usize) -> Vec<Line<'static>> {
         let mut notes: Vec<_> =
             (text::losses(self.table).map(|loss| Line::from(loss).red())).collect();
-        let estimates = text::estimates(self.table, self.columns, &controls.view);
+        let estimates = text::estimates(self.table, &controls.view);
         notes.extend(estimates.map(|note| Line::from(format!("{ESTIMATE} {note}")).yellow()));
         let notices = controls.notices.iter().chain(&self.unmatched);
         notes.extend(notices.map(|notice| Line::from(notice.clone()).yellow()));
-        if controls.mode == Mode::Table && !controls.view.filter.is_empty() {
-            let filter = &controls.view.filter;
+        if controls.mode == Mode::Table && !controls.outline.filter.is_empty() {
+            let filter = &controls.outline.filter;
             notes.push(Line::from(format!("filter: {filter} (Esc clears)")).yellow());
         }
         if let Some(at) = controls.selected_index(self.table) {
@@ -101,8 +101,8 @@ impl Screen<'_> {
 
     /// Names get what they need before the graph grows. Columns go from the right, if they must.
     fn widths(&self, view: &View, width: usize) -> Widths {
-        let list = &self.columns.list;
-        let width_of = |at: usize| list[at].title(view.cumulative).width().max(NUMBER_WIDTH);
+        let list = &view.columns.list;
+        let width_of = |at: usize| list[at].title(view.period).width().max(NUMBER_WIDTH);
         let mut columns: Vec<_> = (self.table.shown.iter().map(|&at| (at, width_of(at)))).collect();
         let room = |columns: &[(usize, usize)]| {
             width.saturating_sub(columns.iter().map(|(_, width)| width + 1).sum())
@@ -123,8 +123,10 @@ impl Screen<'_> {
         let wanted = wanted.fold(MIN_NAME_WIDTH, usize::max);
         let graph = match room.saturating_sub(MIN_NAME_WIDTH + 1) {
             ..MIN_GRAPH_WIDTH => 0,
-            _ => (room.saturating_sub(wanted + 1))
-                .clamp(MIN_GRAPH_WIDTH.max(room / 5).min(HISTORY), HISTORY),
+            _ => (room.saturating_sub(wanted + 1)).clamp(
+                MIN_GRAPH_WIDTH.max(room / 5).min(GRAPH_LENGTH),
+                GRAPH_LENGTH,
+            ),
         };
         let graph = graph.min(room.saturating_sub(MIN_NAME_WIDTH + 1));
         let name = room - graph - graph.min(1);
@@ -152,7 +154,7 @@ impl Screen<'_> {
                 (true, false) => "▼",
                 (true, true) => "▲",
             };
-            let title = format!("{arrow}{}", self.columns.list[at].title(view.cumulative));
+            let title = format!("{arrow}{}", view.columns.list[at].title(view.period));
             let title = format!("{title:>0$}", width + 1);
             spans.push(Span::styled(title, style(Sort::Column(at))));
         }
@@ -172,8 +174,8 @@ impl Screen<'_> {
             .skip(controls.offset)
             .zip(area.rows())
         {
-            let mut line = self.line(row, widths);
-            if matches!(row.key(), Key::Idle | Key::Other) {
+            let mut line = line(row, &controls.view, widths);
+            if matches!(row.key(), GroupKey::Idle | GroupKey::Other) {
                 line = line.dim();
             }
             // Only the name: reversed, the graph would hang upside down.
@@ -183,35 +185,35 @@ impl Screen<'_> {
             frame.render_widget(line, area);
         }
     }
+}
 
-    fn line(&self, row: &Row, widths: &Widths) -> Line<'static> {
-        let (before, after) = decoration(row);
-        let room = widths.name.saturating_sub(before.width() + after.width());
-        let name = format!(
-            "{before}{}{after}",
-            text::elide(&text::shorten_ids(&row.label()), room)
-        );
-        let name = Span::from(pad(&name, widths.name));
-        let mut spans = vec![if row.finished { name.dim() } else { name }];
-        if widths.graph > 0 {
-            let history = if *row.key() == Key::Idle {
-                &[]
-            } else {
-                &row.history[..]
-            };
-            spans.push(format!(" {}", text::graph(history, widths.graph)).green());
-        }
-        spans.extend(widths.columns.iter().map(|&(at, width)| {
-            let (cell, decimals) = (row.cells[at], self.columns.list[at].decimals);
-            let number = cell.number.map(|number| text::compact(number, decimals));
-            let number = match number {
-                Some(number) if cell.is_estimate() => format!("{ESTIMATE}{number}"),
-                number => number.unwrap_or(text::BLANK.into()),
-            };
-            format!("{number:>0$}", width + 1).fg(colour(cell.level))
-        }));
-        Line::from(spans)
+fn line(row: &Row, view: &View, widths: &Widths) -> Line<'static> {
+    let (before, after) = decoration(row);
+    let room = widths.name.saturating_sub(before.width() + after.width());
+    let name = format!(
+        "{before}{}{after}",
+        text::elide(&text::shorten_ids(&row.label()), room)
+    );
+    let name = Span::from(pad(&name, widths.name));
+    let mut spans = vec![if row.finished { name.dim() } else { name }];
+    if widths.graph > 0 {
+        let history = if *row.key() == GroupKey::Idle {
+            &[]
+        } else {
+            &row.history[..]
+        };
+        spans.push(format!(" {}", text::graph(history, widths.graph)).green());
     }
+    spans.extend(widths.columns.iter().map(|&(at, width)| {
+        let (cell, decimals) = (row.cells[at], view.columns.list[at].decimals);
+        let number = cell.number.map(|number| text::compact(number, decimals));
+        let number = match number {
+            Some(number) if cell.is_estimate() => format!("{ESTIMATE}{number}"),
+            number => number.unwrap_or(text::BLANK.into()),
+        };
+        format!("{number:>0$}", width + 1).fg(colour(cell.level))
+    }));
+    Line::from(spans)
 }
 
 /// What stands before and after a row's name.

@@ -1,17 +1,27 @@
-//! A view of the model, as rows of numbers. Pure.
+//! The view's groups as the rows of a tree.
 
-use std::cmp::Ordering;
 use std::time::Duration;
 
-use super::columns::{Cell, Columns};
-use super::model::{HISTORY, Model, Record};
-use super::view::{Sort, View};
-use crate::select::{Key, Query, cpu_time, gather, keep_top};
-use ktally::Losses;
-use ktally::Name;
+use ktally::view::{Cell, Group, History, Period, Record, View};
+use ktally::{Frame, GroupKey, Header, Losses, Name};
 
-/// For how long a finished cgroup stays in the view of the last interval.
+use super::outline::Outline;
+
+/// How many intervals the history graph can show.
+pub(super) const GRAPH_LENGTH: usize = 60;
+/// For how long a cgroup that has finished or gone quiet stays in the view of the last interval.
 pub(super) const LINGER: Duration = Duration::from_secs(60);
+/// Beyond this, the oldest finished cgroups are added to `(other)` or `(host)`.
+pub(super) const MAX_FINISHED: usize = 10_000;
+
+/// Makes `frame` the last interval.
+pub(super) fn add_interval(history: &mut History, frame: &Frame) {
+    history.start_interval();
+    history.add(frame);
+    history.merge_finished(MAX_FINISHED, |record| {
+        GroupKey::unselected(&record.identity)
+    });
+}
 
 #[derive(Debug)]
 pub(super) struct Table {
@@ -24,15 +34,15 @@ pub(super) struct Table {
     pub span: Duration,
     /// The time since the start.
     pub elapsed: Duration,
-    /// The nanoseconds of CPU time of containers, of the host and of nobody.
-    pub split: [u64; 3],
+    /// The seconds of CPU time of containers, of the host and of nobody.
+    pub split: [f64; 3],
     pub losses: Losses,
 }
 
 #[derive(Debug)]
 pub(super) struct Row {
     /// Its key, after those of the rows around it.
-    pub path: Vec<Key>,
+    pub path: Vec<GroupKey>,
     /// Whether the rows inside it are shown, if it has any.
     pub open: Option<bool>,
     pub finished: bool,
@@ -40,142 +50,99 @@ pub(super) struct Row {
     pub cells: Vec<Cell>,
     /// The CPUs used in the last intervals, oldest first.
     pub history: Vec<f32>,
-    /// Their sum.
-    lately: f32,
     /// The cgroup that used most of the row's time, and its image.
     pub busiest: (Name, Name),
 }
 
 /// A record, with the rows that it is counted in.
-type Member<'a> = (&'a Record, Vec<Key>);
+struct Member<'a> {
+    record: &'a Record,
+    path: Vec<GroupKey>,
+}
+
+impl AsRef<Record> for Member<'_> {
+    fn as_ref(&self) -> &Record {
+        self.record
+    }
+}
 
 struct Builder<'a> {
-    model: &'a Model,
-    columns: &'a Columns,
+    history: &'a History,
     view: &'a View,
-    span: Duration,
+    outline: &'a Outline,
 }
 
 impl Table {
-    pub fn new(model: &Model, columns: &Columns, view: &View, query: &Query) -> Self {
-        let elapsed = model.snapshot.elapsed;
-        let span = if view.cumulative {
-            elapsed
-        } else {
-            model.interval
-        };
-        let mut split = [0; 3];
-        let mut members = Vec::new();
-        for record in model.records() {
-            let part = match &record.key {
-                Some(Key::Idle) => 2,
-                Some(Key::Other) => 0,
+    pub fn new(history: &History, header: &Header, view: &View, outline: &Outline) -> Self {
+        let mut split = [0.0; 3];
+        for record in history.records() {
+            let part = match &record.fixed_key {
+                Some(GroupKey::Idle) => 2,
+                Some(GroupKey::Other) => 0,
                 _ => usize::from(record.identity.is_host()),
             };
-            split[part] += cpu_time(&record.span(view.cumulative).counts);
-            // Every record is matched, so that the query knows which patterns have been used.
-            let path = view.path(record, query);
-            let is_current = record.ended.is_none_or(|end| elapsed - end < LINGER);
-            let has_run = cpu_time(&record.total.counts) > 0;
-            let is_notable = has_run || record.identity.is_container() || path == [Key::Idle];
-            if is_notable && (is_current || view.cumulative) {
-                members.push((record, path));
-            }
+            split[part] += record.usage(view.period).cpu_time.as_secs_f64();
         }
+        let members = view.records(history).map(|record| Member {
+            record,
+            path: outline.path(record, &view.query),
+        });
+        let members: Vec<_> = members.collect();
         let mut rows = Vec::new();
         let builder = Builder {
-            model,
-            columns,
+            history,
             view,
-            span,
+            outline,
         };
         builder.add_level(&[], members.iter().collect(), &mut rows);
+        let total = Group::whole(history, Period::Total).usage;
         Self {
             rows,
-            shown: columns.shown(model),
-            whole: columns.cells(&Vec::from_iter(model.records()), view.cumulative, span),
-            span,
-            elapsed,
+            shown: view.columns.available(header, &total),
+            whole: view.cells(history, &Group::whole(history, view.period)),
+            span: history.length(view.period),
+            elapsed: history.elapsed(),
             split,
-            losses: model.snapshot.losses,
+            losses: history.losses(),
         }
     }
 }
 
 impl Builder<'_> {
     /// Adds the rows inside the one at `outer`, each followed by those inside it.
-    fn add_level(&self, outer: &[Key], members: Vec<&Member>, rows: &mut Vec<Row>) {
-        let keyed = members.into_iter();
-        let mut groups = gather(keyed.filter_map(|m| Some((m.1.get(outer.len())?.clone(), m))));
-        if outer.is_empty() && self.view.top.is_some() {
-            let named = groups.partition_point(|(key, _)| matches!(key, Key::Named(_)));
-            let sorted = self.sorted_rows(outer, groups.drain(..named).collect());
-            let keyed = (sorted.into_iter()).map(|(row, members)| (row.key().clone(), members));
-            groups.splice(..0, keyed);
-            keep_top(&mut groups, self.view.top);
-        }
-        for (row, members) in self.sorted_rows(outer, groups) {
+    fn add_level(&self, outer: &[GroupKey], members: Vec<&Member>, rows: &mut Vec<Row>) {
+        let members = members.into_iter();
+        let keyed = members.filter_map(|m| Some((m.path.get(outer.len())?.clone(), m)));
+        let top = self.view.top.filter(|_| outer.is_empty());
+        for group in self.view.arrange(self.history, keyed, top) {
+            let row = self.row(outer, &group);
             let inner = (row.open == Some(true)).then(|| row.path.clone());
             rows.push(row);
             if let Some(path) = inner {
-                self.add_level(&path, members, rows);
+                self.add_level(&path, group.members, rows);
             }
         }
     }
 
-    fn sorted_rows<'a, 'b>(
-        &self,
-        outer: &[Key],
-        groups: Vec<(Key, Vec<&'a Member<'b>>)>,
-    ) -> Vec<(Row, Vec<&'a Member<'b>>)> {
-        let rows = groups.into_iter().map(|(key, members)| {
-            let path = outer.iter().cloned().chain([key]).collect();
-            (self.row(path, &members), members)
-        });
-        let mut rows: Vec<_> = rows.collect();
-        rows.sort_by(|(a, _), (b, _)| self.compare(a, b));
-        rows
-    }
-
-    /// The host competes with the containers for the first place; the rest and idle time do not.
-    fn compare(&self, a: &Row, b: &Row) -> Ordering {
-        let rank = |row: &Row| (*row.key() == Key::Idle, *row.key() == Key::Other);
-        let order = match self.view.sort {
-            Sort::Name => a.key().cmp(b.key()),
-            Sort::Column(at) => {
-                let number = |row: &Row| row.cells[at].number.unwrap_or(f64::MIN);
-                // Among equals, what was busy a moment ago comes first.
-                (number(b).total_cmp(&number(a))).then(b.lately.total_cmp(&a.lately))
-            }
-        };
-        let order = if self.view.reversed {
-            order.reverse()
-        } else {
-            order
-        };
-        rank(a).cmp(&rank(b)).then(order)
-    }
-
-    fn row(&self, path: Vec<Key>, members: &[&Member]) -> Row {
-        let records: Vec<_> = members.iter().map(|(record, _)| *record).collect();
-        let is_rest = path.last() == Some(&Key::Other);
-        let has_inner = !is_rest && members.iter().any(|(_, own)| own.len() > path.len());
-        let ticks = self.model.ticks;
-        let mut history = vec![0.0; HISTORY.min(ticks as usize)];
-        for (tick, cpus) in records.iter().flat_map(|record| &record.history) {
-            if let Some(slot) = history.iter_mut().nth_back((ticks - tick) as usize) {
+    fn row(&self, outer: &[GroupKey], group: &Group<&Member>) -> Row {
+        let path: Vec<_> = outer.iter().chain([&group.key]).cloned().collect();
+        let mut records = group.members.iter().map(|member| member.record);
+        let is_rest = group.key == GroupKey::Other;
+        let has_inner = !is_rest && group.members.iter().any(|m| m.path.len() > path.len());
+        let frames = self.history.frames();
+        let mut history = vec![0.0; GRAPH_LENGTH.min(frames as usize)];
+        for (frame, cpus) in records.clone().flat_map(|record| &record.samples) {
+            if let Some(slot) = history.iter_mut().nth_back((frames - frame) as usize) {
                 *slot += cpus;
             }
         }
-        let cumulative = self.view.cumulative;
-        let busiest = (records.iter())
-            .max_by_key(|record| (cpu_time(&record.span(cumulative).counts), &record.cgroup))
+        let busiest = (records.clone())
+            .max_by_key(|record| (record.usage(self.view.period).cpu_time, &record.cgroup))
             .map(|record| (record.cgroup.clone(), record.identity.image.clone()));
         Row {
-            open: has_inner.then(|| self.view.is_open(&path)),
-            finished: !is_rest && records.iter().all(|record| record.ended.is_some()),
-            cells: self.columns.cells(&records, cumulative, self.span),
-            lately: history.iter().sum(),
+            open: has_inner.then(|| self.outline.is_open(&path)),
+            finished: !is_rest && records.all(|record| record.ended),
+            cells: self.view.cells(self.history, group),
             history,
             busiest: busiest.unwrap_or_default(),
             path,
@@ -184,7 +151,7 @@ impl Builder<'_> {
 }
 
 impl Row {
-    pub fn key(&self) -> &Key {
+    pub fn key(&self) -> &GroupKey {
         &self.path[self.depth()]
     }
 
@@ -196,7 +163,7 @@ impl Row {
     pub fn label(&self) -> String {
         let own = self.key().label();
         let label = own.text();
-        let outer = self.path.iter().nth_back(1).map(Key::label);
+        let outer = self.path.iter().nth_back(1).map(GroupKey::label);
         let short = outer.and_then(|outer| label.strip_prefix(&*outer.text())?.strip_prefix('/'));
         short.unwrap_or(&label).to_owned()
     }

@@ -1,145 +1,110 @@
-//! The model, the keys and the screen, on made-up snapshots.
+//! The table, the keys and the screen, on made-up frames.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use clap::Parser;
+use ktally::event::Catalog;
+use ktally::monitor::describe;
+use ktally::view::{Columns, History};
+use ktally::{FrameRow, Gauges, Header};
 use ratatui::backend::TestBackend;
 use ratatui::crossterm::event::KeyCode;
 
-use super::columns::{Columns, SOFTWARE_EVENTS};
-use super::gauges::{Files, Gauges};
 use super::keys::Controls;
-use super::model::{Host, MAX_FINISHED, Model};
 use super::screen::Screen;
-use super::table::{LINGER, Table};
-use super::{batch, text};
-use crate::select::{self, Selector};
-use ktally::Name;
-use ktally::event::Catalog;
-use ktally::plan::Plan;
-use ktally::workloads::Identity;
-use ktally::{Count, Row, RowId, Snapshot, Subject};
+use super::table::{self, LINGER, MAX_FINISHED, Table};
+use super::{Args, batch, text};
+use crate::tests::made_up::{self, Groups, Scene, parse};
 
-/// A machine whose cgroups are named `k8s/NAMESPACE/POD/CONTAINER`, or after a unit.
-#[derive(Default)]
-struct Machine {
-    gauges: HashMap<Name, Gauges>,
-    forgotten: RefCell<Vec<Name>>,
-}
-
-impl Host for Machine {
-    fn identify(&self, cgroup: &Name) -> Arc<Identity> {
-        let mut identity = Identity {
-            cgroup: cgroup.clone(),
-            settled: true,
-            ..Identity::default()
-        };
-        if let ["k8s", namespace, pod, container] = cgroup.text().split('/').collect::<Vec<_>>()[..]
-        {
-            (identity.namespace, identity.pod) = (namespace.into(), pod.into());
-            (identity.container, identity.id) = (container.into(), container.into());
-        } else {
-            identity.unit = cgroup.clone();
-        }
-        Arc::new(identity)
+/// What `top --batch --cumulative` prints for the scene: each group and its page faults.
+pub(crate) fn groups(flags: &str, scene: Scene) -> Groups {
+    let mut rig = Rig::with_flags(&format!("--cumulative {flags}"), true);
+    for frame in scene(&rig.header) {
+        table::add_interval(&mut rig.history, &frame);
     }
-
-    fn forget(&self, cgroup: &Name) {
-        self.forgotten.borrow_mut().push(cgroup.clone());
-    }
-
-    fn gauges(&self, cgroup: &Name) -> Option<Gauges> {
-        self.gauges.get(cgroup).copied()
-    }
+    let text = batch::render(&rig.table(), &rig.controls.view);
+    let titles: Vec<_> = text.lines().nth(1).unwrap().split_whitespace().collect();
+    let faults = titles.iter().position(|title| *title == "FLT").unwrap();
+    let lines = text.lines().skip(2).filter(|line| !line.is_empty());
+    let group = |line: &str| {
+        let words: Vec<_> = line
+            .trim_end_matches(text::FINISHED)
+            .split_whitespace()
+            .collect();
+        (
+            words[titles.len() - 1..].join(" "),
+            words[faults].parse().unwrap(),
+        )
+    };
+    lines.map(group).collect()
 }
 
 struct Rig {
-    machine: Machine,
-    model: Model,
-    columns: Columns,
+    header: Header,
+    history: History,
     controls: Controls,
-    selector: Selector,
-    /// What each event counts in a millisecond of CPU time.
-    rates: Vec<u64>,
-    snapshot: Snapshot,
+    has_pmu: bool,
+    /// The ids of the cgroups that have not ended.
+    living: HashMap<String, u64>,
     rows_made: u64,
 }
 
 impl Rig {
     fn new(has_pmu: bool) -> Self {
-        #[derive(Parser)]
-        struct Flags {
-            #[command(flatten)]
-            select: select::Args,
+        Self::with_flags("", has_pmu)
+    }
+
+    fn with_flags(flags: &str, has_pmu: bool) -> Self {
+        let (mut plan, mut view, outline) = parse::<Args>(flags).prepare().unwrap();
+        if flags.is_empty() {
+            // A small PMU would leave these out of the default events.
+            let misses = Catalog::new(Default::default()).parse("cache-misses,branch-misses");
+            plan.events.extend(misses.unwrap());
+            view.columns = Columns::new(&describe(&plan.events), &[], Default::default());
         }
-        let (mut plan, catalog) = (Plan::default(), Catalog::new(Default::default()));
-        let list = format!("{SOFTWARE_EVENTS},cycles,instructions,cache-misses,branch-misses");
-        plan.events = catalog.skippable(&list).unwrap();
-        let columns = Columns::plan(&mut plan, &catalog, &[], &Default::default()).unwrap();
-        let rate = |name: &str| match name.trim_end_matches('/').rsplit('/').next().unwrap() {
-            "context-switches" => 30,
-            "page-faults" => 2,
-            _ if !has_pmu => 0,
-            "instructions" => 1500,
-            "cache-misses" => 30,
-            "branch-misses" => 3,
-            _ => 1000,
-        };
-        let info = |event: &ktally::event::Event| ktally::EventInfo::new(&event.name);
         Self {
-            machine: Machine::default(),
-            model: Model::default(),
-            columns,
-            controls: Controls::default(),
-            selector: Flags::parse_from(["top"]).select.start().unwrap(),
-            rates: plan.events.iter().map(|event| rate(&event.name)).collect(),
-            snapshot: Snapshot::new(
-                Duration::ZERO,
-                plan.events.iter().map(info).collect(),
-                Vec::new(),
-            ),
+            header: describe(&plan.events),
+            history: History::with_samples(table::GRAPH_LENGTH),
+            controls: Controls::new(view, outline),
+            has_pmu,
+            living: HashMap::new(),
             rows_made: 0,
         }
     }
 
     /// One second in which cgroups run for so many milliseconds. A name with `!` then ends.
     fn second(&mut self, work: &[(&str, u64)]) {
-        let rows = &mut self.snapshot.rows;
-        rows.retain(|row| !row.ended);
-        let living = rows.len();
-        for &(name, millis) in work {
-            let subject = match name.trim_end_matches('!') {
-                "idle" => Subject::Idle,
-                name => Subject::Cgroup(name.into()),
-            };
-            let at = rows[..living].iter().position(|row| row.subject == subject);
-            let at = at.unwrap_or_else(|| {
-                self.rows_made += 1;
-                rows.push(Row::new(RowId(self.rows_made), subject, Vec::new()));
-                rows.len() - 1
-            });
-            let time = millis * 1_000_000;
-            let counts = self
-                .rates
-                .iter()
-                .map(|rate| Some(Count::scaled(rate * millis, time, time)));
-            select::add(&mut rows[at].counts, &counts.collect::<Vec<_>>());
-            rows[at].ended = name.ends_with('!');
+        self.second_with(work, |_| ());
+    }
+
+    fn second_with(&mut self, work: &[(&str, u64)], change: impl FnOnce(&mut ktally::Frame)) {
+        let rows = work.iter().map(|&(name, millis)| self.row(name, millis));
+        let mut frame = made_up::frame(Duration::from_secs(1), rows.collect());
+        change(&mut frame);
+        table::add_interval(&mut self.history, &frame);
+    }
+
+    fn row(&mut self, name: &str, millis: u64) -> FrameRow {
+        let path = name.trim_end_matches('!');
+        self.rows_made += 1;
+        let id = self.living.remove(path).unwrap_or(self.rows_made);
+        let mut rates = vec![("context-switches", 30), ("page-faults", 2)];
+        if self.has_pmu {
+            rates.extend([("cycles", 1000), ("instructions", 1500)]);
+            rates.extend([("cache-misses", 30), ("branch-misses", 3)]);
         }
-        self.snapshot.elapsed += Duration::from_secs(1);
-        self.model.advance(self.snapshot.clone(), &self.machine);
+        let counts = Vec::from_iter(rates.iter().map(|&(event, rate)| (event, rate * millis)));
+        let mut row = made_up::row(id, path, made_up::usage(&self.header, millis, &counts));
+        row.ended = name.ends_with('!');
+        if !row.ended {
+            self.living.insert(path.into(), id);
+        }
+        row
     }
 
     fn table(&self) -> Table {
-        Table::new(
-            &self.model,
-            &self.columns,
-            &self.controls.view,
-            self.selector.query(),
-        )
+        let Controls { view, outline, .. } = &self.controls;
+        Table::new(&self.history, &self.header, view, outline)
     }
 
     fn press(&mut self, keys: &str) {
@@ -170,7 +135,6 @@ impl Rig {
         let mut terminal = ratatui::Terminal::new(TestBackend::new(width, height)).unwrap();
         let screen = Screen {
             table: &self.table(),
-            columns: &self.columns,
             unmatched: None,
         };
         terminal
@@ -188,22 +152,17 @@ impl Rig {
 
 fn busy_node(has_pmu: bool) -> Rig {
     let mut rig = Rig::new(has_pmu);
-    let throttled = Gauges {
-        limit: Some(0.25),
-        periods: 10,
-        throttled: 8,
-        waited: Some(600_000),
-    };
-    rig.machine
-        .gauges
-        .insert("k8s/shop/web/app".into(), throttled);
-    rig.second(&[
+    let work = [
         ("k8s/shop/web/app", 250),
         ("k8s/shop/web/proxy", 100),
         ("k8s/ci/build/cc!", 1000),
         ("cron.service", 150),
         ("idle", 500),
-    ]);
+    ];
+    let mut gauges = Gauges::default();
+    (gauges.limit, gauges.periods, gauges.throttled) = (Some(0.25), 10, 8);
+    gauges.pressure = Some(Duration::from_millis(600));
+    rig.second_with(&work, |frame| frame.rows[0].gauges = Some(gauges));
     rig
 }
 
@@ -224,23 +183,18 @@ fn every_column_fits_eighty() {
 #[test]
 fn an_estimate_is_marked_where_it_stands() {
     let mut rig = Rig::new(true);
-    rig.second(&[("k8s/a/exact/c", 0), ("k8s/a/guess/c", 0)]);
-    let events = rig.snapshot.events.iter();
-    let misses = events
-        .map(|e| &e.name)
-        .rposition(|n| n.contains("cache-misses"));
-    let missed = Count::scaled(0, 500_000_000, 0);
-    *rig.snapshot.rows[1].counts[misses.unwrap()]
-        .as_mut()
-        .unwrap() += missed;
-    rig.second(&[("k8s/a/exact/c", 500), ("k8s/a/guess/c", 500)]);
+    let misses = rig.header.positions("cache-misses")[0];
+    rig.second_with(&[("k8s/a/exact/c", 500), ("k8s/a/guess/c", 500)], |frame| {
+        let count = frame.rows[1].usage.counts[misses].as_mut().unwrap();
+        *count += ktally::Count::scaled(0, 500_000_000, 0);
+    });
     let screen = rig.screen(80, 6);
     let line = |name| screen.lines().find(|line| line.contains(name)).unwrap();
     assert!(line("exact").contains(" 1.50 20.00  2.00"), "{screen}");
     assert!(line("guess").contains(" 1.50~20.00  2.00"), "{screen}");
     let note = "CMPKI estimated from 66% of the time";
     assert_eq!(line("estimated"), format!("~ {note}"));
-    let batch = batch::render(&rig.table(), &rig.columns, &rig.controls.view);
+    let batch = batch::render(&rig.table(), &rig.controls.view);
     assert!(batch.contains(note) && !batch.contains('~'), "{batch}");
 }
 
@@ -248,13 +202,9 @@ fn an_estimate_is_marked_where_it_stands() {
 fn counters_that_count_nothing_lose_their_columns() {
     let rig = busy_node(false);
     let table = rig.table();
-    assert!(
-        rig.columns
-            .absence(&table.shown)
-            .unwrap()
-            .contains("IPC, CMPKI, BMPKI")
-    );
-    insta::assert_snapshot!(batch::render(&table, &rig.columns, &rig.controls.view), @r"
+    let absent = text::absent_columns(&table, &rig.controls.view).unwrap();
+    assert!(absent.contains("IPC, CMPKI, BMPKI"), "{absent}");
+    insta::assert_snapshot!(batch::render(&table, &rig.controls.view), @r"
     # at 1.0 s, 2 CPUs, last 1.0 s: 68% containers, 8% host, 25% idle
       CPU%  LIMIT   THR%  WAIT%   CS/s  FLT/s  CONTAINER
      100.0      -      -      -  30000   2000  ci/build/cc (done)
@@ -268,24 +218,27 @@ fn counters_that_count_nothing_lose_their_columns() {
 #[test]
 fn an_event_that_cannot_be_counted_is_not_shown_as_zero() {
     let mut rig = busy_node(true);
-    let mut events = rig.snapshot.events.to_vec();
+    let mut events = rig.header.events.to_vec();
     for event in &mut events {
         event.supported = event.name != "page-faults";
     }
-    rig.snapshot.events = events.into();
+    rig.header.events = events.into();
     rig.second(&[]);
-    let absence = rig.columns.absence(&rig.table().shown).unwrap();
+    let absence = text::absent_columns(&rig.table(), &rig.controls.view).unwrap();
     assert!(absence.contains("for FLT;"), "{absence}");
 }
 
 #[test]
 fn a_victim_that_gets_no_cpu_at_all_still_shows_its_wait() {
-    let (mut rig, victim) = (busy_node(false), Name::from("k8s/shop/web/app"));
-    let wait = rig.columns.list.iter().position(|c| c.key == "wait");
-    for (micros, percent) in [(1_000_000, 100.0), (1_000_000, 100.0), (0, 0.0)] {
-        let gauges = rig.machine.gauges.get_mut(&victim).unwrap();
-        gauges.waited = gauges.waited.map(|waited| waited + micros);
-        rig.second(&[]);
+    let mut rig = busy_node(false);
+    let columns = &rig.controls.view.columns.list;
+    let wait = columns.iter().position(|column| column.key == "wait");
+    for (seconds, percent) in [(1, 100.0), (1, 100.0), (0, 0.0)] {
+        let mut gauges = Gauges::default();
+        gauges.pressure = Some(Duration::from_secs(seconds));
+        rig.second_with(&[("k8s/shop/web/app", 0)], |frame| {
+            frame.rows[0].gauges = Some(gauges)
+        });
         let rows = rig.table().rows;
         let row = rows.iter().find(|row| row.label() == "shop/web/app");
         assert_eq!(row.unwrap().cells[wait.unwrap()].number, Some(percent));
@@ -323,7 +276,6 @@ fn restarts_add_up_and_finished_jobs_linger() {
     assert_eq!(rig.rows(), "a/crash/c=0");
     rig.press("c");
     assert_eq!(rig.rows(), "a/crash/c=0.75 a/job/c=0.25!");
-    assert_eq!(rig.machine.forgotten.borrow().len(), 2);
 }
 
 #[test]
@@ -333,8 +285,7 @@ fn old_jobs_are_folded_without_losing_time() {
     (0..3).for_each(|_| rig.second(&jobs));
     rig.press("c");
     assert_eq!(rig.rows(), "a/job/c=5000! (other)=2500");
-    assert_eq!(rig.model.records().count(), MAX_FINISHED + 1);
-    assert_eq!(rig.machine.forgotten.borrow().len(), 3 * jobs.len());
+    assert_eq!(rig.history.records().count(), MAX_FINISHED + 1);
 }
 
 #[test]
@@ -355,8 +306,7 @@ fn any_size_can_be_drawn() {
 #[test]
 fn the_selection_scrolls_and_losses_stay_in_sight() {
     let mut rig = busy_node(true);
-    rig.snapshot.losses.failed_reads = 3;
-    rig.second(&[]);
+    rig.second_with(&[], |frame| frame.losses.failed_reads = 3);
     rig.press("G");
     let screen = rig.screen(80, 8);
     assert!(
@@ -378,36 +328,4 @@ fn numbers_and_names_fit_their_width() {
         "a.slice/docker-cccccccccccc.scope"
     );
     assert_eq!(text::elide("名前空間名前空間", 7), "名…間");
-}
-
-#[test]
-fn both_versions_of_the_cgroup_files_are_read() {
-    let stat = "usage_usec 9\nnr_periods 10\nnr_throttled 4\n";
-    let pressure = "some avg10=0.00 avg60=0.00 avg300=0.00 total=77\nfull avg10=0.00 total=5\n";
-    let v2 = [
-        ("cgroup/a/cpu.max", "50000 100000\n"),
-        ("cgroup/a/cpu.stat", stat),
-        ("cgroup/a/cpu.pressure", pressure),
-    ];
-    let v1 = [
-        ("cpu/cpu.cfs_period_us", ""),
-        ("cpu/a/cpu.cfs_quota_us", "50000\n"),
-        ("cpu/a/cpu.cfs_period_us", "100000\n"),
-        ("cpu/a/cpu.stat", stat),
-        ("unified/cgroup.controllers", ""),
-        ("unified/a/cpu.pressure", pressure),
-    ];
-    for (mount, files) in [("cgroup", &v2[..]), ("perf_event", &v1)] {
-        let tree = tempfile::tempdir().unwrap();
-        for (file, text) in files {
-            let path = tree.path().join(file);
-            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            std::fs::write(path, text).unwrap();
-        }
-        let files = Files::new(&tree.path().join(mount));
-        let gauges = files.read(&"a".into()).unwrap();
-        let read = (gauges.limit, gauges.throttled_share(), gauges.waited);
-        assert_eq!(read, (Some(0.5), Some(0.4), Some(77)));
-        assert_eq!(files.read(&"gone".into()), None);
-    }
 }

@@ -2,10 +2,9 @@
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::columns::Columns;
 use super::table::Table;
-use super::view::View;
 use crate::wording::Worded;
+use ktally::view::{Period, View};
 use ktally::workloads::short_id;
 
 pub(super) const BLANK: &str = "-";
@@ -70,19 +69,22 @@ pub(super) fn graph(history: &[f32], width: usize) -> String {
 
 /// How the machine's CPU time divides, and over which time.
 pub(super) fn summary(table: &Table, view: &View) -> String {
-    let total = table.split.iter().sum::<u64>().max(1) as f64;
-    let [containers, host, idle] = table.split.map(|time| 100.0 * time as f64 / total);
-    let cpus = (total / table.span.as_nanos().max(1) as f64).round();
-    let plural = if cpus == 1.0 { "" } else { "s" };
+    let total = table.split.iter().sum::<f64>().max(1e-9);
+    let [containers, host, idle] = table.split.map(|time| 100.0 * time / total);
     let seconds = table.span.as_secs_f64();
-    let which = if view.cumulative { "all" } else { "last" };
+    let cpus = (total / seconds.max(1e-9)).round();
+    let plural = if cpus == 1.0 { "" } else { "s" };
+    let which = match view.period {
+        Period::Interval => "last",
+        Period::Total => "all",
+    };
     format!(
         "{cpus} CPU{plural}, {which} {seconds:.1} s: {containers:.0}% containers, {host:.0}% host, {idle:.0}% idle"
     )
 }
 
 /// Names the columns that hold an estimate, if any does.
-pub(super) fn estimates(table: &Table, columns: &Columns, view: &View) -> Option<String> {
+pub(super) fn estimates(table: &Table, view: &View) -> Option<String> {
     let is_estimated = |&&at: &&usize| table.rows.iter().any(|row| row.cells[at].is_estimate());
     let estimated: Vec<_> = table.shown.iter().filter(is_estimated).copied().collect();
     let shares = estimated.iter().map(|&at| table.whole[at].counted_share);
@@ -90,9 +92,18 @@ pub(super) fn estimates(table: &Table, columns: &Columns, view: &View) -> Option
     let percent = (100.0 * shares.reduce(f64::min)?).min(99.0).floor();
     let titles = estimated
         .iter()
-        .map(|&at| columns.list[at].title(view.cumulative));
+        .map(|&at| view.columns.list[at].title(view.period));
     let titles = Vec::from_iter(titles).join(", ");
     Some(format!("{titles} estimated from {percent}% of the time"))
+}
+
+/// What to say about the columns that are not shown.
+pub(super) fn absent_columns(table: &Table, view: &View) -> Option<String> {
+    let columns = view.columns.list.iter().enumerate();
+    let absent = columns.filter(|(at, _)| !table.shown.contains(at));
+    let names = Vec::from_iter(absent.map(|(_, column)| column.name())).join(", ");
+    (!names.is_empty())
+        .then(|| format!("no hardware counters for {names}; `ktally check` says why"))
 }
 
 /// One line for each way in which counts were lost.
@@ -102,5 +113,5 @@ pub(super) fn losses(table: &Table) -> impl Iterator<Item = String> {
 
 /// The title of the column of names.
 pub(super) fn name_title(view: &View) -> String {
-    format!("{:?}", view.by).to_uppercase()
+    view.query.by.name().to_uppercase()
 }

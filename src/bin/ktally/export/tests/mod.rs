@@ -165,7 +165,7 @@ impl Case {
         let (mut arranger, printer) = self.tools(style);
         let mut repeats = Repeats::default();
         self.snapshots()
-            .for_each(|snapshot| repeats.add(arranger.arrange_owned(&snapshot)));
+            .for_each(|snapshot| repeats.add(arranger.arrange_owned(&[], &snapshot)));
         let (table, elapsed) = repeats.finish();
         let mut out = String::new();
         printer.totals(
@@ -185,7 +185,7 @@ impl Case {
         let (mut out, mut time) = (String::new(), Duration::ZERO);
         for snapshot in self.snapshots() {
             time += snapshot.elapsed;
-            printer.interval(&mut out, arranger.arrange(&snapshot), time);
+            printer.interval(&mut out, arranger.arrange(&[], &snapshot), time);
         }
         out
     }

@@ -1,15 +1,32 @@
-//! The options whose order matters: events, and the filters and cgroups that follow them.
+//! The flags that name events.
 
-use std::ffi::OsString;
+use std::ops::Range;
+use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use clap::{ArgMatches, Command};
-
-use super::lists::cgroup_names;
-use ktally::event::{Catalog, Event, Source};
+use ktally::event::{Catalog, Event, Options, Source};
 use ktally::plan::MAX_EVENTS;
 
 #[derive(Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct TablesFlag {
+    /// Where the CPU vendor's event tables are
+    #[arg(long, value_name = "DIR")]
+    events_dir: Option<PathBuf>,
+}
+
+impl TablesFlag {
+    pub fn options(&self) -> Options {
+        Options {
+            events_dir: self.events_dir.clone(),
+            ..Options::default()
+        }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
 struct Flags {
     /// Events to count, separated by commas; see `ktally list`
     #[arg(short, long, value_name = "LIST", aliases = ["ev", "eve", "even"])]
@@ -20,9 +37,6 @@ struct Flags {
     /// A kernel filter for the tracepoint before it
     #[arg(long, value_name = "EXPRESSION")]
     filter: Vec<String>,
-    /// Count the events before it in these cgroups, by position
-    #[arg(short = 'G', long, value_name = "LIST", aliases = ["cg", "cgr", "cgro", "cgrou"])]
-    cgroup: Vec<OsString>,
 }
 
 #[derive(Debug)]
@@ -30,12 +44,11 @@ enum Step {
     Events(String),
     PfmEvents(String),
     Filter(String),
-    Cgroups(OsString),
 }
 
-/// The uses of [`Flags`], in the order of the command line.
+/// The uses of [`Flags`], each with its position, in the order of the command line.
 #[derive(Debug)]
-pub(super) struct EventList(Vec<Step>);
+pub(crate) struct EventList(Vec<(usize, Step)>);
 
 impl clap::Args for EventList {
     fn augment_args(command: Command) -> Command {
@@ -54,10 +67,9 @@ impl clap::FromArgMatches for EventList {
         let mut steps: Vec<_> = (at("event").zip(flags.event.into_iter().map(Step::Events)))
             .chain(at("pfm_events").zip(flags.pfm_events.into_iter().map(Step::PfmEvents)))
             .chain(at("filter").zip(flags.filter.into_iter().map(Step::Filter)))
-            .chain(at("cgroup").zip(flags.cgroup.into_iter().map(Step::Cgroups)))
             .collect();
         steps.sort_by_key(|(position, _)| *position);
-        Ok(Self(steps.into_iter().map(|(_, step)| step).collect()))
+        Ok(Self(steps))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -67,14 +79,20 @@ impl clap::FromArgMatches for EventList {
 }
 
 impl EventList {
-    pub fn has_cgroups(&self) -> bool {
-        self.0.iter().any(|step| matches!(step, Step::Cgroups(_)))
-    }
-
     pub fn resolve(&self, catalog: &Catalog) -> Result<Vec<Event>> {
         let mut events = Vec::new();
-        let mut cgroups_given = 0;
-        for step in &self.0 {
+        self.resolve_part(0..usize::MAX, catalog, &mut events)?;
+        Ok(events)
+    }
+
+    /// Applies the flags at these positions of the command line to `events`.
+    pub fn resolve_part(
+        &self,
+        positions: Range<usize>,
+        catalog: &Catalog,
+        events: &mut Vec<Event>,
+    ) -> Result<()> {
+        for (_, step) in self.0.iter().filter(|(at, _)| positions.contains(at)) {
             match step {
                 Step::Events(list) => events.extend(catalog.parse(list)?),
                 Step::PfmEvents(list) => events.extend(catalog.parse_pfm(list)?),
@@ -82,14 +100,13 @@ impl EventList {
                     let last_item = events.len().saturating_sub(catalog.last_item_len());
                     add_filter(&mut events[last_item..], filter)?;
                 }
-                Step::Cgroups(list) => bind_cgroups(&mut events, list, &mut cgroups_given)?,
             }
             ensure!(
                 events.len() <= MAX_EVENTS,
                 "more than {MAX_EVENTS} events; count them in several runs"
             );
         }
-        Ok(events)
+        Ok(())
     }
 }
 
@@ -112,31 +129,6 @@ fn add_filter(events: &mut [Event], filter: &str) -> Result<()> {
                 event.name
             ),
         }
-    }
-    Ok(())
-}
-
-/// The nth name of all `-G` options goes to the nth event; a single name goes to all so far.
-fn bind_cgroups(events: &mut [Event], list: &OsString, given: &mut usize) -> Result<()> {
-    ensure!(
-        !events.is_empty(),
-        "must define events before cgroups: put -G after -e, or use --for-each-cgroup"
-    );
-    let names = cgroup_names(list);
-    let first = *given;
-    *given += names.len();
-    ensure!(
-        *given <= events.len(),
-        "-G names {given} cgroups for {} events; use --for-each-cgroup to count every event in each",
-        events.len()
-    );
-    let bound = if *given == 1 {
-        events
-    } else {
-        &mut events[first..*given]
-    };
-    for (event, name) in bound.iter_mut().zip(names.iter().cycle()) {
-        event.cgroup = (!name.as_bytes().is_empty()).then(|| name.clone());
     }
     Ok(())
 }

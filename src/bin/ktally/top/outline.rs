@@ -1,45 +1,27 @@
-//! What the user has chosen to see, and where that puts each cgroup. Pure.
+//! How groups nest inside one another, which of them are open, and the filter that was typed.
 
 use std::collections::HashSet;
-use std::num::NonZeroUsize;
 
-use super::model::Record;
-use crate::select::{By, Key, Query};
+use ktally::view::{Query, Record};
+use ktally::{By, GroupKey};
 
 /// The tree of cgroups shows this many levels, and each cgroup below them under its full path.
 const MAX_DEPTH: usize = 12;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct View {
-    pub by: By,
+pub(super) struct Outline {
     pub tree: bool,
-    pub cumulative: bool,
-    pub sort: Sort,
-    pub reversed: bool,
-    pub top: Option<NonZeroUsize>,
     pub filter: String,
     /// The rows that are not as they start out: open in the tree, folded in the table.
-    pub toggled: HashSet<Vec<Key>>,
+    pub toggled: HashSet<Vec<GroupKey>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Sort {
-    Name,
-    Column(usize),
-}
-
-impl Default for Sort {
-    fn default() -> Self {
-        Self::Column(0)
-    }
-}
-
-impl View {
-    pub fn is_open(&self, path: &[Key]) -> bool {
+impl Outline {
+    pub fn is_open(&self, path: &[GroupKey]) -> bool {
         self.tree != self.toggled.contains(path)
     }
 
-    pub fn set_open(&mut self, path: &[Key], open: bool) {
+    pub fn set_open(&mut self, path: &[GroupKey], open: bool) {
         if open == self.tree {
             self.toggled.remove(path);
         } else {
@@ -48,25 +30,24 @@ impl View {
     }
 
     /// The rows that `record` is counted in, outermost first.
-    pub fn path(&self, record: &Record, query: &Query) -> Vec<Key> {
+    pub fn path(&self, record: &Record, query: &Query) -> Vec<GroupKey> {
         let (cgroup, identity) = (&record.cgroup, &*record.identity);
-        if let Some(key) = &record.key {
+        if let Some(key) = &record.fixed_key {
             return vec![key.clone()];
         }
         let key = |by: By| by.key(cgroup, identity);
-        let own = query.key(self.by, cgroup, identity);
+        let own = query.key(cgroup, identity);
         let in_pod = !identity.pod_uid.as_bytes().is_empty() || !identity.pod.as_bytes().is_empty();
-        let mut path = match (self.by, &own) {
-            _ if !self.passes_filter(record, &own) => match identity.is_host() {
-                true => return vec![Key::Host],
-                false => return vec![Key::Other],
-            },
-            (_, Key::Host) => match key(By::Unit) {
-                Key::Host if record.is_root() => vec![own, Key::Named("(root cgroup)".into())],
-                Key::Host => vec![own, key(By::Cgroup)],
+        let mut path = match (query.by, &own) {
+            _ if !self.passes_filter(record, &own) => return vec![GroupKey::unselected(identity)],
+            (_, GroupKey::Host) => match key(By::Unit) {
+                GroupKey::Host if record.is_root() => {
+                    vec![own, GroupKey::Named("(root cgroup)".into())]
+                }
+                GroupKey::Host => vec![own, key(By::Cgroup)],
                 unit => vec![own, unit],
             },
-            (_, Key::Other) => vec![own],
+            (_, GroupKey::Other) => vec![own],
             _ if !self.tree => vec![own],
             (By::Container | By::Namespace, _) if in_pod => {
                 vec![key(By::Namespace), key(By::Pod), key(By::Container)]
@@ -76,7 +57,7 @@ impl View {
                 let ends = (1..path.len())
                     .filter(|&at| path[at] == b'/')
                     .take(MAX_DEPTH);
-                let ancestors = ends.map(|end| Key::Named(path[..end].into()));
+                let ancestors = ends.map(|end| GroupKey::Named(path[..end].into()));
                 ancestors.chain([own]).collect()
             }
             _ if identity.is_host() => vec![own],
@@ -86,7 +67,7 @@ impl View {
         path
     }
 
-    fn passes_filter(&self, record: &Record, own: &Key) -> bool {
+    fn passes_filter(&self, record: &Record, own: &GroupKey) -> bool {
         if self.filter.is_empty() {
             return true;
         }

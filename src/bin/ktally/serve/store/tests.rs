@@ -4,17 +4,27 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
+use crate::tests::made_up::{frame, row};
+use ktally::{By, Count};
 
 const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
+/// The namespace of a row whose name may still be found.
+const UNKNOWN: &str = "?";
 const KEEP_ENDED: Duration = Duration::from_secs(40);
 
-/// A book, and a scraper that sums increases as Prometheus does.
+/// A store, and a scraper that sums increases as Prometheus does.
 struct Rig {
-    book: Book,
-    now: Duration,
+    store: SeriesStore,
+    /// The cgroups that have not ended, by path.
+    living: BTreeMap<String, FrameRow>,
+    rows_made: u64,
     charged: u64,
     last_seen: BTreeMap<(Arc<Labels>, u32), u64>,
     increase: u64,
+}
+
+fn value(usage: &Usage) -> u64 {
+    usage.count(0).unwrap_or_default().value
 }
 
 impl Rig {
@@ -24,8 +34,9 @@ impl Rig {
             keep_ended: KEEP_ENDED,
         };
         let mut rig = Self {
-            book: Book::new(1, limits),
-            now: Duration::ZERO,
+            store: SeriesStore::new(limits, false),
+            living: BTreeMap::new(),
+            rows_made: 0,
             charged: 0,
             last_seen: BTreeMap::new(),
             increase: 0,
@@ -34,48 +45,64 @@ impl Rig {
         rig
     }
 
-    /// Charges `(id, namespace, count, ended)`.
-    fn round(&mut self, charges: &[(&str, &str, u64, bool)]) -> &mut Self {
-        let charge = |&(id, namespace, count, ended): &(&str, &str, u64, bool)| Charge {
-            labels: Labels {
-                namespace: namespace.into(),
-                ..Labels::with_id(id)
-            },
-            counts: vec![Count::scaled(count, count, count)],
-            ended,
-        };
-        self.now += SCRAPE_INTERVAL;
-        self.charged += charges.iter().map(|charge| charge.2).sum::<u64>();
-        self.book.record(charges.iter().map(charge), self.now);
+    /// A frame of `(id, namespace, count, ended)`. A cgroup that is left out ends.
+    fn round(&mut self, work: &[(&str, &str, u64, bool)]) -> &mut Self {
+        let is_left_out = |path: &String, _: &mut _| work.iter().all(|row| row.0 != path);
+        let mut rows: Vec<_> = self
+            .living
+            .extract_if(.., is_left_out)
+            .map(|(_, row)| row)
+            .collect();
+        for row in &mut rows {
+            (row.usage, row.ended) = (Usage::default(), true);
+        }
+        for &(path, namespace, count, ended) in work {
+            self.rows_made += 1;
+            let id = self.living.remove(path).map(|row| row.id.0);
+            let counts = vec![Some(Count::scaled(count, count, count))];
+            let usage = Usage::new(Duration::from_nanos(count), counts);
+            let mut row = row(
+                id.unwrap_or(self.rows_made),
+                path.trim_start_matches('/'),
+                usage,
+            );
+            let identity = Arc::make_mut(&mut row.identity);
+            (identity.namespace, identity.settled) = (namespace.into(), namespace != UNKNOWN);
+            row.ended = ended;
+            if !row.is_last() {
+                self.living.insert(path.into(), row.clone());
+            }
+            rows.push(row);
+            self.charged += count;
+        }
+        let frame = frame(SCRAPE_INTERVAL, rows);
+        self.store.add(&frame, &Query::new(By::Cgroup));
         self
     }
 
     /// Checks what must hold in every scrape, and gives each series as `id namespace value`.
     fn scrape(&mut self) -> Vec<String> {
-        let page = self.book.scrape(self.now);
+        let page = self.store.scrape();
         let distinct: BTreeSet<_> = page.series.iter().map(|series| &series.labels).collect();
         assert_eq!(
             distinct.len(),
             page.series.len(),
             "a label set appears twice"
         );
-        let fixed = 2 + usize::from(self.book.idle.is_some());
-        assert!(page.series.len() <= self.book.limits.max_series + fixed);
-        let shown: u64 = page
-            .series
-            .iter()
-            .map(|series| series.counts[0].value)
-            .sum();
-        assert_eq!(shown + page.expired[0], self.charged);
+        let fixed = 2 + usize::from(self.store.idle.is_some());
+        assert!(page.series.len() <= self.store.limits.max_series + fixed);
+        let shown: u64 = page.series.iter().map(|series| value(&series.usage)).sum();
+        assert_eq!(shown + value(&page.expired), self.charged);
 
         let mut lines = Vec::new();
         for Series {
             labels,
             generation,
-            counts,
+            usage,
+            ..
         } in page.series
         {
-            let value = counts[0].value;
+            let value = value(&usage);
             lines.push(format!("{} {} {value}", labels.id, labels.namespace));
             if let Some(before) = self.last_seen.insert((labels, generation), value) {
                 self.increase += value.checked_sub(before).expect("a counter fell");
@@ -135,6 +162,17 @@ fn a_restart_continues_its_series_and_a_cgroup_that_never_ran_has_none() {
 }
 
 #[test]
+fn counts_wait_for_a_name_even_past_the_end_and_are_added_once() {
+    let mut rig = Rig::new(9);
+    rig.round(&[("/job", UNKNOWN, 5, false)]);
+    rig.round(&[("/job", UNKNOWN, 2, true)]);
+    assert_eq!(rig.store.scrape().series.len(), 2);
+    let named = ["(ended) ci 0", "/job ci 7", "(ended)  0", "(overflow)  0"];
+    assert_eq!(rig.round(&[("/job", "ci", 0, true)]).scrape(), named);
+    assert!(rig.store.waiting.is_empty() && rig.store.members.is_empty());
+}
+
+#[test]
 fn past_the_cap_counts_go_to_the_overflow_series() {
     let mut rig = Rig::new(1);
     rig.round(&[
@@ -143,13 +181,13 @@ fn past_the_cap_counts_go_to_the_overflow_series() {
         ("/c", "", 4, true),
     ]);
     assert_eq!(rig.scrape(), ["/a  1", "(ended)  0", "(overflow)  6"]);
-    assert_eq!(rig.book.overflowing, 2);
+    assert_eq!(rig.store.overflowing, 2);
 }
 
 #[test]
 fn idle_time_never_goes_to_the_overflow_series() {
     let mut rig = Rig::new(1);
-    rig.round(&[("/a", "", 1, false), (IDLE, "", 8, false)]);
+    rig.round(&[("/a", "", 1, false), ("idle", "", 8, false)]);
     let series = ["/a  1", "(idle)  8", "(ended)  0", "(overflow)  0"];
     assert_eq!(rig.scrape(), series);
 }
@@ -160,7 +198,7 @@ fn unscraped_churn_leaves_nothing_behind() {
     for job in 0..500 {
         rig.round(&[(&format!("/{job}"), &format!("n{job}"), 1, true)]);
     }
-    rig.now += HEIR_LIFE * 2;
+    rig.store.now += ENDED_LIFE * 2;
     assert_eq!(rig.round(&[]).scrape(), ["(ended)  500", "(overflow)  0"]);
 }
 
@@ -179,7 +217,7 @@ proptest! {
         rounds in prop::collection::vec(
             prop::collection::vec(
                 (
-                    prop::sample::select(&["/a", "/b", "/c", OVERFLOW][..]),
+                    prop::sample::select(&["/a", "/b", "/c"][..]),
                     prop::sample::select(&["", "x", "y"][..]),
                     prop_oneof![Just(0), 1..1000_u64],
                     any::<bool>(),
@@ -191,7 +229,7 @@ proptest! {
     ) {
         let mut rig = Rig::new(max_series);
         // The cap also sizes this memory, and a tiny one would forget at once.
-        rig.book.generations = Generations::new(100);
+        rig.store.generations = Generations::new(100);
         for charges in &rounds {
             rig.round(charges).scrape();
             prop_assert!(rig.increase <= rig.charged);

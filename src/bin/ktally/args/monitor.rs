@@ -1,0 +1,91 @@
+//! The flags of every subcommand that watches all cgroups, and the plan and view that they make.
+
+use anyhow::{Result, anyhow};
+use ktally::event::{self, Catalog, sum_kinds_of_core};
+use ktally::monitor::describe;
+use ktally::plan::{Cgroups, Plan, Selection, Target};
+use ktally::view::{Columns, View};
+
+use super::containers::ViewFlags;
+use super::counting::{CgroupFlags, CpuFlag, OverheadFlag};
+use super::default_events::DefaultEvents;
+use super::events::{EventList, TablesFlag};
+use super::metrics::MetricFlags;
+use crate::exit::warn;
+use crate::wording::Worded;
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct MonitorFlags {
+    #[command(flatten)]
+    events: EventList,
+    #[command(flatten)]
+    tables: TablesFlag,
+    #[command(flatten)]
+    cpus: CpuFlag,
+    #[command(flatten)]
+    overhead: OverheadFlag,
+    #[command(flatten)]
+    pub view: ViewFlags,
+    #[command(flatten)]
+    cgroups: CgroupFlags,
+    #[command(flatten)]
+    metrics: MetricFlags,
+}
+
+/// How the events of `-e` go with a subcommand's default events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OwnEvents {
+    AddToDefaults,
+    ReplaceDefaults,
+}
+
+pub(crate) struct Prepared {
+    pub plan: Plan,
+    pub view: View,
+    /// The default events for which the PMU is too small.
+    pub left_out: &'static [&'static str],
+}
+
+impl MonitorFlags {
+    /// The default events are those of the list `software`, and the hardware events that fit.
+    pub fn prepare(&self, software: &str, own_events: OwnEvents) -> Result<Prepared> {
+        let catalog = Catalog::new(event::Options {
+            guests: self.view.guests(true),
+            ..self.tables.options()
+        });
+        let own = sum_kinds_of_core(self.events.resolve(&catalog)?);
+        let (mut events, mut left_out) = (Vec::new(), &[][..]);
+        if own.is_empty() || own_events == OwnEvents::AddToDefaults {
+            let defaults = DefaultEvents::choose(&catalog, software)?;
+            (events, left_out) = (sum_kinds_of_core(defaults.events), defaults.left_out);
+        }
+        let own_positions = Vec::from_iter(events.len()..events.len() + own.len());
+        events.extend(own);
+        let to_sort = self.view.events_to_sort(&events, &catalog)?;
+        events.extend(sum_kinds_of_core(to_sort));
+
+        let mut plan = Plan {
+            events,
+            target: Target::Cgroups(Cgroups {
+                cpus: self.cpus.some_online_cpus()?,
+                ..self.cgroups.plan(Selection::Partition)
+            }),
+            max_overhead: self.overhead.capped_by_default()?,
+            ..Plan::default()
+        };
+        let metrics = self.metrics.plan(&mut plan, &catalog)?;
+        for event in &plan.events {
+            let refuse = |error| anyhow!("{error}; use `ktally stat -a` for it");
+            event.ensure_belongs_to_tasks().map_err(refuse)?;
+        }
+        (catalog.take_warnings().iter().map(Worded::worded)).for_each(warn);
+        let header = describe(&plan.events);
+        let columns = Columns::new(&header, &own_positions, metrics);
+        Ok(Prepared {
+            view: self.view.view(columns, &header)?,
+            plan,
+            left_out,
+        })
+    }
+}
