@@ -18,15 +18,27 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    let built = SkeletonBuilder::new()
-        .source("bpf/tally.bpf.c")
-        .obj(out.join("tally.bpf.o"))
-        .clang(clang)
-        // Version 3 is the newest instruction set that Linux 5.10 runs.
-        .clang_args(["-Wall", "-Werror", "-mcpu=v3"])
-        .rustfmt("")
-        .build_and_generate(out.join("tally.skel.rs"));
-    match built {
+    // `bpf/state.h` says what each variant holds. The last has all the types.
+    let build = |variant: u32| {
+        let mut builder = SkeletonBuilder::new();
+        builder
+            .source("bpf/tally.bpf.c")
+            .obj(out.join(format!("tally_{variant}.bpf.o")))
+            .clang(&clang)
+            // Version 3 is the newest instruction set that Linux 5.10 runs.
+            .clang_args([
+                "-Wall",
+                "-Werror",
+                "-mcpu=v3",
+                &format!("-DVARIANT={variant}"),
+            ])
+            .rustfmt("");
+        match variant {
+            2 => builder.build_and_generate(out.join("tally.skel.rs")),
+            _ => builder.build(),
+        }
+    };
+    match (0..=2).try_for_each(build) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("{error:#}");

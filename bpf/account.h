@@ -3,6 +3,7 @@
 #pragma once
 
 #include "hardware.h"
+#include "waits.h"
 
 /* Reads the untimed counters from number `i` on, with a helper that works only on their own CPU. */
 static __always_inline void charge_untimed(struct cpu_state *cpu, u64 *row, u64 i)
@@ -19,9 +20,9 @@ static __always_inline void charge_untimed(struct cpu_state *cpu, u64 *row, u64 
 
 /*
  * Closes the open slice and makes `next` the owner. Nothing else may cut on this CPU meanwhile:
- * call it with interrupts off, or between `begin_cut` and `end_cut`.
+ * call it with interrupts off, or between `begin_cut` and `end_cut`. Without `now`, it reads the clock.
  */
-static __always_inline void cut(struct cpu_state *cpu, u32 next, bool to_idle, bool hot)
+static __always_inline void cut_at(struct cpu_state *cpu, u32 next, bool to_idle, bool hot, const u64 *now)
 {
 	u64 *row = bpf_map_lookup_elem(&rows, &cpu->slot);
 	struct counter_state *counter = cpu->counter;
@@ -31,7 +32,7 @@ static __always_inline void cut(struct cpu_state *cpu, u32 next, bool to_idle, b
 
 	if (!row)
 		return;
-	charge(&row[WORD_TIME], &baseline[WORD_TIME], bpf_ktime_get_ns(), atomic);
+	charge(&row[WORD_TIME], &baseline[WORD_TIME], now ? *now : bpf_ktime_get_ns(), atomic);
 	charge(&row[WORD_SWITCHES], &baseline[WORD_SWITCHES], cpu->switches, atomic);
 	word = &row[WORD_COUNTERS];
 	loaded = hot && type ? settings.memory_end : 0;
@@ -42,17 +43,36 @@ static __always_inline void cut(struct cpu_state *cpu, u32 next, bool to_idle, b
 		word = &row[WORD_COUNTERS + settings.untimed_end];
 		counter = &cpu->counter[settings.untimed_end];
 	}
-	if (hot && settings.steady_counters ? !try_steady_cut(cpu, counter, word, type, to_idle) : has_timed_counters())
+	if (WITH_HARDWARE && hot && settings.steady_counters ? !try_steady_cut(cpu, counter, word, type, to_idle) : has_timed_counters())
 		cut_hardware(cpu, row, baseline[WORD_TIME], next, to_idle);
 	/* Last: user space may reuse the old row as soon as it sees this. */
 	barrier();
 	cpu->slot = next;
 }
 
+/* Whatever changes the owner calls this first, in a run that may have waits. */
+static __always_inline void note_cut(struct cpu_state *cpu, u32 next, u64 now)
+{
+	u32 waits = wait_detail();
+
+	if (waits >= WAITS_CAUSES && next != cpu->slot)
+		remember_owner(cpu, now);
+	if (waits == WAITS_INTERFERENCE && waits_of(cpu)->sibling)
+		note_overlap(cpu, now);
+}
+
+static __always_inline void cut(struct cpu_state *cpu, u32 next, bool to_idle, bool hot)
+{
+	cut_at(cpu, next, to_idle, hot, 0);
+}
+
 /* One copy for a program that cuts in several places, off the switch path. */
 static __noinline int cold_cut(struct cpu_state *cpu, u32 next)
 {
-	cut(cpu, next, false, false);
+	u64 now = bpf_ktime_get_ns();
+
+	note_cut(cpu, next, now);
+	cut_at(cpu, next, false, false, &now);
 	return 0;
 }
 
@@ -88,6 +108,7 @@ static __always_inline void claim_slice(struct cpu_state *cpu, u32 slot)
 	bool was_moved = cpu->moved_unseen == (u64)BPF_CORE_READ(task, group_leader);
 
 	cpu->moved_unseen = 0;
+	note_unseen_switch(cpu, slot);
 	if (!was_moved && is_init(cpu->task) && cpu->switches == cpu->baseline[WORD_SWITCHES])
 		cpu->slot = slot;
 	else if (was_moved || cpu->slot != slot)
@@ -95,13 +116,33 @@ static __always_inline void claim_slice(struct cpu_state *cpu, u32 slot)
 }
 
 /* A slice always begins when init comes in, for the sake of `claim_slice`, and when reads are owed. */
-static __always_inline void switch_to(struct cpu_state *cpu, u32 slot, int tgid)
+static __always_inline bool needs_cut(struct cpu_state *cpu, u32 slot, int tgid)
 {
 	/* Since Linux 7.0, with the JIT compiler off, nothing keeps a cut from being preempted. */
 	if (!has_kernel_functions() && cpu->busy)
 		lose(LOSS_SKIPPED);
-	if (slot != cpu->slot || tgid == INIT_TGID || (settings.has_user_events && cpu->slot_before_idle))
+	return slot != cpu->slot || tgid == INIT_TGID ||
+	       (WITH_HARDWARE && settings.has_user_events && cpu->slot_before_idle);
+}
+
+static __always_inline void switch_to(struct cpu_state *cpu, u32 slot, int tgid)
+{
+	if (needs_cut(cpu, slot, tgid))
 		cut(cpu, slot, tgid == IDLE_TGID, true);
+}
+
+/* The same in a run with waits, given the tracepoint's arguments. The CPU need not be enabled. */
+static __always_inline void switch_with_waits(struct cpu_state *cpu, u64 *arguments, u32 slot)
+{
+	u64 now = bpf_ktime_get_ns();
+	int tgid;
+
+	note_switch(cpu, arguments, slot, now);
+	tgid = ((struct task_struct *)arguments[2])->tgid;
+	if (!cpu->enabled || !needs_cut(cpu, slot, tgid))
+		return;
+	note_cut(cpu, slot, now);
+	cut_at(cpu, slot, tgid == IDLE_TGID, true, &now);
 }
 
 /*

@@ -39,6 +39,7 @@ static __always_inline void split_slice(struct cpu_state *cpu, struct posted_mov
 	if (!row)
 		return;
 	charge_up_to(&row[WORD_TIME], &baseline[WORD_TIME], move->time);
+	note_cut(cpu, next, baseline[WORD_TIME]);
 	charge_up_to(&row[WORD_SWITCHES], &baseline[WORD_SWITCHES], cpu->switches);
 	for (; i < end; i++)
 		charge_up_to(&row[WORD_COUNTERS + i], &cpu->counter[i].count, counts[i]);
@@ -134,7 +135,7 @@ static __always_inline void follow_here(struct cpu_state *cpu, u64 cgroup, u32 r
 __noinline int follow_on(u32 number, u64 leader, u32 row)
 {
 	bool is_here = number == bpf_get_smp_processor_id();
-	struct cpu_state *cpu = bpf_map_lookup_elem(&cpu_states, &number);
+	struct cpu_state *cpu = cpu_at(number);
 	struct posted_move move = { .row = row };
 	struct task_struct *task;
 	struct cgroup *cgroup;

@@ -97,6 +97,11 @@ __noinline u64 nearest_row(u64 place)
 	return ROW_UNWATCHED;
 }
 
+static __always_inline u32 row_of_cgroup_task(struct task_struct *task)
+{
+	return nearest_row((u64)cgroup_of(task, false));
+}
+
 static __always_inline bool is_in_our_hierarchy(struct cgroup *cgroup)
 {
 	struct cgroup *any_of_ours = cgroup_of(current_task(), false);

@@ -116,13 +116,17 @@ __noinline int note_exit(void)
 	int error;
 
 	if (has_died(task)) {
-		if (noted && !bpf_map_delete_elem(&exiting_tasks, &task))
-			count_exiting(row, -1);
+		if (!noted)
+			return 0;
+		count_exiting(row, -1);
+		/* The next task at this address would pass for noted. */
+		if (bpf_map_delete_elem(&exiting_tasks, &task))
+			lose(LOSS_SKIPPED);
 		return 0;
 	}
 	if (noted)
 		return 0;
-	row = nearest_row((u64)cgroup_of(task, false));
+	row = row_of_cgroup_task(task);
 	if (row < LOCAL_ROWS)
 		return 0;
 	error = bpf_map_update_elem(&exiting_tasks, &task, &row, BPF_NOEXIST);

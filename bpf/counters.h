@@ -49,7 +49,7 @@ static __noinline void *find_counter(const struct cpu_state *cpu, u32 counter, u
 	u32 shared = counter - settings.untimed_end;
 
 	*place = cpu->counter_base + counter;
-	if (shared >= settings.shared_end - settings.untimed_end || cpu->unshared >> shared & 1)
+	if (!WITH_HARDWARE || shared >= settings.shared_end - settings.untimed_end || cpu->unshared >> shared & 1)
 		return &counters;
 	*place = bpf_get_smp_processor_id();
 #define CHOOSE_ARRAY(n) \

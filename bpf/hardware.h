@@ -7,6 +7,7 @@
 
 /* No event has this stamp, so the next read asks the kernel for the times. */
 #define NO_STAMP (1ULL << 63)
+#define RATE_BITS 20
 
 /* What a cut does with the counters. The verifier drops what a run's settings rule out. */
 struct hardware_cut {
@@ -17,14 +18,16 @@ struct hardware_cut {
 	/* The slice's length, and the time since the last read, which is longer if reads were skipped. */
 	u64 elapsed;
 	u64 since_read;
-	/* How often the growth counts as the slice's own, 0 or 1, and how often more in the sample. */
-	u64 own_weight;
+	/* Under a cap: the row whose sample takes the growth, and how many times. */
+	u64 *sample_row;
 	u64 extra_weight;
+	/* Set if the slice is one of the unread ones, whose common total is read now. */
+	bool is_unread;
 };
 
 static __always_inline bool has_timed_counters(void)
 {
-	return settings.untimed_end < settings.counters;
+	return WITH_HARDWARE && settings.untimed_end < settings.counters;
 }
 
 static __always_inline bool has_cap(void)
@@ -92,14 +95,26 @@ static __always_inline u64 read_counter(struct cpu_state *cpu, struct counter_st
 	return read_with_times(cpu, counter, number, span, stamp);
 }
 
+static __always_inline u64 *extra_words(u64 *row)
+{
+	return timed_words(row) + (settings.counters - settings.untimed_end) * TIMED_WORDS;
+}
+
+static __always_inline u64 less(u64 amount, u64 part)
+{
+	s64 rest = amount - part;
+
+	return rest & ~(rest >> 63);
+}
+
 static __always_inline void charge_counters(struct cpu_state *cpu, const struct hardware_cut *cut)
 {
 	u64 first = settings.untimed_end, end = settings.counters;
 	u64 *words = timed_words(cut->row), *user_words = timed_words(cut->user_row);
-	u64 *extra = words + (end - first) * TIMED_WORDS;
+	u64 *sample = extra_words(cut->sample_row);
 	bool atomic = settings.atomic_rows;
 
-	for (u64 i = first; i < end; i++, words += TIMED_WORDS, user_words += TIMED_WORDS, extra += EXTRA_WORDS) {
+	for (u64 i = first; i < end; i++, words += TIMED_WORDS, user_words += TIMED_WORDS, sample += EXTRA_WORDS) {
 		struct counter_state *counter = &cpu->counter[i];
 		bool is_user = settings.has_user_events && settings.user_events[i / 64] >> i % 64 & 1;
 		u64 before = counter->count, growth, running;
@@ -110,10 +125,17 @@ static __always_inline void charge_counters(struct cpu_state *cpu, const struct 
 		running = read_counter(cpu, counter, i, cut->since_read, is_user && cut->skips_user_reads);
 		growth = counter->count - before;
 		if (has_cap()) {
-			add(&extra[EXTRA_COUNT], growth * cut->extra_weight, atomic);
-			add(&extra[EXTRA_RUNNING], without_reads(cpu, running) * cut->extra_weight, atomic);
-			growth *= cut->own_weight;
-			running *= cut->own_weight;
+			u64 own = less(running, cut->since_read - cut->elapsed);
+
+			add(&sample[EXTRA_COUNT], growth * cut->extra_weight, atomic);
+			add(&sample[EXTRA_RUNNING], running * cut->extra_weight, atomic);
+			if (cut->is_unread) {
+				counter->unread_rate = (growth << RATE_BITS) / (running | 1);
+				continue;
+			}
+			/* A long slice may have begun unread, a moment after the last read. */
+			growth = less(growth, (running - own) * counter->unread_rate >> RATE_BITS);
+			running = own;
 		}
 		add(is_user ? user_words : words, growth, atomic);
 		add(&words[TIMED_ENABLED], cut->elapsed, atomic);
@@ -152,33 +174,36 @@ static __noinline int charge_steady_counters(struct counter_state *counter, u64 
 
 static __always_inline void charge_unread_time(struct cpu_state *cpu, u64 *row, u64 elapsed)
 {
-	u64 *words = timed_words(row), end = settings.counters;
+	u64 *words = timed_words(row), *extra = extra_words(row), end = settings.counters;
 
-	for (u64 i = settings.untimed_end; i < end; i++, words += TIMED_WORDS) {
+	for (u64 i = settings.untimed_end; i < end; i++, words += TIMED_WORDS, extra += EXTRA_WORDS) {
 		/* A kernel address has its top bit set. The verifier would follow a branch for each counter. */
 		u64 time = elapsed & (s64)cpu->counter[i].event >> 63;
 
 		add(&words[TIMED_ENABLED], time, settings.atomic_rows);
-		add(&words[TIMED_MISSED], time, settings.atomic_rows);
+		add(&extra[EXTRA_UNREAD], time, settings.atomic_rows);
 	}
 }
 
 /* Applies the cap. False if this cut reads nothing. */
 static __always_inline bool weigh(struct cpu_state *cpu, struct hardware_cut *cut, u64 now)
 {
-	bool was_read = !cpu->skips_reads;
+	bool is_long = cut->elapsed >= 2 * cpu->longest_unread;
+	u32 discard = slot_of(cpu, ROW_DISCARD);
 
-	cut->own_weight = was_read;
-	cut->extra_weight = was_read ? cpu->extra_weight : 0;
-	choose_reading(cpu, now, cut->elapsed);
-	/* Long slices are too few to sample. Each is read, with what little was skipped before it. */
-	if (cut->elapsed >= settings.long_slice_ns)
-		cut->extra_weight = !was_read;
-	else if (!was_read && cpu->skips_reads)
-		return false;
+	cut->is_unread = cpu->skips_reads && !is_long;
+	cut->extra_weight = is_long ? 0 : cpu->extra_weight;
 	cut->since_read = now - cpu->last_read;
+	choose_reading(cpu, now, cut->elapsed);
+	if (cut->is_unread) {
+		charge_unread_time(cpu, cut->row, cut->elapsed);
+		if (cpu->skips_reads && cut->since_read < cpu->longest_unread)
+			return false;
+		cut->sample_row = bpf_map_lookup_elem(&rows, &discard);
+		cut->extra_weight = 1;
+	}
 	cpu->last_read = now;
-	return true;
+	return cut->sample_row;
 }
 
 /*
@@ -188,7 +213,7 @@ static __always_inline bool weigh(struct cpu_state *cpu, struct hardware_cut *cu
 static __always_inline void plan_user_reads(struct cpu_state *cpu, struct hardware_cut *cut, u32 next,
 					    bool to_idle)
 {
-	bool reads_all = !has_cap() || (cut->own_weight && !cut->extra_weight && !cpu->extra_weight);
+	bool reads_all = !has_cap() || (!cut->extra_weight && !cpu->extra_weight && cut->since_read == cut->elapsed);
 	u32 slot = cpu->slot_before_idle - 1;
 
 	if (cpu->slot_before_idle) {
@@ -203,13 +228,13 @@ static __always_inline void plan_user_reads(struct cpu_state *cpu, struct hardwa
 static __noinline int cut_hardware(struct cpu_state *cpu, u64 *row, u64 now, u32 next, bool to_idle)
 {
 	u64 elapsed = now - cpu->last_hardware_cut;
-	struct hardware_cut cut = { .row = row, .user_row = row, .elapsed = elapsed, .since_read = elapsed };
+	struct hardware_cut cut = {
+		.row = row, .user_row = row, .sample_row = row, .elapsed = elapsed, .since_read = elapsed
+	};
 
 	cpu->last_hardware_cut = now;
-	if (has_cap() && !weigh(cpu, &cut, now)) {
-		charge_unread_time(cpu, row, elapsed);
+	if (has_cap() && !weigh(cpu, &cut, now))
 		return 0;
-	}
 	if (settings.has_user_events)
 		plan_user_reads(cpu, &cut, next, to_idle);
 	charge_counters(cpu, &cut);
@@ -260,5 +285,6 @@ static __always_inline void find_events(struct cpu_state *cpu)
 		cpu->counter[i].stamp = event & NO_STAMP;
 	}
 	cpu->skips_reads = cpu->extra_weight = 0;
+	cpu->last_read = cpu->last_hardware_cut;
 	cpu->slot_before_idle = 0;
 }

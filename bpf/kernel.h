@@ -38,7 +38,10 @@ typedef _Bool bool;
 #define IDLE_TGID 0
 #define INIT_TGID 1
 #define PF_EXITING 0x4
+#define TASK_RUNNING 0
 #define TASK_DEAD 0x80
+#define TASK_WAKING 0x200
+#define FIRST_FAIR_PRIORITY 100
 
 struct bpf_perf_event_value {
 	u64 counter;
@@ -90,7 +93,36 @@ struct pid {
 	struct upid numbers[1];
 };
 
+struct rq {
+	u64 clock;
+	u64 clock_task;
+	u64 clock_pelt;
+	unsigned long lost_idle_time;
+};
+
+/* The clocks are those of Linux 6.6, of 5.19 and its backports, and of the kernels before. */
+struct cfs_rq {
+	struct rq *rq;
+	int throttle_count;
+	u64 throttled_clock_self, throttled_clock_self_time;
+	u64 throttled_clock_pelt, throttled_clock_pelt_time;
+	u64 throttled_clock_task, throttled_clock_task_time;
+};
+
+struct sched_entity {
+	struct cfs_rq *cfs_rq;
+};
+
+struct thread_info {
+	u32 cpu;
+};
+
 struct task_struct {
+	struct thread_info thread_info;
+	unsigned int on_cpu;
+	int prio;
+	struct sched_entity se;
+	int pid;
 	unsigned int __state;
 	unsigned int flags;
 	int tgid;
@@ -99,9 +131,10 @@ struct task_struct {
 	struct css_set *cgroups;
 };
 
-/* Before Linux 5.14. */
+/* Before Linux 5.14 and 5.16. */
 struct task_struct___old {
 	long state;
+	unsigned int cpu;
 };
 
 struct perf_event {
@@ -136,10 +169,39 @@ static __always_inline struct task_struct *current_task(void)
 	return (struct task_struct *)bpf_get_current_task();
 }
 
+/* A typed pointer as a plain number, which is all that a global function may be given. */
+static __always_inline u64 address_of(const void *pointer, bool typed)
+{
+	u64 address = (u64)pointer;
+
+	if (typed)
+		bpf_probe_read_kernel(&address, sizeof(address), &pointer);
+	return address;
+}
+
+static __always_inline u32 state_of(struct task_struct *task, bool typed)
+{
+	struct task_struct___old *old = (void *)task;
+
+	return bpf_core_field_exists(task->__state) ? LOAD(typed, task, __state) : LOAD(typed, old, state);
+}
+
+static __always_inline u32 cpu_of(struct task_struct *task, bool typed)
+{
+	struct task_struct___old *old = (void *)task;
+
+	return bpf_core_field_exists(old->cpu) ? LOAD(typed, old, cpu) : LOAD(typed, task, thread_info.cpu);
+}
+
 /* True from just before a task's last switch. */
 static __always_inline bool has_died(struct task_struct *task)
 {
-	if (bpf_core_field_exists(task->__state))
-		return BPF_CORE_READ(task, __state) & TASK_DEAD;
-	return BPF_CORE_READ((struct task_struct___old *)task, state) & TASK_DEAD;
+	return state_of(task, false) & TASK_DEAD;
+}
+
+/* Kernels for one CPU lack the field. */
+static __always_inline bool is_on_cpu(struct task_struct *task)
+{
+	return bpf_core_field_exists(task->on_cpu) ? BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) :
+						     task == current_task();
 }

@@ -6,6 +6,9 @@
  * share. While the debt is small, every slice is read. Beyond that, slices are read in short runs,
  * each chosen at random before it begins, and less often as the debt grows. A slice that had one
  * chance in N counts N times in its row's sample, so the sample favours no task and no phase.
+ *
+ * The counters are also read whenever they have gone unread for a while. So a long slice always
+ * ends with a read and needs no sampling, and the total of the unread slices is known.
  */
 #pragma once
 
@@ -48,18 +51,7 @@ static __always_inline void pay_for_reads(struct cpu_state *cpu, u64 start)
 	u64 most = LONGEST_READ_NS * (u64)(settings.counters - settings.untimed_end);
 
 	cost = cost < most ? cost : most;
-	cpu->last_cost = cost;
+	cpu->longest_unread = cost * settings.unread_factor;
 	cpu->debt += cost;
 	cpu->read_ns += cost;
-}
-
-/*
- * A slice that was read stands for slices that were not, and those are shorter by the reads. Reads
- * that are dear enough to matter trap to a hypervisor, where the counters stand still.
- */
-static __always_inline u64 without_reads(const struct cpu_state *cpu, u64 time)
-{
-	s64 rest = time - cpu->last_cost;
-
-	return rest & ~(rest >> 63);
 }

@@ -69,8 +69,7 @@ static __always_inline int switch_in(struct cpu_state *cpu, struct task_struct *
 }
 
 /* The outgoing task is exiting, has been moved, or was not seen to come in. */
-static __noinline int unusual_switch(struct cpu_state *cpu, struct task_struct *previous,
-				     struct task_struct *next)
+static __noinline int settle_previous(struct cpu_state *cpu, struct task_struct *previous)
 {
 	if (previous->flags & PF_EXITING)
 		note_exit();
@@ -82,7 +81,14 @@ static __noinline int unusual_switch(struct cpu_state *cpu, struct task_struct *
 		claim_slice(cpu, enter_current_cgroup(cpu));
 		end_lookups(cpu);
 	}
-	return switch_in(cpu, next);
+	return 0;
+}
+
+static __noinline int unusual_switch(struct cpu_state *cpu, struct task_struct *previous,
+				     struct task_struct *next)
+{
+	settle_previous(cpu, previous);
+	return cpu->enabled ? switch_in(cpu, next) : 0;
 }
 
 SEC("tp_btf/sched_switch")
@@ -103,3 +109,34 @@ int ktally_cgroups(u64 *arguments)
 	}
 	return unusual_switch(cpu, previous, next);
 }
+
+#if WITH_WAITS
+/* The same for a run with waits, in which even a switch inside one cgroup has work to do. */
+SEC("tp_btf/sched_switch")
+int ktally_waits(u64 *arguments)
+{
+	struct task_struct *previous = (struct task_struct *)arguments[1], *next;
+	struct cpu_state *cpu = this_cpu();
+	u32 slot = 0;
+
+	if (!cpu)
+		return 0;
+	if (unlikely((u64)previous != cpu->task || cpu->moves_waiting || previous->flags & PF_EXITING))
+		settle_previous(cpu, previous);
+	cpu->in_switch = 1;
+	if (cpu->enabled) {
+		struct cgroup *cgroup;
+
+		next = (struct task_struct *)arguments[2];
+		cpu->task = (u64)next;
+		cpu->switches++;
+		barrier();
+		cgroup = cgroup_of(next, true);
+		slot = enter_cgroup(cpu, next->tgid, (u64)cgroup, id_of(cgroup, true));
+	}
+	switch_with_waits(cpu, arguments, slot);
+	barrier();
+	cpu->in_switch = 0;
+	return 0;
+}
+#endif

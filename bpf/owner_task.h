@@ -37,8 +37,7 @@ static __always_inline bool tag_task(u64 task, u32 tag)
 	return !error;
 }
 
-SEC("tp_btf/sched_switch")
-int ktally_tasks(u64 *arguments)
+static __always_inline int switch_tasks(u64 *arguments, bool with_waits)
 {
 	struct task_struct *previous = (struct task_struct *)arguments[1];
 	struct task_struct *next = (struct task_struct *)arguments[2];
@@ -53,12 +52,28 @@ int ktally_tasks(u64 *arguments)
 		forget_if_dead(previous);
 	else
 		cpu->switches++;
-	if (!cpu->enabled)
-		return 0;
-	cpu->task = (u64)next;
-	switch_to(cpu, slot_of(cpu, row_of_task((u64)next)), next->tgid);
+	if (cpu->enabled)
+		cpu->task = (u64)next;
+	if (with_waits)
+		switch_with_waits(cpu, arguments, slot_of(cpu, row_of_task((u64)next)));
+	else if (cpu->enabled)
+		switch_to(cpu, slot_of(cpu, row_of_task((u64)next)), next->tgid);
 	return 0;
 }
+
+SEC("tp_btf/sched_switch")
+int ktally_tasks(u64 *arguments)
+{
+	return switch_tasks(arguments, false);
+}
+
+#if WITH_WAITS
+SEC("tp_btf/sched_switch")
+int ktally_twaits(u64 *arguments)
+{
+	return switch_tasks(arguments, true);
+}
+#endif
 
 /*
  * Unlike the fork tracepoints, this one has interrupts off, so the kernel never skips the program.

@@ -15,6 +15,14 @@ enum limit {
 	/* How often the task on a CPU can be moved before that CPU runs a program. */
 	MAX_MOVES = 32,
 	OVERHEAD_SHARE_BITS = 20,
+	WAIT_STAMPS = 16384,
+	/* Bucket N holds the waits from 2^(N-1) up to 2^N times 1,024 ns. The last has no end. */
+	WAIT_BUCKETS = 24,
+	SOFTIRQ_KINDS = 10,
+	/* How many owners a CPU remembers at each level of detail, and how many levels there are. */
+	PAST_OWNERS = 64,
+	PAST_LEVELS = 5,
+	PAIR_WAYS = 4,
 	NAME_BYTES = 4096,
 	REQUEST_MARK = 1 << 30,
 };
@@ -55,16 +63,51 @@ enum word {
 enum timed_word {
 	TIMED_COUNT,
 	TIMED_ENABLED,
-	/* For how much of that time it had no counter, or was not read. */
+	/* For how much of that time it had no counter, unread slices aside. */
 	TIMED_MISSED,
 	TIMED_WORDS,
 };
 
-/* Under a cap, the row ends with these for each timed counter. They make its counts a fair sample. */
+/*
+ * Under a cap, the row has these too for each timed counter: the time of its unread slices, and a
+ * fair sample of those. `ROW_DISCARD` has what all unread slices together really counted.
+ */
 enum extra_word {
+	EXTRA_UNREAD,
 	EXTRA_COUNT,
 	EXTRA_RUNNING,
 	EXTRA_WORDS,
+};
+
+/* How much a run finds out about waits. Each includes those before. */
+enum wait_detail {
+	WAITS_NONE,
+	WAITS_TOTALS,
+	WAITS_CAUSES,
+	/* Also what takes a CPU's time while a row runs: softirqs, and the sibling hyperthread. */
+	WAITS_INTERFERENCE,
+};
+
+/* With waits, the row has these from `settings.wait_words` on, as far as the detail needs them. */
+enum wait_word {
+	WAIT_TOTAL,
+	WAIT_THROTTLED,
+	WAIT_TOTALS_END,
+	/* What a full table of pairs has dropped. */
+	WAIT_DROPPED = WAIT_TOTALS_END,
+	WAIT_SAMPLED,
+	WAIT_HISTOGRAM,
+	WAIT_CAUSES_END = WAIT_HISTOGRAM + WAIT_BUCKETS,
+	WAIT_SIBLING_DROPPED = WAIT_CAUSES_END,
+	WAIT_SOFTIRQS,
+	WAIT_INTERFERENCE_END = WAIT_SOFTIRQS + SOFTIRQ_KINDS,
+};
+
+/* In the lower half of a pair's key, which is otherwise the slot that held the CPU. */
+enum pair_mark {
+	PAIR_UNKNOWN = (1 << 30) - 1,
+	/* The slot is the sibling hyperthread's, and the two ran at the same time. */
+	PAIR_SIBLING = 1 << 30,
 };
 
 enum loss {
@@ -75,6 +118,7 @@ enum loss {
 	LOSS_SKIPPED,
 	LOSS_HIDDEN_SWITCH,
 	LOSS_UNCERTAIN_MOVE,
+	LOSS_WAITS_FULL,
 	LOSS_KINDS,
 };
 
@@ -135,7 +179,14 @@ struct settings {
 	/* The cap of `overhead.h`, as a fraction with `OVERHEAD_SHARE_BITS`; 0 for none. */
 	u64 overhead_share;
 	u64 debt_step_ns;
-	u64 long_slice_ns;
+	/* The counters go unread for at most this many times the cost of reading them. */
+	u64 unread_factor;
+	u32 waits;
+	u32 wait_words;
+	/* The bits of an offset in bytes that choose a bucket of pairs. */
+	u64 pair_mask;
+	/* The number of bits in each byte, for which BPF has no instruction. */
+	u8 bit_length[256];
 	struct shared_counter shared[MAX_SHARED];
 };
 
@@ -145,7 +196,7 @@ struct memo {
 	u32 slot;
 };
 
-/* A counter as it was last read. The last two fields are for those that can be multiplexed. */
+/* A counter as it was last read. The last three fields are for those that can be multiplexed. */
 struct counter_state {
 	/* The address of its perf event; 0 on a CPU that lacks the event. */
 	u64 event;
@@ -154,6 +205,37 @@ struct counter_state {
 	u64 missed;
 	/* The event's `tstamp`, inverted if it had no counter. */
 	u64 stamp;
+	/* Its growth in a nanosecond of the last unread slices, with `RATE_BITS` bits of fraction. */
+	u64 unread_rate;
+};
+
+/* A task that is runnable and not running. Only a holder of its run queue's lock writes it. */
+struct wait_stamp {
+	/* 0 if the stamp is free. */
+	u64 task;
+	/* The wait up to here has been charged. */
+	u64 since;
+	/* How long that was, throttled time aside. */
+	u64 earlier;
+	/* The task's `cfs_rq`, and that queue's throttled time at `since`. */
+	u64 queue;
+	u64 throttled;
+	u64 cpu;
+	/* User space links a CPU's stamps into a list for the flush: one more than an index, or 0. */
+	u64 next;
+	/* Set if the queue was throttled at `since`. */
+	u64 was_throttled;
+};
+
+struct past_owner {
+	u64 start;
+	u64 slot;
+};
+
+/* The key is a slot that waited, in the upper half, and the one that held the CPU meanwhile. */
+struct pair {
+	u64 key;
+	u64 ns;
 };
 
 /* Only its CPU writes it, except where a field says otherwise. */
@@ -190,11 +272,13 @@ struct cpu_state {
 	u32 busy;
 	/* Set while the watched BPF program runs. */
 	u32 in_program;
+	u32 number;
+	u32 unused;
 	u64 scratch;
 	u64 last_hardware_cut;
 	/* The state of `overhead.h`. */
 	u64 last_read;
-	u64 last_cost;
+	u64 longest_unread;
 	u64 debt;
 	u64 read_ns;
 	u64 run_start;
@@ -205,6 +289,42 @@ struct cpu_state {
 	u64 baseline[WORD_COUNTERS];
 	struct counter_state counter[MAX_COUNTERS];
 	struct memo memo[MEMO_ENTRIES];
+};
+
+/*
+ * In a run with waits, this follows each `cpu_state`. It is written under the lock of the CPU's run
+ * queue, or by the CPU itself with `take_wait_lock`.
+ */
+struct wait_state {
+	/* Nothing before this is counted. */
+	u64 enabled_at;
+	/* Nobody is blamed for anything before this, since their rows may have been reused. */
+	u64 horizon;
+	u64 last_switch;
+	u64 is_idle;
+	/* When the owner became the owner. */
+	u64 owner_since;
+	u64 lock;
+	/* Which of the two tables of pairs is being filled. User space drains the other. */
+	u64 table;
+	/* User space writes these: the head of the list of stamps, and one more than the sibling CPU. */
+	u64 first_open;
+	u64 sibling;
+	u64 overlap_since;
+	u64 softirq_start;
+	/* What global functions cannot pass, and the verifier must not follow. */
+	struct wait_stamp stamp;
+	u64 walk_end;
+	u64 walk_left;
+	u64 own_time;
+	u64 pushed[8];
+	struct past_owner past[PAST_LEVELS * PAST_OWNERS];
+};
+
+/* Where things lie in an entry of `cpu_states`. The two tables of pairs alternate by bucket. */
+enum cpu_offset {
+	WAIT_STATE_OFFSET = 16384,
+	PAIRS_OFFSET = WAIT_STATE_OFFSET + 8192,
 };
 
 /* What another CPU read when it moved the task that runs here. The counts kept in memory follow. */
@@ -225,7 +345,8 @@ struct flush_request {
 	u32 unshared;
 	/* One more than the index of a counter to check for life, or 0. */
 	u32 check;
-	u32 unused;
+	/* To close the open waits: one more than the microseconds since user space listed them. */
+	u32 waits_age;
 };
 
 enum flush_result {
@@ -234,6 +355,8 @@ enum flush_result {
 	FLUSH_DEAD_COUNTER,
 	/* It interrupted a cut and did nothing. */
 	FLUSH_BUSY,
+	/* It has only closed some of the open waits. */
+	FLUSH_AGAIN,
 };
 
 enum message_kind {

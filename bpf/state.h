@@ -11,6 +11,18 @@ static void (*const preempt_disable)(void) = (void *)CALL_PREEMPT_DISABLE;
 static void (*const preempt_enable)(void) = (void *)CALL_PREEMPT_ENABLE;
 static void *(*const rdonly_cast)(const void *object, u32 type) = (void *)CALL_RDONLY_CAST;
 
+/*
+ * The verifier removes what the settings rule out, but its time grows with that code too. So the
+ * object is also built without its larger parts, and a run loads the smallest that it can.
+ */
+#define WITH_HARDWARE (VARIANT >= 1)
+#define WITH_WAITS (VARIANT >= 2)
+
+static __always_inline enum wait_detail wait_detail(void)
+{
+	return WITH_WAITS ? settings.waits : WAITS_NONE;
+}
+
 static __always_inline bool has_kernel_functions(void)
 {
 	return settings.perf_event_type;
@@ -35,17 +47,20 @@ static __always_inline bool has_kernel_functions(void)
 	} name SEC(".maps")
 
 /* A plain array, since a per-CPU one cannot be mapped. A power of two makes indexing a shift. */
-#define CPU_STATE_BYTES 16384
-_Static_assert(sizeof(struct cpu_state) <= CPU_STATE_BYTES, "cpu_state has outgrown its slot");
-MAPPED_ARRAY(cpu_states, CPU_STATE_BYTES, 1);
+_Static_assert(sizeof(struct cpu_state) <= WAIT_STATE_OFFSET, "cpu_state has outgrown its place");
+_Static_assert(sizeof(struct wait_state) <= PAIRS_OFFSET - WAIT_STATE_OFFSET, "so has wait_state");
+MAPPED_ARRAY(cpu_states, WAIT_STATE_OFFSET, 1);
 MAPPED_ARRAY(rows, sizeof(u64), 1);
 MAPPED_ARRAY(losses, sizeof(u64), LOSS_KINDS);
 
+static __always_inline struct cpu_state *cpu_at(u32 number)
+{
+	return bpf_map_lookup_elem(&cpu_states, &number);
+}
+
 static __always_inline struct cpu_state *this_cpu(void)
 {
-	u32 cpu = bpf_get_smp_processor_id();
-
-	return bpf_map_lookup_elem(&cpu_states, &cpu);
+	return cpu_at(bpf_get_smp_processor_id());
 }
 
 static __always_inline void lose(u32 kind)

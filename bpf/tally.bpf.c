@@ -5,6 +5,7 @@
  */
 #include "account.h"
 #include "adopted.h"
+#include "open_waits.h"
 #include "owner_cgroup.h"
 #include "owner_program.h"
 #include "owner_task.h"
@@ -20,6 +21,10 @@ struct exported_types {
 	enum word word;
 	enum timed_word timed_word;
 	enum extra_word extra_word;
+	enum wait_detail wait_detail;
+	enum wait_word wait_word;
+	enum pair_mark pair_mark;
+	enum cpu_offset cpu_offset;
 	enum loss loss;
 	enum tag tag;
 	enum flush_result flush_result;
@@ -28,6 +33,8 @@ struct exported_types {
 	struct message message;
 	struct posted_move posted_move;
 	struct cpu_state *cpu_state;
+	struct wait_state *wait_state;
+	struct pair pair;
 } exported_types;
 
 static __always_inline u32 slot_of_current(struct cpu_state *cpu)
@@ -62,7 +69,7 @@ static __always_inline void cut_before_leaving(struct cpu_state *cpu)
 SEC("raw_tp/cpuhp_enter")
 int ktally_flush(struct flush_request *request)
 {
-	u32 enable = request->enable, check = request->check;
+	u32 enable = request->enable, check = request->check, waits_age = request->waits_age;
 	struct cpu_state *cpu = this_cpu();
 
 	if (!cpu || cpu->busy)
@@ -73,9 +80,16 @@ int ktally_flush(struct flush_request *request)
 		cut_before_leaving(cpu);
 		return FLUSH_DONE;
 	}
+	if (wait_detail() && waits_age) {
+		if (!charge_listed_waits(cpu))
+			return FLUSH_AGAIN;
+		if (!take_wait_lock(waits_of(cpu)))
+			return FLUSH_BUSY;
+	}
 	cpu->busy = 1;
 	barrier();
 	if (!cpu->enabled) {
+		cpu->number = bpf_get_smp_processor_id();
 		cpu->local_base = request->local_base;
 		cpu->shard_base = request->shard_base;
 		cpu->unshared = request->unshared;
@@ -95,11 +109,18 @@ int ktally_flush(struct flush_request *request)
 			claim_slice(cpu, slot);
 		cold_cut(cpu, slot);
 	}
+	if (wait_detail() && !cpu->enabled && enable)
+		start_counting_waits(cpu);
+	if (wait_detail() && waits_age) {
+		if (cpu->enabled)
+			swap_tables(cpu, (waits_age - 1) * 1000ULL);
+		drop_wait_lock(waits_of(cpu));
+	}
 	cpu->task = enable ? bpf_get_current_task() : 0;
 	cpu->enabled = enable;
 	barrier();
 	cpu->busy = 0;
-	if (check && (is_dead(cpu, check - 1) || is_other_event(cpu, check - 1)))
+	if (check && (is_dead(cpu, check - 1) || (WITH_HARDWARE && is_other_event(cpu, check - 1))))
 		return FLUSH_DEAD_COUNTER;
 	return FLUSH_DONE;
 }

@@ -11,6 +11,7 @@ use crate::model::plan::{
     Backend, Cgroups, CpuRows, DEFAULT_MAX_CGROUPS, MaxOverhead, Plan, Selection, Target, TaskSet,
     Tasks,
 };
+use crate::model::waits::WaitDetail;
 
 /// Describes a [`Session`]. Unless told otherwise it counts perf's default events on all CPUs.
 ///
@@ -30,6 +31,7 @@ pub struct Builder {
     max_cgroups: u32,
     forget_ended: bool,
     max_overhead: f64,
+    waits: WaitDetail,
 }
 
 #[derive(Clone, Debug)]
@@ -54,6 +56,7 @@ impl Session {
             max_cgroups: DEFAULT_MAX_CGROUPS,
             forget_ended: false,
             max_overhead: 100.0,
+            waits: WaitDetail::Off,
         }
     }
 }
@@ -160,6 +163,13 @@ impl Builder {
         self
     }
 
+    /// Finds out why cgroups wait for a CPU, for [`Snapshot::waits`](crate::Snapshot::waits). It needs
+    /// [`every_cgroup`](Self::every_cgroup), and all CPUs together.
+    pub fn waits(mut self, detail: WaitDetail) -> Self {
+        self.waits = detail;
+        self
+    }
+
     /// Opens the counters. They count nothing until [`Session::enable`].
     ///
     /// libbpf's log, which is one for the whole process, is silent during the call. If the counters
@@ -226,6 +236,7 @@ impl Builder {
             events: sum_kinds_of_core(events),
             target,
             backend: self.backend,
+            waits: self.waits,
             max_overhead: MaxOverhead::from_percent(self.max_overhead)?,
             placeholders: false,
             cpu_rows: if self.per_cpu {

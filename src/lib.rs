@@ -56,6 +56,7 @@ pub use model::loss::{Loss, LossKind, Losses};
 pub use model::name::Name;
 pub use model::plan::{self, Backend};
 pub use model::snapshot::{Count, EventInfo, HookCost, Row, RowId, Snapshot, Subject};
+pub use model::waits::{Histogram, SOFTIRQ_KINDS, WaitDetail, Waits};
 pub use model::warning::Warning;
 pub use monitor::{Monitor, MonitorBuilder};
 pub use view::{By, GroupKey};

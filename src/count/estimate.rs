@@ -4,6 +4,9 @@
 //! while the event was not counting, that time is a gap. A gap is filled at the subject's earlier
 //! rate, or for a new subject at the rate of other new ones that ran about as long. Chance decided
 //! which of those were counted, so sums over many short jobs come out right.
+//!
+//! Under a cap on overhead, a subject's unread slices are scaled by its sample of them. A slice that
+//! is read is not quite like one that is not, so the known total of all unread slices corrects that.
 
 use crate::model::snapshot::Count;
 
@@ -20,8 +23,9 @@ pub(super) struct Growth {
     pub raw: u64,
     pub enabled: u64,
     pub running: u64,
-    /// Under a cap on overhead, what must be added to `raw` and `running` to get a fair sample.
-    pub extra: [u64; 2],
+    /// Under a cap on overhead: the time of the unread slices, and a sample's count and time.
+    pub unread: u64,
+    pub sample: [u64; 2],
 }
 
 impl Growth {
@@ -30,7 +34,7 @@ impl Growth {
             raw,
             enabled,
             running,
-            extra: [0; 2],
+            ..Self::default()
         }
     }
 
@@ -54,6 +58,8 @@ impl Growth {
 pub(super) enum Gap {
     /// The count, at the subject's earlier rate.
     Filled(f64),
+    /// The count of unread slices, at the rate of the subject's sample.
+    Sampled(f64),
     /// The nanoseconds of a new subject, and the class of its size.
     Open(f64, u8),
 }
@@ -95,42 +101,51 @@ pub(super) struct History {
 }
 
 impl History {
-    /// Returns the period's count, and any gap that this count leaves out. A new subject's rate is
-    /// added to `peers`.
-    pub fn estimate(&mut self, growth: Growth, peers: &mut Peers) -> (Count, Option<Gap>) {
-        let (mut count, extra) = (growth.count(), growth.extra);
+    /// The period's count, and the gaps that are not in it. `peers` learn from a new subject.
+    pub fn estimate(&mut self, growth: Growth, peers: &mut Peers) -> (Count, [Option<Gap>; 2]) {
+        let mut count = growth.count();
         let (raw, enabled, running) = (count.raw, count.enabled, count.running);
         if enabled == 0 {
-            return (count, None);
+            return (count, [None; 2]);
         }
-        let [sampled, sampled_time] = [raw.saturating_add(extra[0]), running + extra[1]];
-        let is_sample = sampled_time as f64 >= LEAST_SAMPLE_NS || 4 * sampled_time >= enabled;
-        count.value = match (is_sample && running < enabled, extra) {
-            (false, _) => raw,
-            (true, [_, 0]) => count.value,
-            (true, _) => raw.max((sampled as f64 * enabled as f64 / sampled_time as f64) as u64),
-        };
         let (class, is_new) = (size_class(enabled), !self.rate.is_known());
-        if sampled_time > 0 {
-            let (value, time) = match is_sample {
-                true => (count.value, enabled),
-                false => (sampled, sampled_time),
-            };
+        let unread = growth.unread.min(enabled - running);
+        let read = enabled - unread;
+        // What the period has shown, and the time of which it has shown too little.
+        let (mut shown, mut missing) = (Rate::default(), 0);
+
+        if running as f64 >= LEAST_SAMPLE_NS || 4 * running >= read {
+            count.value = Count::scaled(raw, read, running).value;
+            shown.add(count.value, read);
+        } else {
+            (count.value, missing) = (raw, read - running);
+            shown.add(raw, running);
+        }
+        let mut sample = Rate::default();
+        sample.add(growth.sample[0], growth.sample[1]);
+        let sampled = (unread > 0 && sample.is_known()).then(|| sample.over(unread as f64));
+        if let Some(sampled) = sampled {
+            shown.add(sampled as u64, unread);
+            peers.sampled.add(sampled as u64, unread);
+        } else {
+            missing += unread;
+        }
+
+        if shown.time > 0.0 {
             self.rate.age();
-            self.rate.add(value, time);
+            self.rate.add(shown.count as u64, shown.time as u64);
             self.uncounted = 0;
-            peers.learn(is_new.then_some(class), value, time);
+            peers.learn(is_new.then_some(class), shown);
         } else {
             self.uncounted += enabled;
             peers.uncounted += enabled;
         }
-        let time = (enabled - running) as f64;
         let gap = match self.rate.is_known() {
-            true => Gap::Filled(self.rate.over(time)),
-            false => Gap::Open(time, class),
+            true => Gap::Filled(self.rate.over(missing as f64)),
+            false => Gap::Open(missing as f64, class),
         };
-        let has_gap = !is_sample && self.uncounted <= LONGEST_GAP_NS;
-        (count, has_gap.then_some(gap))
+        let has_gap = missing > 0 && self.uncounted <= LONGEST_GAP_NS;
+        (count, [sampled.map(Gap::Sampled), has_gap.then_some(gap)])
     }
 }
 
@@ -146,17 +161,37 @@ pub(super) struct Peers {
     /// A bit for each class that has had a new subject in this period.
     fresh: u32,
     has_counted: bool,
+    /// The unread slices of this period, as the samples have them and as they really were.
+    sampled: Rate,
+    unread: Rate,
     /// For how long all subjects have run since the last period in which the event counted for any of
     /// them.
     uncounted: u64,
 }
 
 impl Peers {
-    fn learn(&mut self, class: Option<u8>, count: u64, time: u64) {
+    fn learn(&mut self, class: Option<u8>, shown: Rate) {
         self.has_counted = true;
         if let Some(class) = class {
-            self.rates[usize::from(class)].add(count, time);
+            self.rates[usize::from(class)].add(shown.count as u64, shown.time as u64);
             self.fresh |= 1 << class;
+        }
+    }
+
+    /// Notes what the unread slices of all subjects have counted, and in how long.
+    pub fn note_unread(&mut self, [count, time]: [u64; 2]) {
+        self.unread.add(count, time);
+    }
+
+    /// By how much the samples of this period are too low.
+    fn correction(&self) -> f64 {
+        let (real, sampled) = (self.unread, self.sampled);
+        // With less, the two cover different slices, and the factor would add more error than it takes.
+        let are_alike = real.time >= 50.0 * LEAST_SAMPLE_NS
+            && (0.1..=2.0).contains(&(real.time / sampled.time));
+        match are_alike && sampled.count > 0.0 {
+            true => (real.over(sampled.time) / sampled.count).clamp(0.5, 2.0),
+            false => 1.0,
         }
     }
 
@@ -165,6 +200,7 @@ impl Peers {
         let count = match gap {
             _ if !self.has_counted && self.uncounted > LONGEST_GAP_NS => 0.0,
             Gap::Filled(count) => count,
+            Gap::Sampled(count) => count * self.correction(),
             Gap::Open(time, class) => {
                 let seen = (0..).zip(self.rates).filter(|(_, rate)| rate.time > 0.0);
                 let best = seen.min_by_key(|(own, rate)| (!rate.is_known(), class.abs_diff(*own)));
@@ -175,6 +211,7 @@ impl Peers {
     }
 
     pub fn end_period(&mut self) {
+        (self.sampled, self.unread) = Default::default();
         if std::mem::take(&mut self.has_counted) {
             self.uncounted = 0;
         }
@@ -197,8 +234,16 @@ mod tests {
     fn period(subjects: &mut [(History, Growth)], peers: &mut Peers) -> Vec<u64> {
         let estimate = |(history, growth): &mut (History, Growth)| history.estimate(*growth, peers);
         let counts: Vec<_> = subjects.iter_mut().map(estimate).collect();
-        let fill = |gap: Option<Gap>| gap.map_or(0, |gap| peers.fill(gap));
-        let values = (counts.iter().map(|(count, gap)| count.value + fill(*gap))).collect();
+        let fill = |gaps: &[Option<Gap>]| {
+            gaps.iter()
+                .flatten()
+                .map(|&gap| peers.fill(gap))
+                .sum::<u64>()
+        };
+        let values = counts
+            .iter()
+            .map(|(count, gaps)| count.value + fill(gaps))
+            .collect();
         peers.end_period();
         values
     }
@@ -223,7 +268,10 @@ mod tests {
     fn a_count_ahead_of_its_times_is_kept() {
         let growth = Growth::new([5, 0, 0]);
         let (count, gap) = History::default().estimate(growth, &mut Peers::default());
-        assert_eq!((count.value, count.was_counted(), gap), (5, true, None));
+        assert_eq!(
+            (count.value, count.was_counted(), gap),
+            (5, true, [None; 2])
+        );
     }
 
     #[test]
@@ -251,13 +299,20 @@ mod tests {
     }
 
     #[test]
-    fn slices_that_were_rarely_read_weigh_more() {
-        // 10 ms at 1 a nanosecond, all read, and 10 ms at 3, of which a tenth was.
+    fn unread_slices_take_their_samples_rate_and_the_known_total_corrects_it() {
+        // 10 ms at 1 a nanosecond were read. The sample of the 10 ms that were not says 3.
         let growth = Growth {
-            extra: [27 * MS, 9 * MS],
-            ..Growth::new([13 * MS, 20 * MS, 11 * MS])
+            unread: 10 * MS,
+            sample: [27 * MS, 9 * MS],
+            ..Growth::new([10 * MS, 20 * MS, 10 * MS])
         };
-        let values = period(&mut [(History::default(), growth)], &mut Peers::default());
-        assert_eq!(values, [40 * MS]);
+        for (real, expected) in [([0, 0], 40 * MS), ([32 * MS, 8 * MS], 50 * MS)] {
+            let mut peers = Peers::default();
+            peers.note_unread(real);
+            assert_eq!(
+                period(&mut [(History::default(), growth)], &mut peers),
+                [expected]
+            );
+        }
     }
 }

@@ -9,7 +9,8 @@ use crate::host::cpus::CpuSet;
 use crate::host::process;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::explanation::Remedy;
-use crate::model::plan::{Backend, MAX_EVENTS, Plan, Selection, Target, TaskSet};
+use crate::model::plan::{Backend, CpuRows, MAX_EVENTS, Plan, Selection, Target, TaskSet};
+use crate::model::waits::WaitDetail;
 use crate::model::warning::Warning;
 
 /// Opens the parts of a plan, in the order in which they are enabled and read.
@@ -65,6 +66,13 @@ fn check(plan: &Plan, totals: &mut Totals) -> Result<()> {
             "{count} events are more than the limit of {MAX_EVENTS}; split them over several runs"
         );
         return Err(Error::new(ErrorKind::LimitExceeded, message));
+    }
+    let is_partition =
+        matches!(&plan.target, Target::Cgroups(c) if matches!(c.selection, Selection::Partition));
+    if plan.waits != WaitDetail::Off && !(is_partition && plan.cpu_rows == CpuRows::Together) {
+        let message =
+            "the causes of waits are known only when every cgroup is counted, on all CPUs together";
+        return Err(Error::new(ErrorKind::InvalidInput, message));
     }
     if needs_bpf(plan) && plan.backend == Backend::Descriptors {
         return Err(

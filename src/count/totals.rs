@@ -15,6 +15,7 @@ use crate::model::loss::Losses;
 use crate::model::name::Name;
 use crate::model::plan::{BirthListener, CpuRows, Plan, Selection, Target};
 use crate::model::snapshot::{Count, EventInfo, HookCost, Row, RowId, Snapshot, Subject};
+use crate::model::waits::Waits;
 use crate::model::warning::Warning;
 
 /// Identifies a line, and gives its place in the output.
@@ -46,6 +47,8 @@ pub(super) struct Totals {
     lines: BTreeMap<LineId, Line>,
     ids: FxHashMap<(Subject, usize), LineId>,
     serial: u64,
+    /// Since the last snapshot.
+    waits: FxHashMap<LineId, Waits<LineId>>,
     /// Whether a cgroup's rows after the first are made only when they have counts.
     omit_idle_rows: bool,
     /// Under `-G`, the cgroup that each event is bound to.
@@ -68,6 +71,7 @@ impl Totals {
             lines: BTreeMap::new(),
             ids: FxHashMap::default(),
             serial: 0,
+            waits: FxHashMap::default(),
             cpu_to_row: CpuToRow::new(plan)?,
             event_cpus: vec![CpuSet::default(); plan.events.len()].into(),
             omit_idle_rows: false,
@@ -234,6 +238,23 @@ impl Totals {
         }
     }
 
+    pub fn waits_of(&mut self, line: LineId) -> &mut Waits<LineId> {
+        self.waits.entry(line).or_default()
+    }
+
+    fn take_waits(&mut self) -> Vec<(RowId, Waits<RowId>)> {
+        let row_of = |line: &LineId| Some(self.lines.get(line)?.rows.first()?.id);
+        let by_rows = |(line, waits): (LineId, Waits<LineId>)| {
+            let (row, mut by_rows) = (row_of(&line)?, Waits::default());
+            by_rows.add(row, &waits, row_of);
+            by_rows.tidy();
+            Some((row, by_rows))
+        };
+        let mut waits: Vec<_> = self.waits.drain().filter_map(by_rows).collect();
+        waits.sort_unstable_by_key(|&(row, _)| row);
+        waits
+    }
+
     /// Forgets the previous values of an event that is a level, ahead of adding the new ones.
     pub fn clear_level(&mut self, event: usize) {
         let rows = self.lines.values_mut().flat_map(|line| &mut line.rows);
@@ -262,6 +283,7 @@ impl Totals {
 
     /// Overwrites `snapshot`, whose memory it uses again.
     pub fn copy_to(&mut self, snapshot: &mut Snapshot) {
+        snapshot.waits = self.take_waits();
         let (rows, mut filled) = (&mut snapshot.rows, 0);
         rows.reserve_exact(self.lines.len().saturating_sub(rows.len()));
         self.lines.retain(|id, line| {

@@ -34,6 +34,23 @@ pub(super) const SOFTWARE: [&[&str]; 12] = [
     &["cgroup-switches"],
 ];
 
+/// The events that ktally's BPF programs time. They pass for software events, with numbers that the
+/// kernel does not have.
+pub(super) const WAIT_EVENTS: [(u64, &str, &str); 2] = [
+    (
+        WAIT_TIME,
+        "wait_time",
+        "Time runnable but not running, in nanoseconds",
+    ),
+    (
+        THROTTLED_TIME,
+        "throttled_time",
+        "The part of wait_time that a CPU limit caused, in nanoseconds",
+    ),
+];
+pub(crate) const WAIT_TIME: u64 = 1 << 16;
+pub(crate) const THROTTLED_TIME: u64 = WAIT_TIME + 1;
+
 pub(super) const TOOLS: [(Tool, &[&str]); 3] = [
     (Tool::Duration, &["duration_time"]),
     (Tool::User, &["user_time", "rusage_user_time", "ru_utime"]),
@@ -71,17 +88,24 @@ pub(super) enum Builtin {
     Cache(u64),
     Raw(u64),
     Tool(Tool),
+    Wait(u64),
 }
 
 /// Looks `name` up in any letter case.
 pub(super) fn find(name: &str) -> Option<Builtin> {
     let is_named = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
     let position = |table: &[&[&str]]| (0..).zip(table).find(|(_, n)| is_named(n)).map(|e| e.0);
+    let wait = || {
+        WAIT_EVENTS
+            .iter()
+            .find(|(_, own, _)| own.eq_ignore_ascii_case(name))
+    };
     let tool = || TOOLS.iter().find(|(_, names)| is_named(names));
     position(&HARDWARE)
         .map(Builtin::Hardware)
         .or_else(|| position(&SOFTWARE).map(Builtin::Software))
         .or_else(|| tool().map(|(tool, _)| Builtin::Tool(*tool)))
+        .or_else(|| wait().map(|(config, ..)| Builtin::Wait(*config)))
         .or_else(|| cache(name).map(Builtin::Cache))
         .or_else(|| raw(name).map(Builtin::Raw))
 }
@@ -96,7 +120,8 @@ pub(super) fn is_clock(encoding: &Encoding) -> bool {
 pub(super) fn names() -> impl Iterator<Item = String> {
     let tools = TOOLS.into_iter().map(|(_, names)| names);
     let fixed = HARDWARE.into_iter().chain(SOFTWARE).chain(tools).flatten();
-    fixed.map(|&name| name.to_owned()).chain(cache_names())
+    let fixed = fixed.copied().chain(WAIT_EVENTS.map(|(_, name, _)| name));
+    fixed.map(str::to_owned).chain(cache_names())
 }
 
 /// The usual spelling of each cache event.

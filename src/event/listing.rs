@@ -237,7 +237,16 @@ fn tools() -> Vec<Listed> {
             ..Listed::with_aliases(names, "Tool event")
         }
     };
-    builtin::TOOLS.map(tool).into()
+    let wait = |(_, name, description): (u64, &str, &str)| Listed {
+        brief: description.into(),
+        long: description.into(),
+        ..Listed::with_aliases(&[name], "Tool event")
+    };
+    (builtin::TOOLS
+        .map(tool)
+        .into_iter()
+        .chain(builtin::WAIT_EVENTS.map(wait)))
+    .collect()
 }
 
 fn libpfm_events() -> Result<Vec<Listed>> {

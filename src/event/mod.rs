@@ -36,6 +36,7 @@ mod vendor;
 pub use crate::model::event::{
     Encoding, Event, Exclude, Group, Kind, PerfEvent, Scope, Source, Sum, Tool,
 };
+pub(crate) use builtin::{THROTTLED_TIME, WAIT_TIME};
 pub use catalog::{Catalog, Guests, Options};
 pub(crate) use group::{counters_of, slots_beside};
 pub use kinds::{parts_of_sums, sum_kinds_of_core};

@@ -153,6 +153,11 @@ impl Catalog {
                 event.unit = "ns".into();
                 return Ok(vec![event]);
             }
+            Builtin::Wait(config) => {
+                let mut event = fixed("software", encoding(abi::PERF_TYPE_SOFTWARE, config));
+                (event.unit, event.needs_bpf) = ("ns".into(), true);
+                return Ok(vec![event]);
+            }
             Builtin::Software(config) => {
                 let encoding = encoding(abi::PERF_TYPE_SOFTWARE, config);
                 let mut event = fixed("software", encoding);

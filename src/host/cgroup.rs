@@ -10,6 +10,7 @@ use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RawDir, StatxFlags};
 
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::explanation::Remedy;
+use crate::model::loss::Losses;
 
 /// The longest path that can be opened, and so the longest that can be selected.
 pub(crate) const MAX_PATH: usize = libc::PATH_MAX as usize - 1;
@@ -31,6 +32,23 @@ pub struct Found<'a> {
     pub parent: Option<u64>,
     /// Relative to the root, whose own path is empty.
     pub path: &'a [u8],
+}
+
+/// The cgroups below which, or to which, a walk could not get.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unreached {
+    /// Those whose owner does not let us list them.
+    pub unreadable: u64,
+    /// Those whose path is longer than [`MAX_PATH`].
+    pub overlong: u64,
+}
+
+impl Unreached {
+    /// Another walk may have met the same ones.
+    pub(crate) fn report(self, losses: &mut Losses) {
+        losses.unreadable_cgroups = losses.unreadable_cgroups.max(self.unreadable);
+        losses.overlong_cgroups = losses.overlong_cgroups.max(self.overlong);
+    }
 }
 
 impl Hierarchy {
@@ -76,10 +94,9 @@ impl Hierarchy {
         rustix::fs::openat(&self.root, path, DIRECTORY, Mode::empty())
     }
 
-    /// Visits cgroups, parents first. `visit` says whether to look below the one it is given. Returns
-    /// the number of cgroups that we were not permitted to list.
-    pub fn walk(&self, mut visit: impl FnMut(&Found<'_>) -> Result<bool>) -> Result<u64> {
-        let mut unreadable = 0;
+    /// Visits cgroups, parents first. `visit` says whether to look below the one it is given.
+    pub fn walk(&self, mut visit: impl FnMut(&Found<'_>) -> Result<bool>) -> Result<Unreached> {
+        let mut unreached = Unreached::default();
         let refuse = |path: &[u8], cause| {
             let path = self.mount.join(OsStr::from_bytes(path));
             Error::os(format_args!("list the cgroups in {path:?}"), cause)
@@ -95,18 +112,18 @@ impl Hierarchy {
             })? {
                 continue;
             }
-            match self.children(&path, &mut buffer) {
+            match self.children(&path, &mut buffer, &mut unreached) {
                 Ok(children) => {
                     let children = children.into_iter().rev();
                     pending.extend(children.map(|(child, path)| (child, Some(id), path)));
                 }
                 // It was removed meanwhile.
                 Err(rustix::io::Errno::NOENT | rustix::io::Errno::NODEV) => {}
-                Err(rustix::io::Errno::ACCESS) if parent.is_some() => unreadable += 1,
+                Err(rustix::io::Errno::ACCESS) if parent.is_some() => unreached.unreadable += 1,
                 Err(cause) => return Err(refuse(&path, cause)),
             }
         }
-        Ok(unreadable)
+        Ok(unreached)
     }
 
     /// True only if it is certain that this cgroup no longer exists.
@@ -121,6 +138,7 @@ impl Hierarchy {
         &self,
         path: &[u8],
         buffer: &mut [MaybeUninit<u8>],
+        unreached: &mut Unreached,
     ) -> rustix::io::Result<Vec<(u64, Vec<u8>)>> {
         let mut children = Vec::new();
         // Most cgroups are leaves, and the link count shows that far more cheaply than a listing.
@@ -132,7 +150,10 @@ impl Hierarchy {
             let entry = entry?;
             let name = entry.file_name().to_bytes();
             if entry.file_type() == FileType::Directory && name != b"." && name != b".." {
-                children.extend(child_path(path, name).map(|path| (entry.ino(), path)));
+                match child_path(path, name) {
+                    Some(path) => children.push((entry.ino(), path)),
+                    None => unreached.overlong += 1,
+                }
             }
         }
         children.sort_unstable_by(|a, b| a.1.cmp(&b.1));

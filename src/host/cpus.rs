@@ -16,6 +16,13 @@ impl CpuSet {
     }
 }
 
+/// The other hyperthread of a CPU's core, if it has exactly two.
+pub(crate) fn sibling_of(cpu: u32) -> Option<u32> {
+    let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
+    let threads: CpuSet = super::read_value(path).ok()?.parse().ok()?;
+    (threads.iter()).find(|&other| other != cpu && threads.iter().len() == 2)
+}
+
 /// The socket and die of a CPU, as far as sysfs gives them.
 pub(crate) fn package_of(cpu: u32) -> [Option<String>; 2] {
     let topology = sysfs().join(format!("devices/system/cpu/cpu{cpu}/topology"));

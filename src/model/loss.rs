@@ -111,6 +111,12 @@ losses! {
     /// Switches away from init that the kernel did not report, and that misplaced counts.
     hidden_switches, HiddenSwitches:
         "switches away from init were hidden by this kernel; some counts may be in the wrong row";
+    /// Cgroups whose paths are too long to be opened, and that were counted in their parents alone.
+    overlong_cgroups, OverlongCgroups:
+        "cgroups have paths of more than 4,095 bytes, and are counted only in their parents";
+    /// Waits that were not timed, because too many tasks were waiting.
+    untimed_waits, UntimedWaits:
+        "waits for a CPU were not timed, because too many tasks waited at once";
 }
 
 fn is_zero(count: &u64) -> bool {

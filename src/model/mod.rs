@@ -9,4 +9,5 @@ pub(crate) mod loss;
 pub(crate) mod name;
 pub mod plan;
 pub(crate) mod snapshot;
+pub(crate) mod waits;
 pub(crate) mod warning;

@@ -12,6 +12,7 @@ use crate::model::cpus::Level;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::event::Event;
 use crate::model::name::Name;
+use crate::model::waits::WaitDetail;
 
 /// The most events in one session, after wildcards have been expanded.
 pub const MAX_EVENTS: usize = 4096;
@@ -49,6 +50,8 @@ pub struct Plan {
     /// Gives an unsupported event an empty count in each row that it belongs to, where it otherwise
     /// has none. This tells a report where to print `<not supported>`.
     pub placeholders: bool,
+    /// Only for [`Selection::Partition`], with all CPUs together.
+    pub waits: WaitDetail,
 }
 
 /// The largest share of each CPU that BPF may spend on reading hardware counters.

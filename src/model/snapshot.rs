@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::cpus::CpuSet;
 use crate::model::loss::Losses;
 use crate::model::name::Name;
+use crate::model::waits::Waits;
 
 /// The totals of a session at one moment, or the difference between two such moments.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +24,9 @@ pub struct Snapshot {
     pub rows: Vec<Row>,
     /// What could not be counted or attributed.
     pub losses: Losses,
+    /// Why rows have waited **since the previous snapshot**, if the session asks. These are no
+    /// totals, which would have to name every neighbour that a row ever had.
+    pub waits: Vec<(RowId, Waits<RowId>)>,
     /// For each event, the CPUs that count it. Filled in only if CPUs are kept apart.
     pub event_cpus: Arc<[CpuSet]>,
     /// What counting has cost.

@@ -50,8 +50,8 @@ fn software_events_have_perfs_layout() {
 }
 
 fn every_tool_event_is_listed() {
-    let names =
-        "duration_time user_time rusage_user_time ru_utime system_time rusage_system_time ru_stime";
+    let names = "duration_time user_time rusage_user_time ru_utime system_time rusage_system_time ru_stime \
+         wait_time throttled_time";
     assert_eq!(list("--raw-dump tool").trim(), names);
     let everything = list("");
     assert!(names.split(' ').all(|name| everything.contains(name)));

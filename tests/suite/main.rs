@@ -23,6 +23,7 @@ mod oracles;
 mod regions;
 mod serve;
 mod stat;
+mod waits;
 
 use std::process::ExitCode;
 
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
         oracles::register(&mut suite);
         serve::register(&mut suite);
         stat::register(&mut suite);
+        waits::register(&mut suite);
         suite.run()
     })
 }

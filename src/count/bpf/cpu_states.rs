@@ -2,14 +2,14 @@
 
 use std::mem::offset_of;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use libbpf_rs::MapCore;
 
 use super::object::Object;
 use crate::model::error::Result;
 use crate::sys::bpf::MappedWords;
-use crate::sys::bpf::types::cpu_state;
+use crate::sys::bpf::types::{cpu_offset, cpu_state, wait_state};
 
 /// A hook takes microseconds, unless the hypervisor stops its CPU.
 const LOOKS_AT_A_HOOK: usize = 10_000;
@@ -31,7 +31,7 @@ impl CpuStates {
     }
 
     pub fn of(&self, cpu: u32) -> CpuState<'_> {
-        CpuState(&self.words[cpu as usize * self.words_per_cpu..])
+        CpuState(&self.words[cpu as usize * self.words_per_cpu..][..self.words_per_cpu])
     }
 
     fn all(&self) -> impl Iterator<Item = CpuState<'_>> {
@@ -88,6 +88,38 @@ impl<'a> CpuState<'a> {
         let [a, b, c, d, owed @ ..] = self.load(offset_of!(cpu_state, slot)).to_ne_bytes();
         let slot = u32::from_ne_bytes([a, b, c, d]);
         (slot, u32::from_ne_bytes(owed).checked_sub(1))
+    }
+
+    fn wait_word(self, offset: usize) -> &'a AtomicU64 {
+        self.word(cpu_offset::WAIT_STATE_OFFSET.0 as usize + offset)
+    }
+
+    pub fn set_sibling(self, sibling: Option<u32>) {
+        let sibling = sibling.map_or(0, |cpu| u64::from(cpu) + 1);
+        (self.wait_word(offset_of!(wait_state, sibling))).store(sibling, SeqCst);
+    }
+
+    /// Makes a stamp the head of the CPU's list of open waits, and gives the head before.
+    pub fn swap_first_open(self, first: u64) -> u64 {
+        (self.wait_word(offset_of!(wait_state, first_open))).swap(first, SeqCst)
+    }
+
+    /// Empties the tables of pairs that the CPU is not filling, and shows each key with its time.
+    pub fn drain_pairs(self, bucket_words: usize, mut take: impl FnMut(u64, u64)) {
+        let filling = self.wait_word(offset_of!(wait_state, table)).load(SeqCst) as usize % 2;
+        let (first, step) = if self.is_enabled() {
+            (1 - filling, 2)
+        } else {
+            (0, 1)
+        };
+        let buckets = self.0[cpu_offset::PAIRS_OFFSET.0 as usize / 8..].chunks(bucket_words);
+        for bucket in buckets.skip(first).step_by(step) {
+            for [key, ns] in bucket.as_chunks().0 {
+                if ns.load(Relaxed) != 0 {
+                    take(key.swap(0, Relaxed), ns.swap(0, Relaxed));
+                }
+            }
+        }
     }
 
     /// For a CPU that is offline, and so cannot be flushed.

@@ -1,7 +1,7 @@
 //! Each CPU's counters, and the flush program that runs there.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::cpu_states::CpuStates;
 use super::layout::Layout;
@@ -31,7 +31,7 @@ pub(super) struct Owner {
 
 pub(super) struct Cpus {
     layout: Layout,
-    table: RowTable,
+    pub table: RowTable,
     pub states: CpuStates,
     /// The CPUs that have counters, each with what its flushes are told.
     equipped: BTreeMap<u32, flush_request>,
@@ -149,8 +149,18 @@ impl Cpus {
         self.equipped.keys().filter_map(owner)
     }
 
-    /// Sweeps with a new flag. Gives the online CPUs that have no live counters.
-    pub fn sweep_and_check(&mut self, object: &Object, enabled: bool) -> Result<Vec<u32>> {
+    pub fn equipped(&self) -> CpuSet {
+        self.equipped.keys().copied().collect()
+    }
+
+    /// Sweeps with a new flag, and closes the open waits if those were `listed`. Gives the online
+    /// CPUs that have no live counters.
+    pub fn sweep_and_check(
+        &mut self,
+        object: &Object,
+        enabled: bool,
+        listed: Option<Instant>,
+    ) -> Result<Vec<u32>> {
         self.enabled = enabled;
         let online = CpuSet::online()?;
         let mut needy: Vec<_> = online
@@ -159,7 +169,17 @@ impl Cpus {
             .collect();
         let enable = enabled.into();
         for (&cpu, &request) in &self.equipped {
-            let result = self.flush(object, cpu, flush_request { enable, ..request })?;
+            let age = |at: Instant| u32::try_from(at.elapsed().as_micros() + 1).unwrap_or(u32::MAX);
+            let waits_age = listed.map_or(0, age);
+            let result = self.flush(
+                object,
+                cpu,
+                flush_request {
+                    enable,
+                    waits_age,
+                    ..request
+                },
+            )?;
             if result == Some(flush_result::FLUSH_DEAD_COUNTER) {
                 needy.push(cpu);
             }
@@ -178,6 +198,7 @@ impl Cpus {
         for _ in 0..BUSY_RETRIES {
             match bpf::run_on(cpu, program, request.bytes()).map(flush_result) {
                 Ok(flush_result::FLUSH_BUSY) => std::thread::sleep(BUSY_PAUSE),
+                Ok(flush_result::FLUSH_AGAIN) => {}
                 Ok(result) => return Ok(Some(result)),
                 Err(cause) if cause.raw_os_error() == Some(libc::ENXIO) => {
                     self.states.of(cpu).disable();

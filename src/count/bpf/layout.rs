@@ -1,5 +1,7 @@
 //! How each event is read on the switch path, and where its count lies in a row.
 
+use std::ops::Range;
+
 use perf_event_open_sys::bindings::{
     PERF_COUNT_SW_CONTEXT_SWITCHES, PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_TASK_CLOCK,
     PERF_TYPE_SOFTWARE,
@@ -7,9 +9,9 @@ use perf_event_open_sys::bindings::{
 
 use crate::count::estimate::Growth;
 use crate::count::open::{Unit, is_kernels_own};
-use crate::event::PerfEvent;
+use crate::event::{PerfEvent, THROTTLED_TIME, WAIT_TIME};
 use crate::model::error::{Error, ErrorKind, Result};
-use crate::sys::bpf::types::{extra_word, limit, timed_word, word};
+use crate::sys::bpf::types::{extra_word, limit, timed_word, wait_word, word};
 
 pub(super) const MAX_COUNTERS: usize = limit::MAX_COUNTERS.0 as usize;
 const TIME: usize = word::WORD_TIME.0 as usize;
@@ -54,6 +56,8 @@ pub(super) enum Words {
     None,
     /// The count of an event that always has a counter.
     Count(usize),
+    /// A time that grows while the row does not run.
+    Wait(usize),
     /// Where those of `timed_word` begin, and under a cap those of `extra_word`.
     Timed {
         first: usize,
@@ -67,15 +71,24 @@ impl Words {
         match self {
             Self::None => Growth::default(),
             Self::Count(count) => Growth::new([count, TIME, TIME].map(of)),
+            Self::Wait(at) => {
+                // A starved row has waited, though it has not run.
+                let time = of(TIME).max(of(at).min(1));
+                Growth::new([of(at), time, time])
+            }
             Self::Timed { first, extra } => {
                 let timed = |part: timed_word| of(first + part.0 as usize);
                 let extra = |part: extra_word| extra.map_or(0, |at| of(at + part.0 as usize));
-                let enabled = timed(timed_word::TIMED_ENABLED);
+                let (enabled, unread) = (
+                    timed(timed_word::TIMED_ENABLED),
+                    extra(extra_word::EXTRA_UNREAD),
+                );
                 Growth {
                     raw: timed(timed_word::TIMED_COUNT),
                     enabled,
-                    running: enabled.saturating_sub(timed(timed_word::TIMED_MISSED)),
-                    extra: [extra_word::EXTRA_COUNT, extra_word::EXTRA_RUNNING].map(extra),
+                    running: enabled.saturating_sub(timed(timed_word::TIMED_MISSED) + unread),
+                    unread,
+                    sample: [extra_word::EXTRA_COUNT, extra_word::EXTRA_RUNNING].map(extra),
                 }
             }
         }
@@ -90,32 +103,48 @@ pub(super) struct Layout {
     accesses: Vec<Access>,
     /// Whether the timed counters are read under a cap on overhead.
     capped: bool,
+    /// The words for waits, which end a row.
+    pub wait_words: Range<usize>,
 }
 
-/// The word that holds an event's count without any counter being read.
-pub(super) fn derived_word(perf: &PerfEvent, hooks_switches: bool) -> Option<usize> {
+/// A count that the hooks keep without any counter being read.
+#[derive(Clone, Copy)]
+pub(super) enum Derived {
+    Word(usize),
+    Wait(wait_word),
+}
+
+pub(super) fn derived(perf: &PerfEvent, hooks_switches: bool) -> Option<Derived> {
     let encoding = &perf.encoding;
     if encoding.type_ != PERF_TYPE_SOFTWARE || perf.filter.is_some() {
         return None;
     }
-    match u32::try_from(encoding.config[0]).ok()? {
-        PERF_COUNT_SW_CPU_CLOCK | PERF_COUNT_SW_TASK_CLOCK => Some(TIME),
+    let is = |config: u32| encoding.config[0] == u64::from(config);
+    Some(match encoding.config[0] {
+        _ if is(PERF_COUNT_SW_CPU_CLOCK) || is(PERF_COUNT_SW_TASK_CLOCK) => Derived::Word(TIME),
+        _ if !hooks_switches => return None,
         // Switches happen in the kernel, so `cs:u` is another event.
-        PERF_COUNT_SW_CONTEXT_SWITCHES if hooks_switches && !encoding.exclude.kernel => {
-            Some(SWITCHES)
+        _ if is(PERF_COUNT_SW_CONTEXT_SWITCHES) && !encoding.exclude.kernel => {
+            Derived::Word(SWITCHES)
         }
-        _ => None,
-    }
+        WAIT_TIME => Derived::Wait(wait_word::WAIT_TOTAL),
+        THROTTLED_TIME => Derived::Wait(wait_word::WAIT_THROTTLED),
+        _ => return None,
+    })
+}
+
+/// What decides a row's words besides the events.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Extras {
+    pub hooks_switches: bool,
+    pub capped: bool,
+    pub wait_words: usize,
 }
 
 impl Layout {
     /// Lays out units that the kernel takes. The `refused` ones get a place with nothing in it.
-    pub fn new(
-        units: Vec<Unit>,
-        refused: Vec<Unit>,
-        hooks_switches: bool,
-        capped: bool,
-    ) -> Result<Self> {
+    pub fn new(units: Vec<Unit>, refused: Vec<Unit>, extras: Extras) -> Result<Self> {
+        let (hooks_switches, capped) = (extras.hooks_switches, extras.capped);
         // Where nothing is multiplexed, a group means nothing.
         let units: Vec<Unit> = (units.into_iter())
             .flat_map(|unit| {
@@ -161,6 +190,11 @@ impl Layout {
             layout.openings[opening].counters[member] = Some(counter);
             layout.accesses.push(access);
         }
+        let waits = match capped {
+            true => layout.extra_word_of(layout.counters()),
+            false => layout.word_of(layout.counters()),
+        };
+        layout.wait_words = waits..waits + extras.wait_words;
         for (unit, opening) in units.into_iter().zip(opening_of) {
             layout.add_outputs(&unit, opening, hooks_switches);
         }
@@ -182,7 +216,13 @@ impl Layout {
         let counters = self.openings[opening].counters.clone();
         for ((event, perf), counter) in unit.indices().zip(unit.perf_events()).zip(counters) {
             let words = match counter {
-                None => derived_word(perf, hooks_switches).map_or(Words::None, Words::Count),
+                None => match derived(perf, hooks_switches) {
+                    Some(Derived::Word(at)) => Words::Count(at),
+                    Some(Derived::Wait(part)) => {
+                        Words::Wait(self.wait_words.start + part.0 as usize)
+                    }
+                    None => Words::None,
+                },
                 Some(counter) if unit.can_multiplex() => Words::Timed {
                     first: self.word_of(counter),
                     extra: self.capped.then(|| self.extra_word_of(counter)),
@@ -210,10 +250,7 @@ impl Layout {
     }
 
     pub fn row_words(&self) -> usize {
-        match self.capped {
-            true => self.extra_word_of(self.counters()),
-            false => self.word_of(self.counters()),
-        }
+        self.wait_words.end
     }
 
     fn word_of(&self, counter: usize) -> usize {
@@ -255,7 +292,7 @@ fn accesses(
             } else {
                 Access::Timed
             })
-        } else if derived_word(perf, hooks_switches).is_some() {
+        } else if derived(perf, hooks_switches).is_some() {
             None
         } else if unit.can_multiplex() {
             Some(Access::Timed)
@@ -279,7 +316,14 @@ mod tests {
             .into_iter()
             .enumerate()
             .map(|(index, event)| Member { index, event });
-        Layout::new(Unit::split(members.collect()), Vec::new(), true, false)
+        Layout::new(
+            Unit::split(members.collect()),
+            Vec::new(),
+            Extras {
+                hooks_switches: true,
+                ..Extras::default()
+            },
+        )
     }
 
     fn words(layout: &Layout) -> Vec<Words> {

@@ -1,16 +1,17 @@
 //! What every kind of owner needs: counters on each CPU, the loaded programs, and their rows.
 
-use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::cpus::Cpus;
-use super::layout::{Access, Layout, derived_word};
+use super::layout::{Access, Extras, Layout, derived};
+use super::load_spec::LoadSpec;
 use super::object::{FLUSH, LockedMemoryAllowance, Object, Shape};
 use super::overhead::{SWITCH_COST, with_cap};
 use super::row_sums::RowSums;
-use super::row_table::{Demand, LOCAL_ROWS, RowTable};
+use super::row_table::{LOCAL_ROWS, RowTable};
 use super::share::SharedCounters;
+use super::waits::{self, WaitMaps};
 use crate::count::open::Unit;
 use crate::count::totals::Totals;
 use crate::host::cpus::CpuSet;
@@ -19,42 +20,12 @@ use crate::model::error::{Error, Result};
 use crate::model::loss::Losses;
 use crate::model::plan::{MaxOverhead, Plan};
 use crate::model::snapshot::HookCost;
-use crate::sys::bpf::types::{limit, loss, owner_kind, settings};
+use crate::sys::bpf::types::{limit, loss, owner_kind, settings, wait_detail};
 use crate::sys::bpf::{MappedWords, ProgramFacts};
 use crate::sys::perf::{Counter, Site, Start};
 
 /// Follows a cgroup's moved task on its own CPU. Loaded if some counter can be read only there.
 pub(super) const IPI_HOOK: &str = "ktally_ipi";
-
-/// What one kind of owner asks to have loaded.
-pub(super) struct LoadSpec {
-    /// Its own settings; loading adds those about counters and rows.
-    pub settings: settings,
-    pub programs: Vec<&'static str>,
-    /// The programs of which no run may be skipped.
-    pub vital: Vec<&'static str>,
-    /// The sizes of its maps.
-    pub entries: Vec<(&'static str, u32)>,
-    pub rows: Demand,
-    pub watched: Option<(OwnedFd, u32)>,
-}
-
-impl LoadSpec {
-    pub fn new(owner: owner_kind) -> Self {
-        Self {
-            settings: settings {
-                layout_version: limit::LAYOUT_VERSION.0,
-                owner: owner.0,
-                ..settings::default()
-            },
-            programs: vec![FLUSH],
-            vital: Vec::new(),
-            entries: Vec::new(),
-            rows: Demand::default(),
-            watched: None,
-        }
-    }
-}
 
 pub(super) struct LoadedPrograms {
     pub object: Object,
@@ -62,6 +33,7 @@ pub(super) struct LoadedPrograms {
     pub cpus: Cpus,
     /// Declared after the object, so that the hooks are off before its counters stop.
     _shared: SharedCounters,
+    waits: Option<WaitMaps>,
     losses: MappedWords,
     vital: Vec<&'static str>,
     /// The kernel's losses that have been added to the totals.
@@ -70,7 +42,12 @@ pub(super) struct LoadedPrograms {
 
 impl LoadedPrograms {
     /// Loads the programs and gives each CPU its counters. The owner's hooks are not attached yet.
-    pub fn load(plan: &Plan, units: &[Unit], spec: LoadSpec, totals: &mut Totals) -> Result<Self> {
+    pub fn load(
+        plan: &Plan,
+        units: &[Unit],
+        mut spec: LoadSpec,
+        totals: &mut Totals,
+    ) -> Result<Self> {
         let (possible, online) = (CpuSet::possible()?, CpuSet::online()?);
         let wanted = |cpu: &u32| plan.target.cpus().is_none_or(|cpus| cpus.contains(*cpu));
         let cpus: CpuSet = possible.iter().filter(wanted).collect();
@@ -79,7 +56,16 @@ impl LoadedPrograms {
 
         let owner = owner_kind(spec.settings.owner);
         let hooks_switches = [owner_kind::OWNER_CGROUP, owner_kind::OWNER_TASK].contains(&owner);
-        let (layout, _probes) = lay_out(plan, units, &online, hooks_switches, totals)?;
+        let detail = wait_detail(spec.settings.waits);
+        let extras = Extras {
+            hooks_switches,
+            capped: plan.max_overhead.is_some(),
+            wait_words: waits::row_words(detail),
+        };
+        let (layout, _probes) = lay_out(units, &online, extras, totals)?;
+        waits::extend_spec(&mut spec, layout.wait_words.start, cpu_slots);
+        spec.value_bytes
+            .push(("rows", layout.row_words() as u32 * 8));
         let table = RowTable::new(&cpus, &online, spec.rows, layout.row_words(), |cpu| {
             totals.cpu_to_row.of(cpu)
         });
@@ -102,7 +88,7 @@ impl LoadedPrograms {
             },
             programs: spec.programs,
             entries: spec.entries,
-            row_bytes: layout.row_words() as u32 * 8,
+            value_bytes: spec.value_bytes,
             shared: shared.arrays().collect(),
             watched: spec.watched.as_ref(),
         };
@@ -127,6 +113,7 @@ impl LoadedPrograms {
         let mut programs = Self {
             sums: RowSums::new(object.mapped("rows")?, table.clone(), &layout),
             cpus: Cpus::new(&object, layout, table)?,
+            waits: WaitMaps::new(&object, detail)?,
             losses: object.mapped("losses")?,
             object,
             _shared: shared,
@@ -143,13 +130,35 @@ impl LoadedPrograms {
         self.cpus.is_enabled()
     }
 
-    /// Closes every CPU's open slice, sets its flag, and revives CPUs that returned unannounced.
-    pub fn set_enabled(&mut self, enabled: bool, totals: &mut Totals) -> Result<()> {
-        let was_enabled = self.is_enabled();
-        for cpu in self.cpus.sweep_and_check(&self.object, enabled)? {
+    /// Call it after the owner's switch hook has been attached.
+    pub fn attach_wait_hooks(&mut self) -> Result<()> {
+        (self.waits.iter()).try_for_each(|waits| waits.attach(&mut self.object))
+    }
+
+    /// Closes every CPU's open slice and waits, sets its flag, and revives CPUs that returned
+    /// unannounced. Gives the time to pass to [`LoadedPrograms::drain_waits`].
+    pub fn set_enabled(&mut self, enabled: bool, totals: &mut Totals) -> Result<Instant> {
+        let (was_enabled, start) = (self.is_enabled(), Instant::now());
+        if let Some(waits) = &mut self.waits {
+            waits.list_open_waits(&self.cpus);
+        }
+        let listed = self.waits.is_some().then_some(start);
+        for cpu in self.cpus.sweep_and_check(&self.object, enabled, listed)? {
             self.revive(cpu, was_enabled, totals)?;
         }
-        Ok(())
+        Ok(start)
+    }
+
+    /// Call it once the rows that the sweep may have met have their lines.
+    pub fn drain_waits(&mut self, swept: Instant, totals: &mut Totals) {
+        if let Some(waits) = &mut self.waits {
+            waits.drain(swept, &self.cpus, &self.sums, totals);
+        }
+    }
+
+    /// A row that was out of use before this time can be reused; `None` if any can.
+    pub fn blame_drained_up_to(&self) -> Option<Instant> {
+        self.waits.as_ref()?.drained_up_to()
     }
 
     /// Interrupts one CPU, which closes its open slice and looks its owner up again.
@@ -168,6 +177,7 @@ impl LoadedPrograms {
     fn revive(&mut self, cpu: u32, is_late: bool, totals: &mut Totals) -> Result<()> {
         if self.cpus.equip(&self.object, cpu)? {
             self.sums.add_cpu(cpu, totals);
+            (self.waits.iter_mut()).for_each(|waits| waits.add_cpu(cpu, &self.cpus.states));
             totals.losses.late_cpus += u64::from(is_late);
         }
         Ok(())
@@ -193,6 +203,7 @@ impl LoadedPrograms {
             skipped_programs: self.lost(loss::LOSS_SKIPPED),
             hidden_switches: self.lost(loss::LOSS_HIDDEN_SWITCH),
             uncertain_moves: self.lost(loss::LOSS_UNCERTAIN_MOVE),
+            untimed_waits: self.lost(loss::LOSS_WAITS_FULL),
             ..Losses::default()
         };
         for name in &self.vital {
@@ -209,19 +220,18 @@ impl LoadedPrograms {
 /// Tries each unit on one CPU. Keep the counters that come with the result until the real ones are
 /// open: the last close of a tracepoint's counter blocks for tens of milliseconds.
 fn lay_out(
-    plan: &Plan,
     units: &[Unit],
     online: &CpuSet,
-    hooks_switches: bool,
+    extras: Extras,
     totals: &mut Totals,
 ) -> Result<(Layout, Vec<Counter>)> {
     let (mut accepted, mut refused, mut probes) = (Vec::new(), Vec::new(), Vec::new());
     for unit in units {
-        let derived = |perf| derived_word(perf, hooks_switches).is_some();
+        let is_derived = |perf| derived(perf, extras.hooks_switches).is_some();
         if unit
             .members
             .iter()
-            .all(|member| member.event.perf().is_some_and(derived))
+            .all(|member| member.event.perf().is_some_and(is_derived))
         {
             accepted.push(unit.clone());
             continue;
@@ -243,9 +253,5 @@ fn lay_out(
             probes.extend(counters);
         }
     }
-    let capped = plan.max_overhead.is_some();
-    Ok((
-        Layout::new(accepted, refused, hooks_switches, capped)?,
-        probes,
-    ))
+    Ok((Layout::new(accepted, refused, extras)?, probes))
 }

@@ -10,6 +10,7 @@ mod cpus;
 mod kernel_types;
 mod layout;
 mod lease;
+mod load_spec;
 mod loaded;
 pub(super) mod log;
 mod object;
@@ -23,10 +24,12 @@ mod row_table;
 mod share;
 mod tasks;
 pub(super) mod verify;
+mod waits;
 
 use std::time::Instant;
 
-use self::loaded::{LoadSpec, LoadedPrograms};
+use self::load_spec::LoadSpec;
+use self::loaded::LoadedPrograms;
 use self::row_sums::LineChain;
 use super::open::Unit;
 use super::part::{Needs, Part};
@@ -82,18 +85,36 @@ pub(super) fn open(plan: &Plan, units: &[Unit], totals: &mut Totals) -> Result<V
     Ok(opened.into_iter().map(part).collect())
 }
 
+impl Tally {
+    fn service_owners(&mut self, totals: &mut Totals) -> Result<Option<Instant>> {
+        match &mut self.owners {
+            Owners::Cgroups(cgroups) => cgroups.service(&mut self.programs, totals),
+            Owners::Fixed | Owners::Tasks(_) => Ok(None),
+        }
+    }
+
+    /// Flushes every CPU, and catches up with all that happened before.
+    fn sweep(&mut self, enabled: bool, totals: &mut Totals) -> Result<()> {
+        let swept = self.programs.set_enabled(enabled, totals)?;
+        self.service_owners(totals)?;
+        self.programs.drain_waits(swept, totals);
+        Ok(())
+    }
+}
+
 impl Part for Tally {
     fn set_enabled(&mut self, enabled: bool, totals: &mut Totals) -> Result<()> {
         // Cgroups that were born without a row must get one before they count.
-        self.service(totals)?;
-        self.programs.set_enabled(enabled, totals)
+        self.service_owners(totals)?;
+        self.sweep(enabled, totals)
     }
 
     fn read(&mut self, totals: &mut Totals) -> Result<()> {
         if self.programs.is_enabled() {
-            self.programs.set_enabled(true, totals)?;
+            self.sweep(true, totals)?;
+        } else {
+            self.service_owners(totals)?;
         }
-        self.service(totals)?;
         self.programs.collect(totals)
     }
 
@@ -121,9 +142,12 @@ impl Part for Tally {
     }
 
     fn service(&mut self, totals: &mut Totals) -> Result<Option<Instant>> {
-        match &mut self.owners {
-            Owners::Cgroups(cgroups) => cgroups.service(&mut self.programs, totals),
-            Owners::Fixed | Owners::Tasks(_) => Ok(None),
+        if let Owners::Cgroups(cgroups) = &self.owners
+            && let Some(drained) = self.programs.blame_drained_up_to()
+            && cgroups.needs_rows_back(drained)
+        {
+            self.sweep(self.programs.is_enabled(), totals)?;
         }
+        self.service_owners(totals)
     }
 }

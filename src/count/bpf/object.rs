@@ -17,7 +17,7 @@ use crate::count::parallel;
 use crate::host::privileges;
 use crate::model::error::{Error, Result};
 use crate::sys::bpf::types::{posted_move, settings};
-use crate::sys::bpf::{self, MappedWords, Prepared, Target, Wire};
+use crate::sys::bpf::{self, MappedWords, Prepared, Target, Variant, Wire};
 
 pub(super) const FLUSH: &str = "ktally_flush";
 
@@ -33,7 +33,7 @@ pub(super) struct Shape<'a> {
     pub settings: settings,
     pub programs: Vec<&'static str>,
     pub entries: Vec<(&'static str, u32)>,
-    pub row_bytes: u32,
+    pub value_bytes: Vec<(&'static str, u32)>,
     /// The arrays of the shared counters, in order.
     pub shared: Vec<BorrowedFd<'a>>,
     /// The BPF program that the tracing programs attach to, and its main function.
@@ -156,12 +156,22 @@ fn log_refusal(code: &OpenProgram<'_>, target: Target<'_>) {
 }
 
 impl Shape<'_> {
+    fn variant(&self) -> Variant {
+        match &self.settings {
+            settings if settings.waits != 0 => Variant::WithWaits,
+            settings if settings.untimed_end < settings.counters => Variant::WithHardware,
+            _ => Variant::Basic,
+        }
+    }
+
     fn prepare(&self, types: &KernelTypes, unused: BorrowedFd<'_>) -> libbpf_rs::Result<Prepared> {
         let mut builder = ObjectBuilder::default();
         if let Some(excerpt) = types.excerpt() {
             builder.btf_custom_path(excerpt)?;
         }
-        let mut open = builder.name("ktally")?.open_memory(bpf::object())?;
+        let mut open = builder
+            .name("ktally")?
+            .open_memory(bpf::object(self.variant()))?;
         for mut program in open.progs_mut() {
             program.set_autoload(self.programs.iter().any(|name| program.name() == *name));
         }
@@ -201,13 +211,15 @@ impl Shape<'_> {
         if let Some(&(_, entries)) = self.entries.iter().find(|(sized, _)| *sized == name) {
             map.set_max_entries(entries.max(1))?;
         }
+        if let Some(&(_, bytes)) = self.value_bytes.iter().find(|(sized, _)| *sized == name) {
+            map.set_value_size(bytes)?;
+        }
         match (
             name.as_str(),
             name.strip_prefix("shared_")
                 .and_then(|n| n.parse::<usize>().ok()),
         ) {
             ("ktally.rodata", _) => map.set_initial_value(settings.bytes()),
-            ("rows", _) => map.set_value_size(self.row_bytes),
             ("moves", _) => {
                 map.set_value_size(size_of::<posted_move>() as u32 + 8 * settings.memory_end)
             }

@@ -8,9 +8,8 @@ use crate::sys::bpf::types::{limit, settings};
 const AIM: f64 = 0.9;
 /// A step of debt is what the cap permits in this time. A burst may use ten steps unchecked.
 const STEP_NS: f64 = 10e6;
-/// A slice this long is always read, unless the cap is so low that even that costs too much.
-const LONG_SLICE_NS: f64 = 20e6;
-const DEAREST_READ_NS: f64 = 200e3;
+/// The part of the cap that goes to reads after a stretch of unread slices.
+const FORCED_READS: f64 = 0.25;
 /// What the benchmark measures for a switch between cgroups with four software events, rounded up.
 /// Timing it here would cost a third of that again.
 pub(super) const SWITCH_COST: Duration = Duration::from_nanos(200);
@@ -24,7 +23,7 @@ pub(super) fn with_cap(settings: settings, share: Option<f64>) -> settings {
     settings {
         overhead_share: (share * f64::from(1 << limit::OVERHEAD_SHARE_BITS.0)).ceil() as u64,
         debt_step_ns: (share * STEP_NS).ceil() as u64,
-        long_slice_ns: LONG_SLICE_NS.max(DEAREST_READ_NS / share) as u64,
+        unread_factor: (FORCED_READS * share).recip() as u64,
         ..settings
     }
 }

@@ -27,14 +27,17 @@ impl Pending {
         }
         for &(at, gap) in &more.gaps {
             let kind = |gap: &Gap| match *gap {
-                Gap::Filled(_) => None,
-                Gap::Open(_, class) => Some(class),
+                Gap::Filled(_) => (0, 0),
+                Gap::Sampled(_) => (1, 0),
+                Gap::Open(_, class) => (2, class),
             };
             let is_alike =
                 |(own, other): &&mut (usize, Gap)| *own == at && kind(other) == kind(&gap);
-            let (Gap::Filled(amount) | Gap::Open(amount, _)) = gap;
+            let (Gap::Filled(amount) | Gap::Sampled(amount) | Gap::Open(amount, _)) = gap;
             match self.gaps.iter_mut().find(is_alike) {
-                Some((_, Gap::Filled(sum) | Gap::Open(sum, _))) => *sum += amount,
+                Some((_, Gap::Filled(sum) | Gap::Sampled(sum) | Gap::Open(sum, _))) => {
+                    *sum += amount
+                }
                 None => self.gaps.push((at, gap)),
             }
         }
@@ -89,7 +92,7 @@ mod tests {
         let (_, pending) = pending.drain().next().unwrap();
         assert_eq!(pending.gaps.len(), 2);
         let counts = pending.filled(|_, gap| match gap {
-            Gap::Filled(count) => count as u64,
+            Gap::Filled(count) | Gap::Sampled(count) => count as u64,
             Gap::Open(time, _) => 10 * time as u64,
         });
         let (output, count) = counts[0];

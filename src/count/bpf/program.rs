@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use libbpf_rs::Program;
 
-use super::loaded::LoadSpec;
+use super::load_spec::LoadSpec;
 use super::refusal::refusal;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::sys::bpf::ProgramFacts;

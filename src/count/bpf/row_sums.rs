@@ -1,6 +1,7 @@
 //! From the kernel's rows to the totals' lines, parents included.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,7 +11,9 @@ use super::row_table::{CpuGroup, LOCAL_ROWS, RowTable};
 use crate::count::estimate::{History, Peers};
 use crate::count::totals::{LineId, Totals};
 use crate::model::snapshot::Count;
+use crate::model::waits::Waits;
 use crate::sys::bpf::MappedWords;
+use crate::sys::bpf::types::{local_row, wait_word};
 
 /// The lines that a row's counts go to: its own, and those of everything that includes it.
 #[derive(Clone, Default)]
@@ -52,6 +55,8 @@ pub(super) struct RowSums {
     table: RowTable,
     outputs: Vec<Output>,
     row_words: usize,
+    /// The words with causes of waits, if the run has any.
+    wait_words: Option<Range<usize>>,
     /// The rows in use.
     chains: BTreeMap<u32, LineChain>,
     /// One view of all CPUs together, or one for each group of CPUs.
@@ -94,7 +99,10 @@ impl RowSums {
             table,
             outputs: layout.outputs.clone(),
             row_words: layout.row_words(),
-            chains: BTreeMap::new(),
+            wait_words: Some(layout.wait_words.clone())
+                .filter(|words| words.len() > wait_word::WAIT_TOTALS_END.0 as usize),
+            // Nobody is charged for that row, but the estimates learn from it.
+            chains: [(local_row::ROW_DISCARD.0, LineChain::default())].into(),
             now: Vec::new(),
             growth: Pending::default(),
             rates: vec![Default::default(); layout.outputs.len()],
@@ -143,6 +151,11 @@ impl RowSums {
 
     pub fn chain_of(&self, row: u32) -> LineChain {
         self.chains.get(&row).cloned().unwrap_or_default()
+    }
+
+    /// The line of a row, in a run in which each has one.
+    pub fn line_of(&self, row: u32) -> Option<LineId> {
+        self.chains.get(&row)?.lines().next()
     }
 
     /// Adds a row's last counts and frees it. No CPU may still have it as its owner.
@@ -217,15 +230,31 @@ impl RowSums {
         for &at in &*outputs {
             let words = self.outputs[at].words;
             let growth = words.growth(|word| self.now[word].saturating_sub(before[word]));
-            let (count, gap) = if matches!(words, Words::Timed { .. }) && growth.has_any() {
+            let (count, new_gaps) = if row == local_row::ROW_DISCARD.0 {
+                self.rates[at].0.note_unread(growth.sample);
+                continue;
+            } else if matches!(words, Words::Timed { .. }) && growth.has_any() {
                 let (peers, histories) = &mut self.rates[at];
                 histories.resize(histories.len().max(row as usize + 1), History::default());
                 histories[row as usize].estimate(growth, peers)
             } else {
-                (growth.count(), None)
+                (growth.count(), [None; 2])
             };
-            gaps.extend(gap.map(|gap| (counts.len(), gap)));
+            gaps.extend(
+                new_gaps
+                    .into_iter()
+                    .flatten()
+                    .map(|gap| (counts.len(), gap)),
+            );
             counts.push((at, count));
+        }
+        if let Some(words) = &self.wait_words
+            && before[words.clone()] != self.now[words.clone()]
+            && let Some(line) = chain.lines().next()
+        {
+            let growth =
+                |at: usize| self.now[words.start + at].saturating_sub(before[words.start + at]);
+            add_wait_words(totals.waits_of(line), words.len(), growth);
         }
         if grew {
             seen.set(row, &self.now);
@@ -238,6 +267,24 @@ impl RowSums {
         for line in chain.lines().take_while(|_| grew) {
             self.pending.add(line, *cpu, &self.growth);
         }
+    }
+}
+
+/// Adds the causes that a row's own words hold. `growth` gives that of a word after the first.
+fn add_wait_words(waits: &mut Waits<LineId>, count: usize, growth: impl Fn(usize) -> u64) {
+    let of = |word: wait_word, more: usize| match word.0 as usize + more {
+        word if word < count => growth(word),
+        _ => 0,
+    };
+    waits.throttled += of(wait_word::WAIT_THROTTLED, 0);
+    waits.unknown += of(wait_word::WAIT_DROPPED, 0);
+    waits.sampled += of(wait_word::WAIT_SAMPLED, 0);
+    waits.unknown_siblings += of(wait_word::WAIT_SIBLING_DROPPED, 0);
+    for (bucket, sum) in waits.lengths.0.iter_mut().enumerate() {
+        *sum += of(wait_word::WAIT_HISTOGRAM, bucket);
+    }
+    for (kind, sum) in waits.softirqs.iter_mut().enumerate() {
+        *sum += of(wait_word::WAIT_SOFTIRQS, kind);
     }
 }
 

@@ -6,10 +6,12 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use libbpf_rs::{MapCore, MapFlags};
 
-use super::loaded::{LoadSpec, LoadedPrograms};
+use super::load_spec::LoadSpec;
+use super::loaded::LoadedPrograms;
 use super::object::{LockedMemoryAllowance, refusal};
 use super::row_sums::LineChain;
 use super::row_table::Demand;
+use super::waits::wait_detail_for;
 use crate::count::open::Unit;
 use crate::count::totals::Totals;
 use crate::host::process;
@@ -17,7 +19,7 @@ use crate::model::error::{Error, Result};
 use crate::model::plan::{self, Plan, TaskSet};
 use crate::model::snapshot::Subject;
 use crate::sys::bpf;
-use crate::sys::bpf::types::{local_row, owner_kind, tag};
+use crate::sys::bpf::types::{local_row, owner_kind, tag, wait_detail};
 
 const ATTACH: &str = "ktally_attach";
 /// How many counted tasks can be alive at once, beyond those at the start.
@@ -42,7 +44,12 @@ impl Tasks {
         // With room for the threads that start while the programs load.
         let room = 2 * process::threads(&wanted.which)?.len() as u32 + 1024;
 
-        let (mut spec, hooks) = spec(follows_command, wanted.inherit, room);
+        let (mut spec, hooks) = spec(
+            follows_command,
+            wanted.inherit,
+            wait_detail_for(plan, units),
+            room,
+        );
         let per_thread = wanted.per_thread && !follows_command;
         if per_thread {
             spec.rows = Demand {
@@ -52,6 +59,7 @@ impl Tasks {
         }
         let mut programs = LoadedPrograms::load(plan, units, spec, totals)?;
         programs.object.attach(&hooks)?;
+        programs.attach_wait_hooks()?;
         let _allowance = LockedMemoryAllowance::take();
         let iterator = bpf::attach_iterator(programs.object.program(ATTACH));
         let this = Self {
@@ -148,12 +156,17 @@ fn own_row(tid: u32, programs: &mut LoadedPrograms, totals: &mut Totals) -> Opti
 pub(super) fn spec(
     follows_command: bool,
     inherit: bool,
+    waits: wait_detail,
     room: u32,
 ) -> (LoadSpec, Vec<&'static str>) {
     let mut spec = LoadSpec::new(owner_kind::OWNER_TASK);
     spec.settings.follows_command = follows_command.into();
     spec.vital.extend(inherit.then_some("ktally_fork"));
-    spec.vital.push("ktally_tasks");
+    spec.settings.waits = waits.0;
+    spec.vital.push(match waits {
+        wait_detail::WAITS_NONE => "ktally_tasks",
+        _ => "ktally_twaits",
+    });
     let mut hooks = spec.vital.clone();
     if follows_command {
         hooks.splice(..0, ["ktally_rename", "ktally_exec"]);

@@ -3,15 +3,17 @@
 use std::os::fd::AsFd;
 
 use super::layout::{EXTRA_WORDS, MAX_COUNTERS, TIMED_WORDS};
-use super::loaded::{IPI_HOOK, LoadSpec};
+use super::load_spec::LoadSpec;
+use super::loaded::IPI_HOOK;
 use super::object::{self, FLUSH, LockedMemoryAllowance, Object, Shape};
 use super::overhead::with_cap;
-use super::{cgroups, program, tasks};
+use super::{cgroups, program, tasks, waits};
 use crate::host::cpus::MAX_CPUS;
 use crate::model::error::{Error, Result};
-use crate::sys::bpf::types::{limit, owner_kind, settings, word};
+use crate::sys::bpf::types::{limit, owner_kind, settings, wait_detail, word};
 
 const ALL: u32 = MAX_COUNTERS as u32;
+const NO_WAITS: wait_detail = wait_detail::WAITS_NONE;
 const SHARED: u32 = limit::MAX_SHARED.0;
 /// Where the memory, untimed and shared counters end. The first mix has every kind.
 const MIXES: [[u32; 3]; 5] = [
@@ -32,23 +34,39 @@ pub fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
         passed(&name);
         Ok::<_, Error>(object)
     };
-    let of_cgroups = |v1, idle| {
-        let mut spec = cgroups::spec::spec(v1, idle, 1024, 1024)?;
+    let of_cgroups = |v1, idle, waits| {
+        let mut spec = cgroups::spec::spec(v1, idle, waits, 1024, 1024)?;
         spec.programs.push(IPI_HOOK);
         Ok::<_, Error>(spec)
     };
+    for (v1, waits) in [
+        (false, wait_detail::WAITS_TOTALS),
+        (false, wait_detail::WAITS_CAUSES),
+        (true, wait_detail::WAITS_INTERFERENCE),
+    ] {
+        let name = format!("cgroups, v1 {v1}, waits {}", waits.0);
+        let mix = if v1 { MIXES[0] } else { MIXES[1] };
+        check(&name, of_cgroups(v1, true, waits)?, v1.into(), mix)?;
+    }
+    let of_tasks = tasks::spec(true, true, wait_detail::WAITS_TOTALS, 1).0;
+    check("tasks, waits", of_tasks, 0, MIXES[0])?;
     for atomic in [0, 1] {
         for (v1, idle) in [(false, false), (false, true), (true, false), (true, true)] {
             let name = format!("cgroups, v1 {v1}, idle apart {idle}");
-            check(&name, of_cgroups(v1, idle)?, atomic, MIXES[0])?;
+            check(&name, of_cgroups(v1, idle, NO_WAITS)?, atomic, MIXES[0])?;
         }
         for command in [false, true] {
             let name = format!("tasks, command {command}");
-            check(&name, tasks::spec(command, true, 1).0, atomic, MIXES[0])?;
+            check(
+                &name,
+                tasks::spec(command, true, NO_WAITS, 1).0,
+                atomic,
+                MIXES[0],
+            )?;
         }
     }
     for mix in &MIXES[1..] {
-        check("cgroups", of_cgroups(true, true)?, 1, *mix)?;
+        check("cgroups", of_cgroups(true, true, NO_WAITS)?, 1, *mix)?;
     }
     // These two have local rows alone, which are never shared.
     let cpus = check("CPUs", LoadSpec::new(owner_kind::OWNER_CPU), 0, MIXES[0])?;
@@ -64,7 +82,7 @@ pub fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
 }
 
 fn load(
-    spec: LoadSpec,
+    mut spec: LoadSpec,
     atomic_rows: u32,
     [memory_end, untimed_end, shared_end]: [u32; 3],
 ) -> Result<Object> {
@@ -72,6 +90,11 @@ fn load(
         .map(|_| object::counter_array(1))
         .collect();
     let (arrays, capped) = (arrays?, atomic_rows == 1);
+    let timed = (TIMED_WORDS + EXTRA_WORDS) * (ALL - untimed_end) as usize;
+    let counts = (word::WORD_COUNTERS.0 + untimed_end) as usize + timed;
+    waits::extend_spec(&mut spec, counts, 2);
+    let words = counts + waits::row_words(wait_detail(spec.settings.waits));
+    spec.value_bytes.push(("rows", words as u32 * 8));
     Object::load(&Shape {
         settings: settings {
             memory_end,
@@ -89,10 +112,7 @@ fn load(
         },
         programs: spec.programs,
         entries: spec.entries,
-        row_bytes: (word::WORD_COUNTERS.0
-            + untimed_end
-            + (TIMED_WORDS + EXTRA_WORDS) as u32 * (ALL - untimed_end))
-            * 8,
+        value_bytes: spec.value_bytes,
         shared: arrays.iter().map(AsFd::as_fd).collect(),
         watched: spec.watched.as_ref(),
     })

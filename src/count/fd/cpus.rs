@@ -145,7 +145,7 @@ impl Cgroups {
         let mut chosen = Vec::new();
         privileges::reserve_descriptors(CpuSet::online()?.iter().len() as u64);
         let mut changes = Changes::listen(&hierarchy);
-        totals.losses.unreadable_cgroups = hierarchy.walk(|found| {
+        let unreached = hierarchy.walk(|found| {
             if let Ok(listening) = &mut changes
                 && let Err(cause) = listening.watch(hierarchy.mount(), found, totals)
             {
@@ -157,6 +157,7 @@ impl Cgroups {
             }
             Ok(totals.selector.may_choose_below(found.path))
         })?;
+        unreached.report(&mut totals.losses);
         if let Err(cause) = &changes {
             let cause = cause.to_string();
             totals.warn(Warning::NewCgroupsUnnoticed { cause });

@@ -43,8 +43,9 @@ impl Estimates {
             (source, history.estimate(growth, peers))
         };
         let estimated: Vec<_> = self.period.drain().map(estimate).collect();
-        for (source, (mut count, gap)) in estimated {
-            count.value += gap.map_or(0, |gap| self.peers[&source.event].fill(gap));
+        for (source, (mut count, gaps)) in estimated {
+            let fill = |gap| self.peers[&source.event].fill(gap);
+            count.value += gaps.into_iter().flatten().map(fill).sum::<u64>();
             totals.add(source.line, source.cpu, [(source.event, count)]);
         }
         self.peers.values_mut().for_each(Peers::end_period);

@@ -28,11 +28,27 @@ mod skeleton {
 #[repr(C, align(8))]
 struct Aligned<T: ?Sized>(T);
 
-/// The ELF file with all programs. libelf reads its structures in place.
-pub(crate) fn object() -> &'static [u8] {
-    static OBJECT: &Aligned<[u8]> =
-        &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/tally.bpf.o")));
-    &OBJECT.0
+/// The builds of the programs. Each can do all that those before it can.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Variant {
+    Basic,
+    WithHardware,
+    WithWaits,
+}
+
+/// The ELF file with the programs. libelf reads its structures in place.
+pub(crate) fn object(variant: Variant) -> &'static [u8] {
+    macro_rules! built {
+        ($file:literal) => {
+            &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), $file)))
+        };
+    }
+    static OBJECTS: [&Aligned<[u8]>; 3] = [
+        built!("/tally_0.bpf.o"),
+        built!("/tally_1.bpf.o"),
+        built!("/tally_2.bpf.o"),
+    ];
+    &OBJECTS[variant as usize].0
 }
 
 /// A structure of `bpf/shared.h`.

@@ -57,7 +57,7 @@ fn assert_adds_up(sum: impl Fn(&str) -> f64, cpu_ms: f64, truth: &Truth, shown: 
 
 fn short_jobs_add_up_in_stat() {
     let top = Scratch::new();
-    let stat = Stat::new(&format!("--by cgroup -e cpu-clock,{EVENTS}")).start();
+    let stat = Stat::new(&format!("--by cgroup --hybrid-merge -e cpu-clock,{EVENTS}")).start();
     let truth = run_jobs(&top);
     let report = stat.stop();
     let of_jobs = |event: &str| {
@@ -112,7 +112,7 @@ fn intervals_without_a_counter_add_up(backend: Backend) {
     let top = Scratch::new();
     let mut worker = Process::worker(&format!("pin 1 join {} name {JOB}", *top));
     let stat = Stat::new(&format!("{} -I 2 -e {EVENTS}", backend.flag()));
-    let stat = stat.cgroups(&[&top]).after("pin 0").start();
+    let stat = stat.cgroups(&[&top]).after("pin 1").start();
     let truth = JOB.watch();
     worker.run("spin 600");
     let report = stat.stop();

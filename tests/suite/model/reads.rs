@@ -22,6 +22,8 @@ pub fn register(suite: &mut Suite) {
     suite.test(needs, a_move_splits_hardware_counts_while_ktally_is_stopped);
     suite.test(needs, below_the_cap_every_slice_is_read);
     suite.test(needs, above_the_cap_a_fair_sample_is_read);
+    suite.test(needs, capped_counts_are_right_where_reads_do_not_trap);
+    suite.test(needs, long_slices_after_a_burst_keep_their_own_counts);
     suite.test(needs, serve_keeps_to_its_cap_and_says_what_it_costs);
 }
 
@@ -165,5 +167,54 @@ fn serve_keeps_to_its_cap_and_says_what_it_costs() {
         let [cycles, instructions] = BOTH.map(|event| after.sum(event, &cgroup.name));
         let ratio = instructions / cycles / f64::from(pace.ipc);
         assert!((ratio - 1.0).abs() <= TOLERANCE, "{ratio} of the true IPC");
+    }
+}
+
+/// The hooks themselves then count, at the pace of the task that leaves, so only the sum is known.
+fn capped_counts_are_right_where_reads_do_not_trap() {
+    let top = Scratch::new();
+    let mut rally = Rally::new(&top);
+    let (stat, truths) = (rally.stat().start(), PACES.map(Pace::watch));
+    rally.play(4000, "");
+    let report = stat.stop();
+    assert!(report.rows[1].running_percent < 50.0, "{report}");
+    for event in BOTH {
+        let counts = rally
+            .cgroups
+            .iter()
+            .map(|cgroup| report.sum(event, &cgroup.name));
+        let truth = truths.iter().map(|truth| truth.count(event)).sum();
+        assert_near(counts.sum(), truth, TOLERANCE, &report);
+    }
+}
+
+fn long_slices_after_a_burst_keep_their_own_counts() {
+    let (top, _price) = (Scratch::new(), model::set("read_ns", 485));
+    let mut rally = Rally::new(&top);
+    let jobs = [
+        ("c", Pace { rate: 5, ipc: 1 }, 8),
+        ("d", Pace { rate: 1, ipc: 3 }, 25),
+    ];
+    let cgroups = jobs.map(|(name, ..)| top.child(name));
+    let start =
+        |n: usize| Process::worker(&format!("pin 1 join {} name {}", cgroups[n], jobs[n].1));
+    let mut workers = [0, 1].map(start);
+    let stat = Stat::new("--bpf-counters --max-overhead 1 -e cycles,instructions");
+    let stat = stat.cgroups(&cgroups.each_ref()).after("pin 0").start();
+    let truths = jobs.map(|(_, pace, _)| pace.watch());
+    for _ in 0..8 {
+        rally.play(300, "");
+        (0..2).for_each(|n| workers[n].run(&format!("spin {}", jobs[n].2)));
+    }
+    let report = stat.stop();
+    for (cgroup, truth) in cgroups.iter().zip(truths) {
+        for event in BOTH {
+            assert_near(
+                report.sum(event, &cgroup.name),
+                truth.count(event),
+                TOLERANCE,
+                &report,
+            );
+        }
     }
 }

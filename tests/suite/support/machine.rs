@@ -90,3 +90,15 @@ pub fn mounts(kind: &str, option: Option<&str>) -> Vec<PathBuf> {
     });
     matching.collect()
 }
+
+/// The other hyperthread of a CPU's core, if it has exactly two.
+pub fn sibling_of(cpu: usize) -> Option<usize> {
+    let list = read(format!(
+        "/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"
+    ));
+    let (first, second) = list.split_once(['-', ','])?;
+    let threads: [usize; 2] = [first.parse().ok()?, second.parse().ok()?];
+    threads
+        .contains(&cpu)
+        .then(|| threads[0] + threads[1] - cpu)
+}

@@ -42,6 +42,8 @@ pub enum Need {
     /// The model, with top-down events on its only kind of core.
     TopDownModel,
     TwoCpus,
+    /// The last CPU shares its core with one other.
+    Hyperthreads,
     /// A disposable and otherwise idle machine.
     Guest,
     /// The kernel was booted with `lockdown=confidentiality`.
@@ -71,6 +73,13 @@ impl Need {
             Self::HybridModel => profile_is(|profile| profile == Profile::Hybrid),
             Self::TopDownModel => profile_is(|profile| profile == Profile::Intel),
             Self::TwoCpus => ("two-cpus", machine::cpus().len() >= 2),
+            Self::Hyperthreads => (
+                "hyperthreads",
+                machine::cpus()
+                    .pop()
+                    .and_then(machine::sibling_of)
+                    .is_some(),
+            ),
             Self::Guest => ("guest", machine::is_guest()),
             Self::Lockdown => (
                 "lockdown",

@@ -48,6 +48,7 @@ impl Settings {
             backend: target::backend(&args.target),
             max_overhead: args.target.overhead.uncapped_by_default()?,
             placeholders: true,
+            waits: ktally::WaitDetail::Off,
             cpu_rows: match split {
                 // `-v` prints what each CPU counted.
                 Split::Cpus(_) if args.output.verbose > 0 => CpuRows::Each,

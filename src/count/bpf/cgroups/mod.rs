@@ -15,6 +15,7 @@ use self::rows::CgroupRows;
 use self::spec::{attach_task_hooks, attach_tree_hooks, sized_spec};
 use super::loaded::LoadedPrograms;
 use super::row_sums::LineChain;
+use super::waits::wait_detail_for;
 use crate::count::open::Unit;
 use crate::count::totals::Totals;
 use crate::host::cgroup::{Hierarchy, child_path};
@@ -45,7 +46,13 @@ impl Cgroups {
         let hierarchy = Hierarchy::open(wanted.root.as_deref())?;
         let (v1, spec) = (
             hierarchy.is_v1(),
-            sized_spec(plan, wanted, &hierarchy, totals)?,
+            sized_spec(
+                plan,
+                wait_detail_for(plan, units),
+                wanted,
+                &hierarchy,
+                totals,
+            )?,
         );
         let partition = matches!(wanted.selection, Selection::Partition);
         let mut programs = LoadedPrograms::load(plan, units, spec, totals)?;
@@ -71,6 +78,7 @@ impl Cgroups {
             }
         }
         attach_task_hooks(&mut programs.object, v1)?;
+        programs.attach_wait_hooks()?;
         this.service(&mut programs, totals)?;
         Ok((this, programs))
     }
@@ -97,6 +105,10 @@ impl Cgroups {
         }
         let next_round = self.rows.settle(owners, programs, totals)?;
         Ok(self.saw_rename.then(Instant::now).or(next_round))
+    }
+
+    pub fn needs_rows_back(&self, blame_drained: Instant) -> bool {
+        self.rows.needs_rows_back(blame_drained)
     }
 
     /// Handles all messages so far.
@@ -126,7 +138,9 @@ impl Cgroups {
         if registry.path(birth.id).is_none() {
             let path = (registry.path(birth.parent))
                 .filter(|path| totals.selector.may_choose_below(path))
-                .and_then(|path| child_path(path, &birth.name));
+                .map(|path| child_path(path, &birth.name));
+            totals.losses.overlong_cgroups += u64::from(path == Some(None));
+            let path = path.flatten();
             if path.is_none() && birth.row.is_none() {
                 return Ok(());
             }
@@ -189,7 +203,7 @@ impl Cgroups {
         totals: &mut Totals,
     ) -> Result<FxHashSet<u64>> {
         let (mut met, rows) = (FxHashSet::default(), &mut self.rows);
-        let unreadable = self.hierarchy.walk(|found| {
+        let unreached = self.hierarchy.walk(|found| {
             met.insert(found.id);
             if rows.registry.path(found.id) != Some(found.path) {
                 if rows.registry.path(found.id).is_some() && rows.evict(found.id)? {
@@ -206,7 +220,7 @@ impl Cgroups {
             }
             Ok(totals.selector.may_choose_below(found.path))
         })?;
-        totals.losses.unreadable_cgroups = totals.losses.unreadable_cgroups.max(unreadable);
+        unreached.report(&mut totals.losses);
         Ok(met)
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! A row goes through two steps. First it is *unassigned*: the kernel's map no longer leads to it.
 //! A removed cgroup's row waits for that until its last task has ended. Then it *drains*, until no
-//! CPU has it as its owner. Only then are its last counts added, and the row is free.
+//! CPU has it as its owner and no table of waits can name it. Only then are its last counts added,
+//! and the row is free.
 
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,8 @@ const SLOWEST_ROUND: Duration = Duration::from_secs(1);
 pub(super) struct Leaver {
     pub id: u64,
     pub row: Option<u32>,
+    /// When it was first seen to be out of use, after it had been unassigned.
+    unused_since: Option<Instant>,
     lines: Vec<LineId>,
     /// Its lines end only when no descendant includes them any more.
     chain: LineChain,
@@ -34,6 +37,7 @@ impl Leaver {
         Self {
             id,
             row: cgroup.row,
+            unused_since: None,
             lines: cgroup.lines,
             chain: cgroup.inherited,
         }
@@ -43,6 +47,7 @@ impl Leaver {
         Self {
             id,
             row,
+            unused_since: None,
             lines: Vec::new(),
             chain: LineChain::default(),
         }
@@ -104,14 +109,25 @@ impl Retirements {
         (!is_idle || !self.draining.is_empty()).then(|| self.last_round + self.pause)
     }
 
-    /// Begins a round, if there is work and the last is long enough ago.
+    /// True if there is work, and the last round is long enough ago.
+    pub fn is_round_due(&self) -> bool {
+        self.next_round().is_some() && self.last_round.elapsed() >= ROUND
+    }
+
+    /// Begins a round, if one is due.
     pub fn begin_round(&mut self) -> bool {
-        let is_time = self.next_round().is_some() && self.last_round.elapsed() >= ROUND;
+        let is_time = self.is_round_due();
         if is_time {
             self.last_round = Instant::now();
             self.pause = SLOWEST_ROUND.min(2 * self.pause);
         }
         is_time
+    }
+
+    /// How many rows wait only for the tables of waits to be drained again.
+    pub fn held_for_blame(&self, drained: Instant) -> usize {
+        let is_held = |(_, leaver): &&(Instant, Leaver)| leaver.unused_since >= Some(drained);
+        self.draining.iter().filter(is_held).count()
     }
 
     pub fn take_unwanted(&mut self) -> Vec<u64> {
@@ -122,6 +138,7 @@ impl Retirements {
     pub fn finish_round(
         &mut self,
         owners: &FxHashSet<u32>,
+        blame_drained: Option<Instant>,
         channel: &Channel,
         sums: &mut RowSums,
         totals: &mut Totals,
@@ -133,6 +150,10 @@ impl Retirements {
         let round = self.last_round;
         self.draining.retain_mut(|(since, leaver)| {
             if round < *since + ROUND || !is_unused(leaver) {
+                return true;
+            }
+            let unused_since = *leaver.unused_since.get_or_insert_with(Instant::now);
+            if blame_drained.is_some_and(|drained| drained <= unused_since) {
                 return true;
             }
             if let Some(row) = leaver.row.take() {

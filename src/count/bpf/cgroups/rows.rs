@@ -15,6 +15,9 @@ use crate::count::totals::Totals;
 use crate::model::error::Result;
 use crate::sys::bpf::types::local_row;
 
+/// Draining the tables of waits interrupts every CPU, so it is left to a snapshot up to this.
+const MOST_ROWS_HELD: usize = 2048;
+
 pub(super) struct CgroupRows {
     pub registry: CgroupRegistry,
     pub channel: Channel,
@@ -199,8 +202,9 @@ impl CgroupRows {
     ) -> Result<Option<Instant>> {
         if let Some(owners) = owners {
             self.unassign_unwanted()?;
+            let drained = programs.blame_drained_up_to();
             let (channel, sums) = (&self.channel, &mut programs.sums);
-            (self.retirements).finish_round(&owners, channel, sums, totals)?;
+            (self.retirements).finish_round(&owners, drained, channel, sums, totals)?;
             self.changed = true;
         }
         if self.was_enabled && std::mem::take(&mut self.unreported) > 0 {
@@ -229,6 +233,16 @@ impl CgroupRows {
         Ok(self.retirements.next_round())
     }
 
+    /// True if so many rows wait for the next snapshot that it should not be waited for.
+    pub fn needs_rows_back(&self, blame_drained: Instant) -> bool {
+        let least = if self.waiting.is_empty() {
+            MOST_ROWS_HELD
+        } else {
+            1
+        };
+        self.retirements.is_round_due() && self.retirements.held_for_blame(blame_drained) >= least
+    }
+
     fn unassign_unwanted(&mut self) -> Result<()> {
         for id in self.retirements.take_unwanted() {
             // A walk may have found since that it is selected.
@@ -236,6 +250,14 @@ impl CgroupRows {
             let Some(cgroup) = self.registry.get(id).filter(unwanted) else {
                 continue;
             };
+            // An exiting task is noted in this row, and its parent's would not wait for it.
+            if cgroup
+                .row
+                .is_some_and(|row| self.channel.has_exiting_tasks(row))
+            {
+                self.retirements.note_unwanted(id);
+                continue;
+            }
             let has_path = cgroup.path.is_some();
             let row = self.registry.row_mut(id).and_then(Option::take);
             (self.retirements).unassign(Leaver::row_alone(id, row), &self.channel)?;

@@ -4,7 +4,8 @@ use libbpf_rs::Btf;
 use libbpf_rs::btf::types::Enum;
 
 use super::channel::MESSAGES;
-use crate::count::bpf::loaded::{IPI_HOOK, LoadSpec};
+use crate::count::bpf::load_spec::LoadSpec;
+use crate::count::bpf::loaded::IPI_HOOK;
 use crate::count::bpf::object::Object;
 use crate::count::bpf::refusal::refusal;
 use crate::count::totals::Totals;
@@ -12,12 +13,13 @@ use crate::host::cgroup::Hierarchy;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::explanation::Remedy;
 use crate::model::plan::{self, Plan, Selection};
-use crate::sys::bpf::types::owner_kind;
+use crate::sys::bpf::types::{owner_kind, wait_detail};
 
 const TREE_HOOKS: [&str; 2] = ["ktally_mkdir", "ktally_rmdir"];
 const RENAME_HOOK: &str = "ktally_mv";
 const MOVE_HOOK: &str = "ktally_move";
-const TASK_HOOKS: [&str; 2] = [MOVE_HOOK, "ktally_cgroups"];
+/// Without waits, and with them.
+const SWITCH_HOOKS: [&str; 2] = ["ktally_cgroups", "ktally_waits"];
 const EXIT_HOOK: &str = "ktally_exit";
 /// Where a CPU handles another's call: since Linux 6.5, on x86, and on arm64.
 const IPI_TRACEPOINTS: [&str; 3] = [
@@ -34,6 +36,7 @@ const SPARE_ROWS_FOR_NAMES: u32 = 2048;
 
 pub(super) fn sized_spec(
     plan: &Plan,
+    waits: wait_detail,
     wanted: &plan::Cgroups,
     hierarchy: &Hierarchy,
     totals: &mut Totals,
@@ -66,7 +69,7 @@ pub(super) fn sized_spec(
         })?;
     }
     let idle_apart = matches!(wanted.selection, Selection::Partition);
-    let mut spec = spec(hierarchy.is_v1(), idle_apart, rows, spare)?;
+    let mut spec = spec(hierarchy.is_v1(), idle_apart, waits, rows, spare)?;
     spec.rows.least = 2 * present + 1024;
     Ok(spec)
 }
@@ -75,6 +78,7 @@ pub(super) fn sized_spec(
 pub(in crate::count::bpf) fn spec(
     v1: bool,
     idle_apart: bool,
+    waits: wait_detail,
     rows: u32,
     spare: u32,
 ) -> Result<LoadSpec> {
@@ -84,7 +88,9 @@ pub(in crate::count::bpf) fn spec(
     }
     spec.settings.split_idle = idle_apart.into();
     spec.settings.spare_rows = spare;
-    spec.vital = [TREE_HOOKS, TASK_HOOKS].concat();
+    spec.settings.waits = waits.0;
+    let switch = SWITCH_HOOKS[usize::from(waits != wait_detail::WAITS_NONE)];
+    spec.vital = [TREE_HOOKS, [MOVE_HOOK, switch]].concat();
     spec.vital.extend(v1.then_some(RENAME_HOOK));
     spec.programs.extend(spec.vital.iter().chain([&EXIT_HOOK]));
     spec.entries = vec![
@@ -103,7 +109,8 @@ pub(super) fn attach_tree_hooks(object: &mut Object, v1: bool) -> Result<()> {
 }
 
 pub(super) fn attach_task_hooks(object: &mut Object, v1: bool) -> Result<()> {
-    object.attach(&TASK_HOOKS)?;
+    let switch = SWITCH_HOOKS[usize::from(object.has_program(SWITCH_HOOKS[1]))];
+    object.attach(&[MOVE_HOOK, switch])?;
     // After the switch hook, which deletes what this one notes.
     object.attach(&[EXIT_HOOK])?;
     if v1 {

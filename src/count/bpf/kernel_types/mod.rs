@@ -25,13 +25,17 @@ use crate::sys::bpf::with_kernel_btf;
 
 const PERF_EVENT: &str = "perf_event";
 /// Those of `bpf/kernel.h`.
-const STRUCTURES: [&str; 10] = [
+const STRUCTURES: [&str; 14] = [
     "kernfs_node",
     "cgroup_subsys_state",
     "cgroup",
     "css_set",
     "upid",
     "pid",
+    "rq",
+    "cfs_rq",
+    "sched_entity",
+    "thread_info",
     "task_struct",
     PERF_EVENT,
     "bpf_event_entry",
@@ -43,7 +47,12 @@ const FUNCTIONS: [(kernel_function, &str); 3] = [
     (kernel_function::CALL_RDONLY_CAST, "bpf_rdonly_cast"),
 ];
 /// The sections of the typed programs, each with the kind and name of its target.
-const TARGETS: [(&str, u32, &str); 2] = [
+const TARGETS: [(&str, u32, &str); 3] = [
+    (
+        "tp_btf/sched_wakeup",
+        BTF_KIND_TYPEDEF,
+        "btf_trace_sched_wakeup",
+    ),
     (
         "tp_btf/sched_switch",
         BTF_KIND_TYPEDEF,
