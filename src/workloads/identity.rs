@@ -1,32 +1,11 @@
 //! Whom a cgroup belongs to, from its path and the names found so far. Pure.
 
 use super::controller;
+use super::kind::Kind;
 use super::layout::short_id;
 use super::path::{self, Marker};
 use super::sources::Names;
 use crate::model::name::Name;
-
-/// The sort of thing that a cgroup belongs to.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
-)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Kind {
-    /// The host itself, or one of its units.
-    #[default]
-    Host,
-    /// A pod, outside its containers.
-    Pod,
-    /// A container of Kubernetes, Docker, Podman or containerd.
-    Container,
-    /// A system container, as of LXC or systemd-nspawn, which has units of its own.
-    Machine,
-    /// A virtual machine.
-    VirtualMachine,
-    /// A job of Slurm, a task of Nomad, or a step of BuildKit.
-    Job,
-}
 
 /// Whom a cgroup belongs to. Machines and jobs count as containers. What is unknown, or does not
 /// apply, is empty.

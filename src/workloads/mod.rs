@@ -6,6 +6,7 @@
 
 mod controller;
 mod identity;
+mod kind;
 mod layout;
 pub mod path;
 mod resolver;
@@ -15,7 +16,8 @@ mod sources;
 #[cfg(test)]
 mod tests;
 
-pub use identity::{Identity, Kind};
+pub use identity::Identity;
+pub use kind::Kind;
 pub use layout::short_id;
 pub use resolver::Resolver;
 pub use sources::survey;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::identity::Kind;
+use super::kind::Kind;
 use super::layout::{self, Layout, MACHINE_ROOTS};
 use crate::model::name::Name;
 

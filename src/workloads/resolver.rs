@@ -129,7 +129,7 @@ impl Resolver {
         let mut state = self.0.lock();
         for marker in path::markers(cgroup) {
             let entry = state.entries.get(&marker);
-            if entry.is_some_and(|entry| entry.names.is_none() && entry.is_settled()) {
+            if entry.is_some_and(|entry| !entry.is_found() && entry.is_settled()) {
                 state.schedule(&marker, Some(Instant::now()));
             }
         }
@@ -198,10 +198,13 @@ impl Shared {
             let (uid, others) = self.lock().nameless_siblings(marker)?;
             sources.find_sandbox(&uid, &others, outer)
         });
-        if let Some(entry) = self.lock().entries.get_mut(marker)
+        let mut state = self.lock();
+        if let Some(entry) = state.entries.get_mut(marker)
             && entry.names.is_none()
+            && names.is_some()
         {
-            (entry.inferred, entry.names) = (names.is_some(), names);
+            (entry.names, entry.inferred) = (names, true);
+            state.revision += 1;
         }
     }
 
@@ -334,7 +337,7 @@ impl State {
         } else if matches!(marker, Marker::Task { .. }) {
             // containerd writes the bundle before it makes the cgroup.
             entry.awaited_until = None;
-        } else if entry.names.is_none() || entry.inferred {
+        } else if !entry.is_found() {
             let pause = RETRY_MILLIS.get(entry.failures);
             entry.failures += 1;
             let due = pause.map(|&pause| Instant::now() + Duration::from_millis(pause));
@@ -362,7 +365,11 @@ impl State {
 }
 
 impl Entry {
+    fn is_found(&self) -> bool {
+        self.names.is_some() && !self.inferred
+    }
+
     fn is_settled(&self) -> bool {
-        self.names.is_some() || self.awaited_until.is_none_or(|end| end <= Instant::now())
+        self.is_found() || self.awaited_until.is_none_or(|end| end <= Instant::now())
     }
 }
