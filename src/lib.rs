@@ -42,9 +42,7 @@ pub mod monitor;
 pub mod probe;
 #[allow(unsafe_code)]
 mod sys;
-#[allow(missing_docs)]
 pub mod view;
-#[allow(missing_docs)]
 pub mod workloads;
 
 pub use builder::Builder;

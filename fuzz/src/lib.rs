@@ -8,7 +8,7 @@ use std::time::Duration;
 use ktally::event::{Catalog, Options};
 use ktally::host::{CpuSet, MAX_CPUS};
 use ktally::plan::{MAX_EVENTS, Plan};
-use ktally::workloads::path;
+use ktally::workloads::{Identity, Kind, short_id};
 use ktally::{Count, Error, Name, metric};
 
 // These two parsers belong to the command line, which no other crate can import.
@@ -148,15 +148,12 @@ pub fn control_command(line: &[u8]) {
 
 /// A cgroup's path. Whatever it names is the cgroup itself or one above it.
 pub fn container_path(bytes: &[u8]) {
-    let name = Name::from(bytes);
-    for marker in path::markers(&name) {
-        if let path::Marker::Container { cgroup, id } | path::Marker::Task { cgroup, id } = marker {
-            assert!(bytes.starts_with(cgroup.as_bytes()));
-            // Ids become parts of file names.
-            assert!(!id.contains('/') && !id.starts_with('.'));
-            assert!(id.starts_with(ktally::workloads::short_id(&id)));
-        }
+    let identity = Identity::of_path(&Name::from(bytes));
+    assert!(bytes.starts_with(identity.cgroup.as_bytes()));
+    if identity.kind == Kind::Container {
+        // Ids become parts of file names.
+        let id = identity.id.text();
+        assert!(!id.contains('/') && !id.starts_with('.'));
+        assert!(id.starts_with(short_id(&id)));
     }
-    path::user(&name);
-    path::unit(&name, None);
 }

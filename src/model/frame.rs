@@ -6,11 +6,11 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::identity::Identity;
 use super::loss::Losses;
 use super::name::Name;
 use super::snapshot::{Count, EventInfo, RowId, Subject};
 use super::warning::Warning;
-use crate::workloads::Identity;
 
 /// What all frames of one [`Monitor`](crate::Monitor) have in common.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

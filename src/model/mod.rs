@@ -5,6 +5,7 @@ pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod explanation;
 pub(crate) mod frame;
+pub(crate) mod identity;
 pub(crate) mod loss;
 pub(crate) mod name;
 pub mod plan;

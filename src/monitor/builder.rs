@@ -101,7 +101,8 @@ impl MonitorBuilder {
         let metrics = self.metrics.plan(&mut plan, &catalog)?;
         (plan.events.iter()).try_for_each(event::Event::ensure_belongs_to_tasks)?;
         let _silence = Silence::begin();
-        let monitor = Monitor::open(plan, &self.options)?;
-        Ok(Monitor { metrics, ..monitor })
+        let mut monitor = Monitor::open(plan, &self.options)?;
+        monitor.metrics = metrics;
+        Ok(monitor)
     }
 }

@@ -4,98 +4,11 @@ mod builder;
 mod framer;
 mod gauges;
 mod header;
+mod live;
 #[cfg(test)]
 mod tests;
-
-use std::time::Duration;
 
 pub use self::builder::MonitorBuilder;
 pub use self::framer::{Framer, Options};
 pub use self::header::describe;
-use crate::count::Session;
-use crate::metric::Metrics;
-use crate::model::error::Result;
-use crate::model::frame::{Frame, Header, Usage};
-use crate::model::plan::Plan;
-use crate::model::snapshot::{HookCost, Snapshot};
-
-/// Counts every cgroup of the machine, and reports each interval as a [`Frame`] with the names of
-/// the containers. It needs BPF, and its memory stays flat while containers come and go.
-///
-/// ```no_run
-/// use ktally::{By, Monitor};
-///
-/// let mut monitor = Monitor::builder().metrics("insn_per_cycle").open()?;
-/// std::thread::sleep(std::time::Duration::from_secs(1));
-/// let frame = monitor.frame()?;
-/// for (pod, usage) in frame.groups(By::Pod) {
-///     let ipc = monitor.metric("insn_per_cycle", &usage, frame.length);
-///     println!("{pod} ran for {:?} with an IPC of {ipc:?}", usage.cpu_time);
-/// }
-/// # Ok::<(), ktally::Error>(())
-/// ```
-#[derive(Debug)]
-pub struct Monitor {
-    session: Session,
-    framer: Framer,
-    /// The last one, whose memory the next one uses.
-    snapshot: Snapshot,
-    metrics: Metrics,
-    warnings_told: usize,
-}
-
-impl Monitor {
-    /// Opens the counters of a plan for cgroups, and starts counting.
-    #[doc(hidden)]
-    pub fn open(mut plan: Plan, options: &Options) -> Result<Self> {
-        let mut framer = Framer::attach(&mut plan, options)?;
-        let mut session = Session::open(plan)?;
-        // What the cgroups' files hold at the start is not part of the first interval.
-        let snapshot = session.snapshot()?;
-        framer.frame(&snapshot);
-        framer.repeat_all_rows();
-        session.enable()?;
-        Ok(Self {
-            session,
-            framer,
-            snapshot,
-            metrics: Metrics::default(),
-            warnings_told: 0,
-        })
-    }
-
-    /// The events of every frame.
-    pub fn header(&self) -> &Header {
-        self.framer.header()
-    }
-
-    /// Ends the current interval, which began with the last call or when the monitor was opened.
-    /// It interrupts each counted CPU once, and waits at most a second for names.
-    pub fn frame(&mut self) -> Result<Frame> {
-        self.session.snapshot_into(&mut self.snapshot)?;
-        let mut frame = self.framer.frame(&self.snapshot);
-        frame.warnings = self.session.warnings()[self.warnings_told..].to_vec();
-        self.warnings_told += frame.warnings.len();
-        Ok(frame)
-    }
-
-    /// The value of a metric that the builder was given, for what was used in `length` of time.
-    /// `None` if there is no such metric, or its events were not counted.
-    pub fn metric(&self, name: &str, usage: &Usage, length: Duration) -> Option<f64> {
-        let mut values = self.metrics.named(&usage.counts, length);
-        let value = values.find(|value| value.name.eq_ignore_ascii_case(name));
-        value?.number
-    }
-
-    /// What the BPF programs had cost by the last frame.
-    #[doc(hidden)]
-    pub fn hook_cost(&self) -> HookCost {
-        self.snapshot.hook_cost
-    }
-
-    /// The positions of the events that a warning says were left out for want of a privilege.
-    #[doc(hidden)]
-    pub fn denied_events(&self) -> Vec<usize> {
-        self.session.denied_events()
-    }
-}
+pub use self::live::Monitor;

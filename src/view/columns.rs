@@ -21,6 +21,7 @@ const RATES: [(&str, &str); 2] = [("context-switches", "CS"), ("page-faults", "F
 /// What groups are ordered by. Numbers go from the largest down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sort {
+    /// The name of the group.
     Name,
     /// The position of a column. The first is CPU time.
     Column(usize),
@@ -35,14 +36,17 @@ impl Default for Sort {
 /// The built-in columns, and then those that were asked for.
 #[derive(Debug)]
 pub struct Columns {
+    /// In the order in which they are shown.
     pub list: Vec<Column>,
     metrics: Metrics,
 }
 
+/// One number that is shown for each group.
 #[derive(Debug)]
 pub struct Column {
     /// Its name for sorting.
     pub key: String,
+    /// How many digits to show after the point.
     pub decimals: usize,
     /// False if it is built in.
     pub requested: bool,
@@ -68,7 +72,9 @@ enum Kind {
 /// One group's value in one column.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cell {
+    /// `None` if it cannot be computed.
     pub number: Option<f64>,
+    /// How worrying the number is.
     pub level: Level,
     /// The share of the time from which the number is estimated; 1 if it is exact.
     pub counted_share: f64,
@@ -146,6 +152,7 @@ impl Columns {
             if matches!(self.list[at].kind, Kind::Limit | Kind::Throttled | Kind::Pressure))
     }
 
+    /// The metrics behind the columns.
     pub fn metrics(&self) -> &Metrics {
         &self.metrics
     }
@@ -318,6 +325,7 @@ impl Column {
 }
 
 impl Cell {
+    /// True if the number is scaled up from part of the time.
     pub fn is_estimate(&self) -> bool {
         self.counted_share < 1.0
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::query::GroupKey;
+use super::query::{GroupKey, Query};
 use crate::model::frame::{Frame, FrameRow, Gauges, Usage};
 use crate::model::loss::Losses;
 use crate::model::name::Name;
@@ -45,10 +45,13 @@ pub struct History {
 pub struct Record {
     /// Empty if the record has a `fixed_key`.
     pub cgroup: Name,
+    /// Whom the cgroup belongs to.
     pub identity: Arc<Identity>,
     /// The group of a record that is not one cgroup: the idle tasks, or merged records.
     pub fixed_key: Option<GroupKey>,
+    /// The CPU, if CPUs are kept apart.
     pub cpu: Option<u32>,
+    /// True if the cgroup has been removed.
     pub ended: bool,
     /// How many CPUs it used in those of the last frames in which it ran, by the frame's number.
     pub samples: VecDeque<(u64, f32)>,
@@ -75,10 +78,12 @@ impl History {
         self.frames
     }
 
+    /// The sum of the lengths of the frames in a period.
     pub fn length(&self, period: Period) -> Duration {
         self.lengths[period as usize]
     }
 
+    /// The length of [`Period::Total`].
     pub fn elapsed(&self) -> Duration {
         self.length(Period::Total)
     }
@@ -88,6 +93,7 @@ impl History {
         self.losses
     }
 
+    /// Those that live, then those that have finished.
     pub fn records(&self) -> impl Iterator<Item = &Record> + Clone {
         (self.current.values().chain(&self.finished)).chain(self.merged.values())
     }
@@ -160,6 +166,13 @@ impl History {
     }
 }
 
+impl Query {
+    /// The group that `record` is counted in.
+    pub fn key_of(&self, record: &Record) -> GroupKey {
+        (record.fixed_key.clone()).unwrap_or_else(|| self.key(&record.cgroup, &record.identity))
+    }
+}
+
 impl Record {
     fn new(row: &FrameRow) -> Self {
         Self {
@@ -176,14 +189,17 @@ impl Record {
         }
     }
 
+    /// What it used in a period.
     pub fn usage(&self, period: Period) -> &Usage {
         &self.usage[period as usize]
     }
 
+    /// Its limit, throttling and pressure in a period, if they are read.
     pub fn gauges(&self, period: Period) -> Option<Gauges> {
         Some(self.gauges.as_ref()?[period as usize])
     }
 
+    /// True for the root cgroup.
     pub fn is_root(&self) -> bool {
         self.cgroup.as_bytes() == b"/"
     }

@@ -21,12 +21,17 @@ use crate::model::frame::{Frame, Usage};
 /// What the user has chosen to see.
 #[derive(Debug, Default)]
 pub struct View {
+    /// Which records are shown, and how they are grouped.
     pub query: Query,
+    /// The numbers of each group.
     pub columns: Columns,
+    /// The order of the groups.
     pub sort: Sort,
+    /// Turns that order around.
     pub reversed: bool,
     /// How many named groups to keep. The rest are added to [`GroupKey::Other`].
     pub top: Option<NonZeroUsize>,
+    /// The time that the numbers cover.
     pub period: Period,
     /// For how long a record that no longer runs stays in the view of the last interval.
     pub linger: Duration,
@@ -35,9 +40,11 @@ pub struct View {
 /// The records that share a key. `M` is a reference to a record, or something that holds one.
 #[derive(Debug)]
 pub struct Group<M> {
+    /// What the members have in common.
     pub key: GroupKey,
     /// The sum of the members over the view's period.
     pub usage: Usage,
+    /// The records in the group.
     pub members: Vec<M>,
 }
 

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use glob::{MatchOptions, Pattern};
 
-use super::history::Record;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::name::Name;
 use crate::workloads::Identity;
@@ -54,7 +53,6 @@ impl GroupKey {
     }
 
     /// Where a cgroup goes that has no group of its own.
-    #[doc(hidden)]
     pub fn unselected(identity: &Identity) -> Self {
         match identity.is_host() {
             true => Self::Host,
@@ -132,6 +130,7 @@ fn pod(identity: &Identity) -> Option<Name> {
 /// Which containers are selected, and how they are grouped.
 #[derive(Debug, Default)]
 pub struct Query {
+    /// What the selected containers are grouped by.
     pub by: By,
     filters: Vec<Filter>,
 }
@@ -166,10 +165,6 @@ impl Query {
         }
     }
 
-    pub fn key_of(&self, record: &Record) -> GroupKey {
-        (record.fixed_key.clone()).unwrap_or_else(|| self.key(&record.cgroup, &record.identity))
-    }
-
     /// The patterns that have matched nothing so far.
     pub fn unmatched(&self) -> impl Iterator<Item = (Field, &str)> {
         self.filters.iter().flat_map(|filter| {
@@ -183,8 +178,11 @@ impl Query {
 /// The part of an identity that a pattern is matched against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field {
+    /// The Kubernetes namespace.
     Namespace,
+    /// The name of the pod.
     Pod,
+    /// The name or id of the container.
     Container,
 }
 

@@ -1,43 +1,11 @@
-//! Whom a cgroup belongs to, from its path and the names found so far. Pure.
+//! Works out whom a cgroup belongs to, from its path and the names found so far. Pure.
 
 use super::controller;
-use super::kind::Kind;
 use super::layout::short_id;
+use super::names::Names;
 use super::path::{self, Marker};
-use super::sources::Names;
+use crate::model::identity::{Identity, Kind};
 use crate::model::name::Name;
-
-/// Whom a cgroup belongs to. Machines and jobs count as containers. What is unknown, or does not
-/// apply, is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-#[serde(default)]
-pub struct Identity {
-    /// The sort of thing that it belongs to.
-    pub kind: Kind,
-    /// The container's cgroup for everything at or below one; otherwise the cgroup itself.
-    pub cgroup: Name,
-    /// The container's id.
-    pub id: Name,
-    /// The name that its runtime gave the container, or else its id.
-    pub name: Name,
-    pub image: Name,
-    pub pod: Name,
-    pub pod_uid: Name,
-    pub namespace: Name,
-    /// The container's name within its pod (`POD` for the pause container), or else the name
-    /// that its runtime gave it, or else its short id. That of a machine or job begins with its
-    /// sort, as in `lxc/web` or `slurm/4711`. Never empty in a container.
-    pub container: Name,
-    /// The system container or virtual machine that it is or lies in, such as `lxc/web`.
-    pub machine: Name,
-    /// Its systemd unit, after the machine or user that runs it: `lxc/web/nginx.service`.
-    pub unit: Name,
-    /// What an operator would call it and its replicas: `NAMESPACE/CONTROLLER` for a pod,
-    /// `PROJECT/SERVICE` under Compose, or else the container, or else the unit.
-    pub workload: Name,
-    /// False for the first seconds in which a name is missing and may yet appear.
-    pub settled: bool,
-}
 
 /// The state of one marker's look-up.
 #[derive(Clone, Copy)]
@@ -47,10 +15,6 @@ pub(super) struct Finding<'a> {
 }
 
 impl Identity {
-    pub fn is_container(&self) -> bool {
-        !self.id.as_bytes().is_empty()
-    }
-
     /// False for a container that is known by nothing but its id, not even by its pod.
     pub fn is_named(&self) -> bool {
         let id = self.id.text();
@@ -59,9 +23,12 @@ impl Identity {
         !is_shortened(short_id(&id)) || !self.pod.as_bytes().is_empty()
     }
 
-    /// True outside every container and pod.
-    pub fn is_host(&self) -> bool {
-        !self.is_container() && self.pod_uid.as_bytes().is_empty()
+    /// What the path of a cgroup tells by itself: ids and units, but no names from a runtime.
+    pub fn of_path(cgroup: &Name) -> Self {
+        Self::of(cgroup, |_| Finding {
+            names: None,
+            settled: true,
+        })
     }
 
     pub(super) fn of<'a>(cgroup: &Name, find: impl Fn(&Marker) -> Finding<'a>) -> Self {

@@ -1,6 +1,6 @@
 //! How each runtime names its cgroups, as one table. Pure.
 
-use super::kind::Kind;
+use crate::model::identity::Kind;
 
 /// One way in which a runtime names the cgroup of a workload.
 #[derive(Debug, PartialEq, Eq, Hash)]

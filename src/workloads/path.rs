@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::kind::Kind;
 use super::layout::{self, Layout, MACHINE_ROOTS};
+use crate::model::identity::Kind;
 use crate::model::name::Name;
 
 /// Containers and pods nested deeper than this belong to the one around them.

@@ -5,11 +5,13 @@ use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::identity::{Finding, Identity};
+use super::identity::Finding;
+use super::names::{Names, SANDBOX};
 use super::path::{self, Marker};
 use super::root::Root;
-use super::sources::{Names, SANDBOX, Sources};
+use super::sources::Sources;
 use crate::model::error::{Error, Result};
+use crate::model::identity::Identity;
 use crate::model::name::Name;
 use crate::model::plan::BirthListener;
 
@@ -35,7 +37,7 @@ struct Shared {
 
 #[derive(Debug, Default)]
 struct State {
-    entries: HashMap<Marker, Entry>,
+    entries: HashMap<Marker, Lookup>,
     /// The containers of pods, by id.
     in_pods: HashMap<String, Marker>,
     /// Look-ups by due time and ticket, which puts outer containers before inner ones.
@@ -49,7 +51,7 @@ struct State {
 }
 
 #[derive(Debug, Default)]
-struct Entry {
+struct Lookup {
     /// The cgroups at or below the marker that were born and not forgotten.
     cgroups: usize,
     /// The marker before this one in the path.
@@ -104,13 +106,13 @@ impl Resolver {
     }
 
     /// While this stays the same, so does every identity that is settled.
-    pub fn revision(&self) -> u64 {
+    pub(crate) fn revision(&self) -> u64 {
         self.0.lock().revision
     }
 
     /// Waits until every look-up that is due has been tried, or one is a second overdue. So a hung
     /// file system delays the caller once, and not in every interval.
-    pub fn catch_up(&self) {
+    pub(crate) fn catch_up(&self) {
         self.wait_for_due(MAX_CATCH_UP);
     }
 
@@ -125,7 +127,7 @@ impl Resolver {
     }
 
     /// Brings the next look-up forward, for each name of `cgroup` that is no longer waited for.
-    pub fn retry_now(&self, cgroup: &Name) {
+    pub(crate) fn retry_now(&self, cgroup: &Name) {
         let mut state = self.0.lock();
         for marker in path::markers(cgroup) {
             let entry = state.entries.get(&marker);
@@ -156,7 +158,8 @@ impl Resolver {
         Self(Arc::default())
     }
 
-    pub fn is_empty(&self) -> bool {
+    #[cfg(test)]
+    pub(crate) fn is_empty(&self) -> bool {
         let state = self.0.lock();
         state.entries.is_empty() && state.in_pods.is_empty() && state.queue.is_empty()
     }
@@ -364,7 +367,7 @@ impl State {
     }
 }
 
-impl Entry {
+impl Lookup {
     fn is_found(&self) -> bool {
         self.names.is_some() && !self.inferred
     }

@@ -161,15 +161,6 @@ fn circles(root: &Path) -> BTreeSet<String> {
             }
         }
     }
-    // These folders are being rebuilt.
-    let pending = [
-        "select",
-        "monitor",
-        "view",
-        "workloads",
-        "model -> workloads",
-    ];
-    found.retain(|import| !pending.iter().any(|start| import.starts_with(start)));
     found
 }
 

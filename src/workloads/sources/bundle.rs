@@ -3,9 +3,9 @@
 use serde::Deserialize;
 
 use super::podman::DRIVERS;
-use super::{Names, SANDBOX, name};
 use crate::model::name::Name;
 use crate::workloads::layout::nomad_workload;
+use crate::workloads::names::{Names, SANDBOX, name};
 use crate::workloads::root::Root;
 
 /// In containerd's state. Below it: `NAMESPACE/ID/config.json`.

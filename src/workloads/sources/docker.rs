@@ -3,8 +3,7 @@
 use serde::Deserialize;
 
 use super::bundle::Labels;
-use super::kubelet::LogDirectory;
-use super::{Names, name};
+use crate::workloads::names::{LogDirectory, Names, name};
 use crate::workloads::root::Root;
 
 #[derive(Deserialize)]

@@ -3,20 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
 
-use super::{Names, SANDBOX, name};
+use crate::workloads::names::{LogDirectory, Names, SANDBOX, name};
 use crate::workloads::root::Root;
 
 pub(super) const HOST_LOGS: &str = "var/log";
 /// A link's name is cut at 255 bytes, which shortens the id. Fewer digits are too ambiguous.
 const MIN_ID_DIGITS: usize = 6;
-
-/// The `/var/log` of a node that is itself a container.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(in crate::workloads) struct LogDirectory {
-    /// The container controls everything below this directory.
-    pub volume: String,
-    pub path: &'static str,
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Logs {

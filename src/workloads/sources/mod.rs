@@ -11,44 +11,20 @@ use std::io;
 use std::path::Path;
 
 use self::cache::Cache;
-use self::places::{Format, Place};
+use self::places::{Place, StateFormat};
 use super::layout::Layout;
+use super::names::{LogDirectory, Names, name};
 use super::path::{self, Marker};
 use super::root::Root;
 use crate::model::error::Result;
 use crate::model::name::Name;
-
-/// Longer names are cut. Kubernetes allows 253 bytes, and an image with its digest about 330.
-pub(super) const MAX_NAME_BYTES: usize = 512;
-
-/// The most that are kept of one Podman store, which a user may have filled with tiny entries.
-pub(super) const MAX_STORED_CONTAINERS: usize = 20_000;
-
-/// What a pod's pause container is called, and the sandbox in which gVisor or Kata runs the pod.
-pub(super) const SANDBOX: &str = "POD";
-
-/// What one source says about a container or pod.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Names {
-    /// The runtime's own name for it.
-    pub name: Option<Name>,
-    pub image: Option<Name>,
-    /// The namespace and the pod.
-    pub pod: Option<(Name, Name)>,
-    /// Its name within the pod.
-    pub container: Option<Name>,
-    /// The service of which it is a replica, outside Kubernetes.
-    pub workload: Option<Name>,
-    /// Where a kubelet inside this container has its logs.
-    pub inner_logs: Option<kubelet::LogDirectory>,
-}
 
 #[derive(Debug)]
 pub(super) struct Sources {
     root: Root,
     /// By the user whose slice holds the container.
     places: Cache<Option<u32>, Vec<Place>>,
-    logs: Cache<Option<kubelet::LogDirectory>, kubelet::Logs>,
+    logs: Cache<Option<LogDirectory>, kubelet::Logs>,
     podman: Cache<String, podman::Containers>,
 }
 
@@ -100,7 +76,7 @@ impl Sources {
         let places = self.places.get(None, |_| places::all(root, None));
         (places
             .iter()
-            .filter(|place| place.format == Format::Containerd))
+            .filter(|place| place.format == StateFormat::Containerd))
         .find_map(|place| bundle::task(root, &place.path, &cgroup.text()))
     }
 
@@ -110,14 +86,14 @@ impl Sources {
         places
             .iter()
             .find_map(|Place { format, path, .. }| match format {
-                Format::Containerd => {
+                StateFormat::Containerd => {
                     let bundle = bundle::of_containerd(root, path, id)?;
                     let docker =
                         (bundle.docker_store(id)).and_then(|at| docker::read(root, at, id));
                     bundle.into_names().or(docker)
                 }
-                Format::Docker => docker::read(root, path, id),
-                Format::Storage => (bundle::of_cri_o(root, path, id))
+                StateFormat::Docker => docker::read(root, path, id),
+                StateFormat::Storage => (bundle::of_cri_o(root, path, id))
                     .and_then(bundle::Bundle::into_names)
                     .or_else(|| {
                         let read = |store: &String| podman::Containers::read(root, store);
@@ -146,9 +122,9 @@ pub fn survey(host_root: &Path) -> Result<Vec<(&'static str, String, io::Result<
         .map(|directory| ("kubelet", format!("{}/{directory}", kubelet::HOST_LOGS)));
     let runtimes = places::all(&root, None).into_iter().map(|place| {
         let directory = match place.format {
-            Format::Containerd => bundle::TASKS,
-            Format::Docker => "containers",
-            Format::Storage => "overlay-containers",
+            StateFormat::Containerd => bundle::TASKS,
+            StateFormat::Docker => "containers",
+            StateFormat::Storage => "overlay-containers",
         };
         (place.keeper, format!("{}/{directory}", place.path))
     });
@@ -166,15 +142,4 @@ fn configured_name(root: &Root, layout: &Layout, number: &str) -> Option<Name> {
     let config = String::from_utf8_lossy(&config);
     let mut current = config.lines().take_while(|line| !line.starts_with('['));
     name(current.find_map(|line| line.strip_prefix(key))?.trim())
-}
-
-/// A name from a file: nothing if it is empty, and cut if it is too long. No runtime allows a
-/// leading `(`, with which it could pass for a row such as `(idle)`.
-fn name(text: impl AsRef<str>) -> Option<Name> {
-    let text = text.as_ref();
-    let text = &text[..text.floor_char_boundary(MAX_NAME_BYTES)];
-    match text.strip_prefix('(') {
-        Some(rest) => name(format!(r"\x28{rest}")),
-        None => (!text.is_empty()).then(|| text.into()),
-    }
 }

@@ -10,7 +10,7 @@ const MAX_CONFIG_BYTES: usize = 256 << 10;
 
 /// What a directory holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Format {
+pub(super) enum StateFormat {
     /// containerd's `state`.
     Containerd,
     /// Docker's `data-root`.
@@ -27,8 +27,8 @@ enum Location {
 }
 
 #[rustfmt::skip]
-const PLACES: &[(&str, Format, Location)] = {
-    use Format::{Containerd, Docker, Storage};
+const PLACES: &[(&str, StateFormat, Location)] = {
+    use StateFormat::{Containerd, Docker, Storage};
     use Location::{At, Setting};
     &[
         ("containerd",   Containerd, At("run/containerd")),
@@ -63,7 +63,7 @@ const SHARED: &str = "Podman or CRI-O";
 #[derive(Debug)]
 pub(super) struct Place {
     pub keeper: &'static str,
-    pub format: Format,
+    pub format: StateFormat,
     pub path: String,
 }
 
@@ -78,7 +78,7 @@ pub(super) fn all(root: &Root, user: Option<u32>) -> Vec<Place> {
                 .and_then(|file| expand(&setting(root, &file, pointer)?, &variables)),
         };
         let Some(path) = path else { continue };
-        let remapped = (format == Format::Docker).then(|| remapped(root, &path));
+        let remapped = (format == StateFormat::Docker).then(|| remapped(root, &path));
         for path in remapped.into_iter().flatten().chain([path]) {
             if !(places.iter()).any(|place| place.format == format && place.path == path) {
                 places.push(Place {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::{MAX_STORED_CONTAINERS, Names, name};
+use crate::workloads::names::{MAX_STORED_CONTAINERS, Names, name};
 use crate::workloads::root::Root;
 
 pub(super) const DRIVERS: [&str; 4] = ["overlay", "btrfs", "vfs", "zfs"];
@@ -12,7 +12,7 @@ pub(super) const DRIVERS: [&str; 4] = ["overlay", "btrfs", "vfs", "zfs"];
 const LISTS: [&str; 2] = ["containers.json", "volatile-containers.json"];
 
 #[derive(Deserialize)]
-struct Entry {
+struct StoredContainer {
     id: Box<str>,
     names: Option<Vec<Box<str>>>,
     /// JSON inside a string.
@@ -36,9 +36,9 @@ impl Containers {
         let lists = DRIVERS
             .iter()
             .flat_map(|driver| LISTS.map(|list| format!("{store}/{driver}-containers/{list}")));
-        let entries = lists.filter_map(|list| root.json::<Vec<Entry>>(&list));
+        let entries = lists.filter_map(|list| root.json::<Vec<StoredContainer>>(&list));
         let entries = entries.flatten().take(MAX_STORED_CONTAINERS);
-        Self(entries.filter_map(Entry::into_names).collect())
+        Self(entries.filter_map(StoredContainer::into_names).collect())
     }
 
     pub fn get(&self, id: &str) -> Option<Names> {
@@ -46,7 +46,7 @@ impl Containers {
     }
 }
 
-impl Entry {
+impl StoredContainer {
     fn into_names(self) -> Option<(Box<str>, Names)> {
         let metadata = self.metadata.unwrap_or_default();
         let metadata: Metadata = serde_json::from_str(&metadata).unwrap_or_default();

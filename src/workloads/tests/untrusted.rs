@@ -3,8 +3,8 @@
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 
 use super::*;
+use crate::workloads::names::{MAX_NAME_BYTES, MAX_STORED_CONTAINERS};
 use crate::workloads::root::MAX_FILE_BYTES;
-use crate::workloads::sources::{MAX_NAME_BYTES, MAX_STORED_CONTAINERS};
 
 /// The look-up must end, and go on to the next source.
 fn assert_passed_over(host: &Host) {

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use crate::wording::Worded;
 use anyhow::{Result, anyhow, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ktally::event::{Catalog, Event, Guests};
@@ -104,7 +105,7 @@ impl ViewFlags {
         let mut query = Query::new(self.by.unwrap_or_default());
         for (field, lists) in self.lists() {
             if !lists.is_empty() {
-                let refuse = |error| anyhow!("{} {error}", flag(field));
+                let refuse = |error: ktally::Error| anyhow!("{} {}", flag(field), error.worded());
                 query.restrict(field, lists).map_err(refuse)?;
             }
         }

@@ -76,7 +76,8 @@ impl MonitorFlags {
         };
         let metrics = self.metrics.plan(&mut plan, &catalog)?;
         for event in &plan.events {
-            let refuse = |error| anyhow!("{error}; use `ktally stat -a` for it");
+            let refuse =
+                |error: ktally::Error| anyhow!("{}; use `ktally stat -a` for it", error.worded());
             event.ensure_belongs_to_tasks().map_err(refuse)?;
         }
         (catalog.take_warnings().iter().map(Worded::worded)).for_each(warn);

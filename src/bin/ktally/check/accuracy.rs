@@ -12,10 +12,8 @@ use crate::args::CgroupFlags;
 use crate::wording::Worded;
 use ktally::Name;
 use ktally::Session;
-use ktally::event::{Catalog, Options};
 use ktally::host::Hierarchy;
 use ktally::host::{number_after, path_of};
-use ktally::plan::{Plan, Selection, Target};
 use ktally::{Snapshot, Subject};
 
 const WORK: Duration = Duration::from_millis(200);
@@ -56,11 +54,11 @@ pub(super) fn check(hierarchy: &Hierarchy, cgroups: &CgroupFlags) -> Vec<(&'stat
 }
 
 fn open(cgroups: &CgroupFlags) -> ktally::Result<Session> {
-    Session::open(Plan {
-        events: Catalog::new(Options::default()).parse("cpu-clock")?,
-        target: Target::Cgroups(cgroups.plan(Selection::Partition)),
-        ..Plan::default()
-    })
+    let mut builder = Session::builder().events("cpu-clock").every_cgroup();
+    if let Some(root) = &cgroups.cgroup_root {
+        builder = builder.cgroup_root(root);
+    }
+    builder.max_cgroups(cgroups.max_cgroups).open()
 }
 
 fn judge(session: &mut Session, hierarchy: &Hierarchy) -> Result<Finding> {
