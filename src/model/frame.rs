@@ -10,6 +10,7 @@ use super::identity::Identity;
 use super::loss::Losses;
 use super::name::Name;
 use super::snapshot::{Count, EventInfo, RowId, Subject};
+use super::waits::{WaitDetail, Waits};
 use super::warning::Warning;
 
 /// What all frames of one [`Monitor`](crate::Monitor) have in common.
@@ -21,6 +22,9 @@ pub struct Header {
     /// Further names, each for the sum of the events at some positions. `cycles` is such a name if
     /// the event was given as `cpu-cycles`, or is counted apart on each kind of core.
     pub aliases: Vec<(String, Vec<usize>)>,
+    /// How much the rows' [`waits`](FrameRow::waits) hold.
+    #[serde(default)]
+    pub waits: WaitDetail,
 }
 
 impl Header {
@@ -37,8 +41,8 @@ impl Header {
 
 /// What the cgroups of a machine did in one interval.
 ///
-/// The first frame has a row for every cgroup. Later frames have only the rows that ran, were made
-/// or removed, or changed their name or gauges.
+/// The first frame has a row for every cgroup. Later frames have only the rows that ran or waited,
+/// were made or removed, changed their name or gauges, or are named in another row's waits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Frame {
@@ -82,6 +86,9 @@ pub struct FrameRow {
     pub cpu: Option<u32>,
     /// What it used in this interval.
     pub usage: Usage,
+    /// Why it waited for a CPU in this interval; `None` if it did not, or if waits are off. Each
+    /// row that this names is in the same frame.
+    pub waits: Option<Box<Waits<RowId>>>,
     /// What the cgroup's own files said, if they were read in this interval.
     pub gauges: Option<Gauges>,
     /// True if the cgroup has been removed. The row may come again, but only to bring its name.
@@ -97,6 +104,7 @@ impl FrameRow {
             identity,
             cpu: None,
             usage,
+            waits: None,
             gauges: None,
             ended: false,
         }

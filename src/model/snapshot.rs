@@ -72,7 +72,9 @@ impl EventInfo {
 }
 
 /// Identifies a row in every snapshot of one session. Never used twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct RowId(pub u64);
 
 /// The counts of one subject.

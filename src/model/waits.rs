@@ -79,6 +79,40 @@ impl<Key> Waits<Key> {
         let causes = [self.own, self.throttled, self.wakeup, self.unknown];
         (causes.into_iter()).fold(self.behind_neighbours(), u64::saturating_add)
     }
+
+    /// The other rows that it names, as neighbours or as siblings.
+    pub fn others(&self) -> impl Iterator<Item = &Key> {
+        (self.neighbours.iter().chain(&self.siblings)).map(|(key, _)| key)
+    }
+
+    /// The same waits with each key replaced.
+    pub fn map_keys<New>(self, new: impl Fn(Key) -> New) -> Waits<New> {
+        let map = |list: Vec<_>| list.into_iter().map(|(key, ns)| (new(key), ns)).collect();
+        Waits {
+            neighbours: map(self.neighbours),
+            own: self.own,
+            throttled: self.throttled,
+            wakeup: self.wakeup,
+            unknown: self.unknown,
+            sampled: self.sampled,
+            lengths: self.lengths,
+            cpus: self.cpus,
+            softirqs: self.softirqs,
+            siblings: map(self.siblings),
+            unknown_siblings: self.unknown_siblings,
+        }
+    }
+
+    /// Keeps the first `most` neighbours and siblings, and counts the others as unknown.
+    pub(crate) fn keep_first(&mut self, most: usize) {
+        for (list, rest) in [
+            (&mut self.neighbours, &mut self.unknown),
+            (&mut self.siblings, &mut self.unknown_siblings),
+        ] {
+            let dropped = list.drain(most.min(list.len())..);
+            *rest = dropped.fold(*rest, |sum, (_, ns)| sum.saturating_add(ns));
+        }
+    }
 }
 
 impl<Key: Copy + Ord> Waits<Key> {

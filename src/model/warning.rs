@@ -25,6 +25,11 @@ pub enum Warning {
         /// Why it cannot be used.
         cause: Explanation,
     },
+    /// The programs that time waits cannot be loaded, so no row has any.
+    WaitsUnavailable {
+        /// Why they cannot be loaded.
+        cause: Explanation,
+    },
     /// Hardware events leave out the work inside virtual machines.
     GuestsNotCounted,
     /// Cgroups that are made after the start will go unnoticed.
@@ -69,6 +74,8 @@ impl Warning {
             Self::BpfUnavailable { cause } => cause.clone().map_text(|cause| {
                 format!("counting with the kernel's cgroup events, because {cause}")
             }),
+            Self::WaitsUnavailable { cause } => (cause.clone())
+                .map_text(|cause| format!("waits for a CPU are not measured: {cause}")),
             Self::GuestsNotCounted => Explanation::new(
                 "the kernel does not let hardware events count inside virtual machines, as when one has a mediated PMU; their rows show only the hypervisor's work",
             ),

@@ -8,6 +8,7 @@ use crate::count::{Session, Silence};
 use crate::event::{self, Catalog, Guests};
 use crate::metric::Request;
 use crate::model::error::Result;
+use crate::model::waits::WaitDetail;
 
 /// Describes a [`Monitor`]. It always counts `cpu-clock`, as its first event.
 #[derive(Clone, Debug)]
@@ -53,6 +54,12 @@ impl MonitorBuilder {
     /// Whether to read the [`Gauges`](crate::Gauges) of the cgroups that run. The default is not to.
     pub fn gauges(mut self, read: bool) -> Self {
         self.options.gauges = read;
+        self
+    }
+
+    /// How much to find out about each row's [`waits`](crate::FrameRow::waits). The default is nothing.
+    pub fn waits(mut self, detail: WaitDetail) -> Self {
+        self.session = self.session.waits(detail);
         self
     }
 

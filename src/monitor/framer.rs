@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::gauges::GaugeReader;
 use super::header::describe;
@@ -17,6 +17,7 @@ use crate::model::loss::Losses;
 use crate::model::name::Name;
 use crate::model::plan::{Plan, Selection, Target};
 use crate::model::snapshot::{Count, Row, RowId, Snapshot, Subject};
+use crate::model::waits::{WaitDetail, Waits};
 use crate::workloads::{Identity, Resolver};
 
 /// What frames need besides a plan.
@@ -26,6 +27,8 @@ pub struct Options {
     pub host_root: PathBuf,
     /// Read each cgroup's limit, throttling and pressure.
     pub gauges: bool,
+    /// Go on with a warning if the programs that time waits cannot be loaded.
+    pub waits_are_optional: bool,
 }
 
 impl Default for Options {
@@ -33,6 +36,7 @@ impl Default for Options {
         Self {
             host_root: "/".into(),
             gauges: false,
+            waits_are_optional: false,
         }
     }
 }
@@ -51,6 +55,9 @@ pub struct Framer {
     /// The rows of each cgroup that has ended while its name may still be found.
     unnamed: Vec<(Name, Vec<FrameRow>)>,
     repeats_all: bool,
+    /// While a frame is made: the waits of its rows, and the rows that have or are named in any.
+    waits: FxHashMap<RowId, Box<Waits<RowId>>>,
+    in_waits: FxHashSet<RowId>,
     /// The session's totals at the last frame.
     elapsed: Duration,
     losses: Losses,
@@ -76,7 +83,10 @@ impl Framer {
         cgroups.on_birth = Some(names.listener());
         let hierarchy = (options.gauges).then(|| Hierarchy::open(cgroups.root.as_deref()));
         Ok(Self {
-            header: describe(&plan.events),
+            header: Header {
+                waits: plan.waits,
+                ..describe(&plan.events)
+            },
             of_tasks: plan.events.iter().map(Event::belongs_to_tasks).collect(),
             names,
             names_revision: 0,
@@ -84,6 +94,8 @@ impl Framer {
             living: FxHashMap::default(),
             unnamed: Vec::new(),
             repeats_all: false,
+            waits: FxHashMap::default(),
+            in_waits: FxHashSet::default(),
             elapsed: Duration::ZERO,
             losses: Losses::default(),
         })
@@ -92,6 +104,10 @@ impl Framer {
     /// The events as the last snapshot described them.
     pub fn header(&self) -> &Header {
         &self.header
+    }
+
+    pub(super) fn leave_waits_out(&mut self) {
+        self.header.waits = WaitDetail::Off;
     }
 
     /// Makes the next frame have a row for every cgroup, so that it can be read without earlier ones.
@@ -105,6 +121,12 @@ impl Framer {
         let time = SystemTime::now();
         self.header.events = Arc::clone(&snapshot.events);
         let names_changed = self.wait_for_names(snapshot);
+        for (row, waits) in &snapshot.waits {
+            if *waits != Waits::default() {
+                self.in_waits.extend(waits.others().chain([row]));
+                self.waits.insert(*row, Box::new(waits.clone()));
+            }
+        }
         let mut rows = Vec::new();
         // Backwards, so that the gauge reader learns of a container's inner cgroups before it.
         let subjects = (snapshot.rows).chunk_by(|a, b| a.cpu < b.cpu && a.subject == b.subject);
@@ -112,6 +134,7 @@ impl Framer {
             self.add_subject(subject, names_changed, &mut rows);
         }
         rows.reverse();
+        (self.waits, self.in_waits) = Default::default();
         self.add_late_names(&mut rows);
         if let Some(gauges) = &mut self.gauges {
             gauges.end_frame();
@@ -151,13 +174,15 @@ impl Framer {
         let identity = self.identify(cgroup, known.map(|known| &known.identity), names_changed);
         let (first, ended) = (rows.len(), subject[0].ended);
         for row in subject.iter().rev() {
-            let is_due = self.repeats_all || ended;
+            let is_due = self.repeats_all || ended || self.in_waits.contains(&row.id);
             rows.extend(self.difference(row, &identity, is_due));
         }
         let Some(cgroup) = cgroup else { return };
 
         if let Some(reader) = &mut self.gauges {
-            let ran = rows[first..].iter().any(|row| !row.usage.is_zero());
+            let ran = rows[first..]
+                .iter()
+                .any(|row| !row.usage.is_zero() || row.waits.is_some());
             let read = reader.read_if_due(cgroup, &identity.cgroup, ran, ended);
             if let Some(gauges) =
                 read.or_else(|| reader.unchanged(self.repeats_all.then_some(cgroup)?))
@@ -236,6 +261,7 @@ impl Framer {
         let usage = Usage::new(cpu_time(&counts, &self.header), counts);
         Some(FrameRow {
             cpu: row.cpu,
+            waits: self.waits.remove(&row.id),
             ended: row.ended,
             ..FrameRow::new(row.id, row.subject.clone(), Arc::clone(identity), usage)
         })
@@ -266,6 +292,7 @@ impl Framer {
 fn emptied(rows: &[FrameRow]) -> Vec<FrameRow> {
     let empty = |row: &FrameRow| FrameRow {
         usage: Usage::default(),
+        waits: None,
         gauges: None,
         ..row.clone()
     };

@@ -38,5 +38,6 @@ pub fn describe(events: &[Event]) -> Header {
     Header {
         events: events.iter().map(Event::info).collect(),
         aliases: named_sums.chain(well_known).collect(),
+        ..Header::default()
     }
 }

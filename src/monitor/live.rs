@@ -9,6 +9,8 @@ use crate::model::error::Result;
 use crate::model::frame::{Frame, Header, Usage};
 use crate::model::plan::Plan;
 use crate::model::snapshot::{HookCost, Snapshot};
+use crate::model::waits::WaitDetail;
+use crate::model::warning::Warning;
 
 /// Counts every cgroup of the machine, and reports each interval as a [`Frame`] with the names of
 /// the containers. It needs BPF, and its memory stays flat while containers come and go.
@@ -33,13 +35,30 @@ pub struct Monitor {
     snapshot: Snapshot,
     pub(super) metrics: Metrics,
     warnings_told: usize,
+    /// For the next frame, besides those of the session.
+    own_warning: Option<Warning>,
 }
 
 impl Monitor {
     /// Opens the counters of a plan for cgroups, and starts counting.
     pub fn open(mut plan: Plan, options: &Options) -> Result<Self> {
         let mut framer = Framer::attach(&mut plan, options)?;
-        let mut session = Session::open(plan)?;
+        let may_do_without = options.waits_are_optional && plan.waits != WaitDetail::Off;
+        let without_waits = may_do_without.then(|| Plan {
+            waits: WaitDetail::Off,
+            ..plan.clone()
+        });
+        let (mut session, own_warning) = match (Session::open(plan), without_waits) {
+            (Err(error), Some(plan)) => {
+                framer.leave_waits_out();
+                let cause = error.explanation().clone();
+                (
+                    Session::open(plan)?,
+                    Some(Warning::WaitsUnavailable { cause }),
+                )
+            }
+            (session, _) => (session?, None),
+        };
         // What the cgroups' files hold at the start is not part of the first interval.
         let snapshot = session.snapshot()?;
         framer.frame(&snapshot);
@@ -51,6 +70,7 @@ impl Monitor {
             snapshot,
             metrics: Metrics::default(),
             warnings_told: 0,
+            own_warning,
         })
     }
 
@@ -66,6 +86,7 @@ impl Monitor {
         let mut frame = self.framer.frame(&self.snapshot);
         frame.warnings = self.session.warnings()[self.warnings_told..].to_vec();
         self.warnings_told += frame.warnings.len();
+        frame.warnings.extend(self.own_warning.take());
         Ok(frame)
     }
 

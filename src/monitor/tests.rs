@@ -36,7 +36,7 @@ impl Rig {
         };
         let options = Options {
             host_root: host.path().into(),
-            gauges: false,
+            ..Options::default()
         };
         let framer = Framer::attach(&mut plan, &options).unwrap();
         let Target::Cgroups(cgroups) = plan.target else {
@@ -163,6 +163,20 @@ fn a_name_that_comes_late_is_in_a_later_frame_even_after_the_end() {
     );
     rig.second(&[(&(lasting + "!"), 0)]);
     assert!(rig.framer.remembers_nothing());
+}
+
+#[test]
+fn a_row_that_only_waited_is_in_the_frame_with_its_neighbour() {
+    let mut rig = Rig::new();
+    rig.second(&[("a.service", 1), ("b.service", 1), ("c.service", 1)]);
+    let waits = crate::Waits {
+        neighbours: vec![(RowId(3), 9)],
+        ..Default::default()
+    };
+    rig.snapshot.waits = vec![(RowId(1), waits.clone()), (RowId(2), Default::default())];
+    let frame = rig.second(&[]);
+    assert_eq!(brief(&frame), "a.service=0 c.service=0");
+    assert_eq!(frame.rows[0].waits.as_deref(), Some(&waits));
 }
 
 #[test]

@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use super::query::{GroupKey, Query};
 use crate::model::frame::{Frame, FrameRow, Gauges, Usage};
 use crate::model::loss::Losses;
 use crate::model::name::Name;
 use crate::model::snapshot::RowId;
+use crate::model::waits::Waits;
 use crate::workloads::Identity;
 
 /// The time that a view covers.
@@ -22,6 +25,8 @@ pub enum Period {
 }
 
 const PERIODS: [Period; 2] = [Period::Interval, Period::Total];
+/// How many neighbours a record names. The time behind the smallest of any more becomes unknown.
+const MOST_NEIGHBOURS: usize = 512;
 
 /// A [`Record`] for each row that lives or has lived.
 #[derive(Clone, Debug, Default)]
@@ -43,6 +48,8 @@ pub struct History {
 /// One row over many frames.
 #[derive(Clone, Debug, Default)]
 pub struct Record {
+    /// How the waits of other records name it.
+    pub id: RowId,
     /// Empty if the record has a `fixed_key`.
     pub cgroup: Name,
     /// Whom the cgroup belongs to.
@@ -57,6 +64,10 @@ pub struct Record {
     pub samples: VecDeque<(u64, f32)>,
     /// For each period.
     usage: [Usage; 2],
+    /// The same, once it has waited.
+    waits: Option<Box<[Waits<RowId>; 2]>>,
+    /// The same: the nanoseconds for which other records waited behind it.
+    caused: [u64; 2],
     /// The same, if they are read.
     gauges: Option<Box<[Gauges; 2]>>,
     /// When it last ran or waited, or ended if it is a container.
@@ -115,10 +126,17 @@ impl History {
                 let cpus = row.usage.cpu_time.div_duration_f32(length);
                 record.samples.push_back((self.frames, cpus));
             }
-            if row.is_last() {
-                let record = self.current.remove(&row.id);
-                (self.finished).extend(record.filter(|record| record.last_active.is_some()));
+        }
+        let waits = frame.rows.iter().filter_map(|row| row.waits.as_deref());
+        for (neighbour, ns) in waits.flat_map(|waits| &waits.neighbours) {
+            if let Some(record) = self.current.get_mut(neighbour) {
+                record.caused = record.caused.map(|sum| sum.saturating_add(*ns));
+                (record.last_active, record.is_active_in_interval) = (Some(now), true);
             }
+        }
+        for row in frame.rows.iter().filter(|row| row.is_last()) {
+            let record = self.current.remove(&row.id);
+            (self.finished).extend(record.filter(|record| record.last_active.is_some()));
         }
     }
 
@@ -152,9 +170,25 @@ impl History {
     /// `key_of` names. Memory then grows with the groups and not with the cgroups.
     pub fn merge_finished(&mut self, keep: usize, key_of: impl Fn(&Record) -> GroupKey) {
         let excess = self.finished.len().saturating_sub(keep);
+        let mut new_ids = FxHashMap::default();
         for record in self.finished.drain(..excess) {
             let key = key_of(&record);
-            let sum = self.merged.entry((key.clone(), record.cpu)).or_default();
+            // A sum goes on under the id of its first record.
+            let sum = self.merged.entry((key.clone(), record.cpu));
+            let sum = sum.or_insert_with(|| Record {
+                id: record.id,
+                ..Record::default()
+            });
+            if record.caused != [0; 2] || record.waits.is_some() {
+                new_ids.insert(record.id, sum.id);
+            }
+            for period in PERIODS {
+                let caused = &mut sum.caused[period as usize];
+                *caused = caused.saturating_add(record.caused(period));
+                if let Some(waits) = record.waits(period) {
+                    sum.add_waits(period, waits, |row| row);
+                }
+            }
             (sum.fixed_key, sum.cpu, sum.ended) = (Some(key), record.cpu, true);
             sum.last_active = sum.last_active.max(record.last_active);
             sum.is_active_in_interval |= record.is_active_in_interval;
@@ -163,6 +197,10 @@ impl History {
             }
         }
         self.finished.shrink_to(2 * keep);
+        if !new_ids.is_empty() {
+            let records = self.current.values_mut().chain(&mut self.finished);
+            (records.chain(self.merged.values_mut())).for_each(|record| record.rename(&new_ids));
+        }
     }
 }
 
@@ -176,6 +214,7 @@ impl Query {
 impl Record {
     fn new(row: &FrameRow) -> Self {
         Self {
+            id: row.id,
             cgroup: row.cgroup().cloned().unwrap_or_default(),
             identity: Arc::clone(&row.identity),
             fixed_key: row.cgroup().is_none().then_some(GroupKey::Idle),
@@ -183,6 +222,8 @@ impl Record {
             ended: false,
             samples: VecDeque::new(),
             usage: Default::default(),
+            waits: None,
+            caused: [0; 2],
             gauges: None,
             last_active: None,
             is_active_in_interval: false,
@@ -192,6 +233,16 @@ impl Record {
     /// What it used in a period.
     pub fn usage(&self, period: Period) -> &Usage {
         &self.usage[period as usize]
+    }
+
+    /// Its neighbours and siblings are the [`id`](Self::id)s of records, the largest first.
+    pub fn waits(&self, period: Period) -> Option<&Waits<RowId>> {
+        Some(&self.waits.as_ref()?[period as usize])
+    }
+
+    /// The nanoseconds for which all other records together waited behind it.
+    pub fn caused(&self, period: Period) -> u64 {
+        self.caused[period as usize]
     }
 
     /// Its limit, throttling and pressure in a period, if they are read.
@@ -218,18 +269,48 @@ impl Record {
             self.identity = Arc::clone(&row.identity);
         }
         self.usage.iter_mut().for_each(|sum| *sum += &row.usage);
+        if let Some(waits) = &row.waits {
+            (PERIODS.into_iter()).for_each(|period| self.add_waits(period, waits, |row| row));
+        }
         if let Some(more) = row.gauges {
             let sums = self.gauges.get_or_insert_default();
             **sums = sums.map(|sum| sum.followed_by(more));
         }
         let container_ends = row.ended && !self.ended && row.identity.is_container();
         self.ended = row.ended;
-        if container_ends || !row.usage.is_zero() || row.gauges.is_some_and(|g| !g.is_quiet()) {
+        let was_busy = !row.usage.is_zero() || row.waits.is_some();
+        if container_ends || was_busy || row.gauges.is_some_and(|g| !g.is_quiet()) {
             (self.last_active, self.is_active_in_interval) = (Some(now), true);
         }
     }
 
+    fn add_waits(&mut self, period: Period, more: &Waits<RowId>, id_of: impl Fn(RowId) -> RowId) {
+        let sum = &mut self.waits.get_or_insert_default()[period as usize];
+        let own = sum.own.saturating_add(more.own);
+        sum.add(self.id, more, |&row| Some(id_of(row)));
+        // What has turned from a wait behind it into its own is no longer a wait that it caused.
+        let caused = &mut self.caused[period as usize];
+        *caused = caused.saturating_sub(sum.own - own);
+        sum.tidy();
+        sum.keep_first(MOST_NEIGHBOURS);
+    }
+
+    /// Makes its waits name the sums that other records have been merged into.
+    fn rename(&mut self, new_ids: &FxHashMap<RowId, RowId>) {
+        let is_outdated =
+            |waits: &Waits<RowId>| waits.others().any(|row| new_ids.contains_key(row));
+        if let Some(old) = self.waits.take_if(|waits| waits.iter().any(is_outdated)) {
+            for (period, waits) in PERIODS.into_iter().zip(old.iter()) {
+                self.add_waits(period, waits, |row| *new_ids.get(&row).unwrap_or(&row));
+            }
+        }
+    }
+
     fn reset(&mut self, period: Period) {
+        self.caused[period as usize] = 0;
+        if let Some(waits) = &mut self.waits {
+            waits[period as usize] = Waits::default();
+        }
         self.is_active_in_interval = false;
         self.usage[period as usize].reset();
         if let Some(gauges) = &mut self.gauges {

@@ -2,7 +2,9 @@
 //!
 //! A [`History`] adds frames up in a [`Record`] for each row. A [`View`] puts the records that its
 //! [`Query`] selects into [`Group`]s, works out their [`Columns`], and sorts them by one of those.
+//! [`Blame`] says whom a group waited behind.
 
+mod blame;
 mod columns;
 mod history;
 mod query;
@@ -13,6 +15,7 @@ use std::cmp::Ordering;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+pub use self::blame::{Blame, caused_by};
 pub use self::columns::{Cell, Column, Columns, Sort};
 pub use self::history::{History, Period, Record};
 pub use self::query::{By, Field, GroupKey, Query};

@@ -74,3 +74,47 @@ fn one_frame_can_be_grouped_alone() {
         .map(|(key, usage)| (key.to_string(), usage.cpu_time.as_millis()));
     assert_eq!(Vec::from_iter(groups), [("a".into(), 5), ("b".into(), 2)]);
 }
+
+#[test]
+fn blame_follows_groups_and_outlives_the_culprit() {
+    let mut first = frame(&[(1, "web", 0), (2, "web", 1), (3, "job!", 1), (4, "job!", 1)]);
+    let behind = [
+        &[(2, 1), (3, 10), (4, 20), (99, 7)][..],
+        &[],
+        &[(4, 300), (1, 4000)],
+    ];
+    for (row, behind) in first.rows.iter_mut().zip(behind) {
+        row.waits = Some(Box::new(crate::Waits {
+            neighbours: behind.iter().map(|&(id, ns)| (RowId(id), ns)).collect(),
+            ..Default::default()
+        }));
+    }
+    let view = View {
+        period: Period::Total,
+        ..View::default()
+    };
+    let brief = |history: &History| {
+        let blame = Blame::new(history, view.period, |record| view.query.key_of(record));
+        let groups = view.groups(history).into_iter().map(|group| {
+            let waits = blame.waits(&group.key, &group.members);
+            let ((neighbour, ns), own, unknown) = (&waits.neighbours[0], waits.own, waits.unknown);
+            let caused = caused_by(&group.members, view.period);
+            format!(
+                "{}: {neighbour} {ns}, own {own}, unknown {unknown}, caused {caused}",
+                group.key
+            )
+        });
+        groups.collect::<Vec<_>>()
+    };
+    let expected = [
+        "job: web 4000, own 300, unknown 0, caused 30",
+        "web: job 30, own 1, unknown 7, caused 4000",
+    ];
+    let mut history = History::default();
+    history.add(&first);
+    history.start_interval();
+    for keep in [2, 1, 0] {
+        history.merge_finished(keep, |record| view.query.key_of(record));
+        assert_eq!(brief(&history), expected, "{keep} kept");
+    }
+}

@@ -87,7 +87,11 @@ impl ViewFlags {
 
     pub fn monitor_options(&self, gauges: bool) -> monitor::Options {
         let host_root = self.names.host_root.clone();
-        monitor::Options { host_root, gauges }
+        monitor::Options {
+            host_root,
+            gauges,
+            waits_are_optional: true,
+        }
     }
 
     /// The events that `--sort ipc` and its like need besides `events`.

@@ -1,6 +1,7 @@
 //! The flags of every subcommand that watches all cgroups, and the plan and view that they make.
 
 use anyhow::{Result, anyhow};
+use ktally::WaitDetail;
 use ktally::event::{self, Catalog, sum_kinds_of_core};
 use ktally::monitor::describe;
 use ktally::plan::{Cgroups, Plan, Selection, Target};
@@ -25,12 +26,25 @@ pub(crate) struct MonitorFlags {
     cpus: CpuFlag,
     #[command(flatten)]
     overhead: OverheadFlag,
+    /// How much to find out about waits for a CPU [default: causes]
+    #[arg(long, value_name = "DETAIL", ignore_case = true)]
+    waits: Option<WaitsFlag>,
     #[command(flatten)]
     pub view: ViewFlags,
     #[command(flatten)]
     cgroups: CgroupFlags,
     #[command(flatten)]
     metrics: MetricFlags,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum WaitsFlag {
+    /// Nothing, which makes each context switch cheaper
+    Off,
+    /// How long each row waited, and behind whom
+    Causes,
+    /// Also the time that softirqs took, and who ran on the sibling hyperthread
+    Interference,
 }
 
 /// How the events of `-e` go with a subcommand's default events.
@@ -72,6 +86,11 @@ impl MonitorFlags {
                 ..self.cgroups.plan(Selection::Partition)
             }),
             max_overhead: self.overhead.capped_by_default()?,
+            waits: match self.waits {
+                Some(WaitsFlag::Off) => WaitDetail::Off,
+                Some(WaitsFlag::Causes) | None => WaitDetail::Causes,
+                Some(WaitsFlag::Interference) => WaitDetail::Interference,
+            },
             ..Plan::default()
         };
         let metrics = self.metrics.plan(&mut plan, &catalog)?;

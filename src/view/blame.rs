@@ -1,0 +1,72 @@
+//! The waits of a group of records: whom it waited behind, and for how long it made others wait.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::history::{History, Period, Record};
+use super::query::GroupKey;
+use crate::model::snapshot::RowId;
+use crate::model::waits::Waits;
+
+/// Names the rows that the waits of a history refer to.
+#[derive(Debug)]
+pub struct Blame {
+    period: Period,
+    keys: Vec<GroupKey>,
+    /// Each record's position in `keys`.
+    key_of: FxHashMap<RowId, usize>,
+}
+
+impl Blame {
+    /// `name` gives the group under which a record is blamed.
+    pub fn new(history: &History, period: Period, name: impl Fn(&Record) -> GroupKey) -> Self {
+        let (mut keys, mut positions) = (Vec::new(), BTreeMap::new());
+        let key_of = history.records().map(|record| {
+            let at = positions.entry(name(record)).or_insert_with_key(|key| {
+                keys.push(key.clone());
+                keys.len() - 1
+            });
+            (record.id, *at)
+        });
+        let key_of = key_of.collect();
+        Self {
+            period,
+            keys,
+            key_of,
+        }
+    }
+
+    /// The sum of the members' waits. A wait behind another member is the group's own, and among
+    /// the siblings the group is called `own`.
+    pub fn waits<M: AsRef<Record>>(&self, own: &GroupKey, members: &[M]) -> Waits<GroupKey> {
+        const OWN: usize = usize::MAX;
+        let inside = ids(members);
+        let mut sum = Waits::default();
+        for waits in (members.iter()).filter_map(|member| member.as_ref().waits(self.period)) {
+            sum.add(OWN, waits, |row| match inside.contains(row) {
+                true => Some(OWN),
+                false => self.key_of.get(row).copied(),
+            });
+        }
+        sum.tidy();
+        sum.map_keys(|at| self.keys.get(at).unwrap_or(own).clone())
+    }
+}
+
+/// For how many nanoseconds the members made records outside their group wait.
+pub fn caused_by<M: AsRef<Record>>(members: &[M], period: Period) -> u64 {
+    let records = members.iter().map(AsRef::as_ref);
+    let caused = (records.clone()).fold(0_u64, |sum, r| sum.saturating_add(r.caused(period)));
+    if caused == 0 || members.len() == 1 {
+        return caused;
+    }
+    let inside = ids(members);
+    let pairs = (records.filter_map(|record| record.waits(period))).flat_map(|w| &w.neighbours);
+    let within = pairs.filter(|(row, _)| inside.contains(row));
+    within.fold(caused, |rest, (_, ns)| rest.saturating_sub(*ns))
+}
+
+fn ids<M: AsRef<Record>>(members: &[M]) -> FxHashSet<RowId> {
+    members.iter().map(|member| member.as_ref().id).collect()
+}
