@@ -37,7 +37,7 @@ pub enum Guests {
     Excluded,
 }
 
-/// Turns event lists into [`Event`]s. It reads nothing until a name needs it.
+/// Turns event lists into [`Event`](super::Event)s. It reads nothing until a name needs it.
 #[derive(Debug)]
 pub struct Catalog {
     pub(super) options: Options,

@@ -46,10 +46,7 @@ impl Request {
             })?);
         }
         if requests.is_empty() && !self.names.is_empty() {
-            let error = Error::new(
-                ErrorKind::InvalidInput,
-                "the list of metrics names no metric",
-            );
+            let error = Error::new(ErrorKind::InvalidInput, "no metric is named");
             return Err(error.remedy(Remedy::ListMetrics));
         }
         if let Some(level) = self.topdown {

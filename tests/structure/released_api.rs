@@ -1,6 +1,8 @@
 //! Every item of the first released library, used as its documentation described. This is a test
 //! for the compiler: if it has to change, then so do users' programs.
 
+#![allow(clippy::type_complexity)]
+
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;

@@ -15,12 +15,13 @@ use crate::model::snapshot::Count;
 const ELAPSED: Duration = Duration::from_secs(2);
 
 /// Reads a request that is written as the flags of `perf stat`.
-fn request(flags: &[&str]) -> Request {
+fn request<'a>(flags: &[&'a str]) -> Request {
     let mut request = Request::default();
-    let mut words = flags.iter().flat_map(|flag| match flag.starts_with("--") {
-        true => flag.splitn(2, '='),
-        false => flag.splitn(1, '='),
-    });
+    let split = |flag: &&'a str| match flag.split_once('=') {
+        Some((name, value)) if name.starts_with("--") => vec![name, value],
+        _ => vec![*flag],
+    };
+    let mut words = flags.iter().flat_map(split);
     while let Some(flag) = words.next() {
         match flag {
             "-M" => request.names.extend(words.next().map(String::from)),
