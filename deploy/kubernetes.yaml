@@ -35,8 +35,10 @@ spec:
           args:
             - serve
             - --listen=0.0.0.0:9742
-            - --host-root=/host
-            - --cgroup-root=/host/sys/fs/cgroup
+          # Variables, unlike arguments, also reach `kubectl exec -it POD -- ktally top`.
+          env:
+            - {name: KTALLY_HOST_ROOT, value: /host}
+            - {name: KTALLY_CGROUP_ROOT, value: /host/sys/fs/cgroup}
           ports:
             - name: metrics
               containerPort: 9742
@@ -68,6 +70,6 @@ spec:
       volumes:
         - name: cgroups
           hostPath: {path: /sys/fs/cgroup, type: Directory}
-        # Only links, whose names are read. The logs that they point to are not mounted.
+        # Only links, which are read but not followed. The logs that they point to are not mounted.
         - name: names
           hostPath: {path: /var/log/containers, type: Directory}

@@ -1,14 +1,16 @@
 groups:
   - name: ktally-records
     rules:
-      # Work outside containers is the row with empty labels.
+      # Machines and jobs count as containers. The units of the host have an empty `container`.
       - record: container:ktally_events:rate5m
         expr: |
-          sum by (instance, namespace, pod, container, event) (
+          sum by (instance, namespace, pod, container, workload, unit, event) (
             rate(container_perf_events_total{job="ktally", id!="(idle)"}[5m])
           )
       - record: container:ktally_cpus:rate5m
         expr: sum without (event) (container:ktally_events:rate5m{event="cpu-clock"}) / 1e9
+      - record: workload:ktally_cpus:rate5m
+        expr: sum by (workload) (container:ktally_cpus:rate5m{workload!=""})
       - record: container:ktally_instructions_per_cycle:rate5m
         expr: |
           container:ktally_events:rate5m{event="instructions"}

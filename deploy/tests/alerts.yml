@@ -27,3 +27,21 @@ tests:
           - {labels: '{alertname="KtallySeriesOverflow", instance="bad"}', value: 1}
           - {labels: '{alertname="KtallyCountersMultiplexed", instance="bad"}', value: 1}
           - {labels: '{alertname="ContainerSlowedDown", instance="bad"}', value: 1}
+  # Units and virtual machines keep rows of their own, and replicas add up across nodes.
+  - interval: 1m
+    input_series:
+      - {series: 'container_perf_events_total{job="ktally", instance="a", unit="x.service", workload="x.service", event="cpu-clock"}', values: 0+60000000000x10}
+      - {series: 'container_perf_events_total{job="ktally", instance="a", unit="y.service", workload="y.service", event="cpu-clock"}', values: 0+120000000000x10}
+      - {series: 'container_perf_events_total{job="ktally", instance="b", unit="y.service", workload="y.service", event="cpu-clock"}', values: 0+120000000000x10}
+      - {series: 'container_perf_events_total{job="ktally", instance="a", container="vm/db", workload="vm/db", event="cpu-clock"}', values: 0+180000000000x10}
+    promql_expr_test:
+      - expr: round(sum by (container, unit) (container:ktally_cpus:rate5m{instance="a"}))
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{unit="x.service"}', value: 1}
+          - {labels: '{unit="y.service"}', value: 2}
+          - {labels: '{container="vm/db"}', value: 3}
+      - expr: round(workload:ktally_cpus:rate5m{workload="y.service"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{workload="y.service"}', value: 4}

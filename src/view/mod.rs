@@ -38,6 +38,8 @@ pub struct View {
     pub period: Period,
     /// For how long a record that no longer runs stays in the view of the last interval.
     pub linger: Duration,
+    /// The user has neither grouped nor selected, so [`View::suit_host`] may choose the grouping.
+    pub is_grouping_open: bool,
 }
 
 /// The records that share a key. `M` is a reference to a record, or something that holds one.
@@ -52,6 +54,18 @@ pub struct Group<M> {
 }
 
 impl View {
+    /// Groups by unit if the choice is open and the host has units but no container. Only the first
+    /// call chooses, so that a table keeps its meaning; containers that start later get rows too.
+    pub fn suit_host(&mut self, history: &History) {
+        let mut identities = history.records().map(|record| &record.identity);
+        if std::mem::take(&mut self.is_grouping_open)
+            && identities.clone().all(|identity| identity.is_host())
+            && identities.any(|identity| !identity.unit.as_bytes().is_empty())
+        {
+            self.query.by = By::Unit;
+        }
+    }
+
     /// The groups in order. Together they hold all that was used in the view's period.
     pub fn groups<'a>(&self, history: &'a History) -> Vec<Group<&'a Record>> {
         let members = self.records(history);

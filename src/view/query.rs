@@ -7,7 +7,7 @@ use glob::{MatchOptions, Pattern};
 
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::name::Name;
-use crate::workloads::Identity;
+use crate::workloads::{Identity, Kind};
 
 /// What one group stands for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,6 +16,8 @@ pub enum By {
     /// A container, with its restarts and the cgroups below it.
     #[default]
     Container,
+    /// What an operator would name: a Deployment, a Compose service, a machine, a job, or a unit.
+    Workload,
     /// A Kubernetes pod.
     Pod,
     /// A Kubernetes namespace.
@@ -71,6 +73,7 @@ impl By {
     /// Every way to group.
     pub const ALL: &[Self] = &[
         Self::Container,
+        Self::Workload,
         Self::Pod,
         Self::Namespace,
         Self::Image,
@@ -82,6 +85,7 @@ impl By {
     pub fn name(self) -> &'static str {
         match self {
             Self::Container => "container",
+            Self::Workload => "workload",
             Self::Pod => "pod",
             Self::Namespace => "namespace",
             Self::Image => "image",
@@ -93,14 +97,16 @@ impl By {
     /// The group of a cgroup. It leaves ids out wherever there is a name, so that restarts add up.
     pub fn key(self, cgroup: &Name, identity: &Identity) -> GroupKey {
         let or = |name: &Name, missing: &str| known(name).unwrap_or_else(|| missing.into());
-        // A container's own scope is named after its id, which tells less than its name.
-        let unit = known(&identity.unit)
-            .filter(|unit| !(identity.is_container() && unit.as_bytes().ends_with(b".scope")));
-        GroupKey::Named(match (self, unit) {
-            (Self::Cgroup, _) => cgroup.clone(),
-            (Self::Unit, Some(unit)) => unit,
+        let own = match self {
+            Self::Cgroup => Some(cgroup.clone()),
+            Self::Unit => known(&identity.unit),
+            Self::Workload => known(&identity.workload).or_else(|| pod(identity)),
+            _ => None,
+        };
+        GroupKey::Named(match (self, own) {
+            (_, Some(own)) => own,
             _ if identity.is_host() => return GroupKey::Host,
-            (Self::Container | Self::Unit, _) => {
+            (Self::Container | Self::Workload | Self::Unit | Self::Cgroup, _) => {
                 let container = or(&identity.container, "(pod)");
                 pod(identity).map_or(container.clone(), |pod| join(&pod, &container))
             }
@@ -199,6 +205,14 @@ impl Field {
                 By::Container.key(&identity.cgroup, identity).label(),
             ],
         };
+        // Proxmox's guests and Slurm's jobs are known by their numbers.
+        let is_numbered = matches!(
+            identity.kind,
+            Kind::Machine | Kind::VirtualMachine | Kind::Job
+        );
+        if self == Self::Container && is_numbered {
+            names.push(identity.id.clone());
+        }
         names.retain(|name| !name.as_bytes().is_empty());
         names
     }

@@ -118,3 +118,29 @@ fn blame_follows_groups_and_outlives_the_culprit() {
         assert_eq!(brief(&history), expected, "{keep} kept");
     }
 }
+
+#[test]
+fn units_are_shown_only_by_default_and_without_containers() {
+    let grouping = |is_grouping_open, unit: &str, containers: &[(u64, &str, u64)]| {
+        let mut frame = frame(&[&[(9, "", 1)], containers].concat());
+        frame.rows[0].identity = Arc::new(Identity {
+            unit: unit.into(),
+            ..Identity::default()
+        });
+        let mut history = History::default();
+        history.add(&frame);
+        let mut view = View {
+            is_grouping_open,
+            ..View::default()
+        };
+        view.suit_host(&history);
+        view.query.by
+    };
+    assert_eq!(grouping(true, "sshd.service", &[]), By::Unit);
+    assert_eq!(
+        grouping(true, "sshd.service", &[(1, "web", 0)]),
+        By::Container
+    );
+    assert_eq!(grouping(true, "", &[]), By::Container);
+    assert_eq!(grouping(false, "sshd.service", &[]), By::Container);
+}

@@ -54,7 +54,9 @@ impl Node {
             "var/log/containers/{pod}_{namespace}_{name}-{id}.log"
         ));
         std::os::unix::fs::symlink("/var/log/pods/0.log", link).unwrap();
-        let scope = format!("kubepods-pod{uid}.slice/cri-containerd-{id}.scope");
+        // Only a static pod's uid has no separators.
+        let (start, end) = uid.split_at(8);
+        let scope = format!("kubepods-pod{start}_{end}.slice/cri-containerd-{id}.scope");
         self.cgroups.child(&scope)
     }
 

@@ -7,6 +7,7 @@ use crate::support::{Backend, GETPPID, Process, Stat, Suite};
 
 pub fn register(suite: &mut Suite) {
     suite.test(&NEEDS, restarts_and_inner_cgroups_add_up);
+    suite.test(&NEEDS, machines_stay_apart_and_replicas_add_up);
     suite.test(&NEEDS, a_name_outlives_its_container);
     suite.test(&NEEDS, a_filter_that_matches_nothing_fails);
 }
@@ -57,6 +58,46 @@ fn restarts_and_inner_cgroups_add_up() {
                 (name, *calls as f64),
                 "{report}"
             );
+        }
+    }
+}
+
+fn machines_stay_apart_and_replicas_add_up() {
+    let node = Node::new();
+    let cgroups = [
+        node.cgroups
+            .child("lxc.payload.one/system.slice/nginx.service"),
+        node.cgroups.child("lxc.payload.one/init.scope"),
+        node.cgroups
+            .child("lxc.payload.two/system.slice/nginx.service"),
+        node.cgroups.child("slurmstepd.scope/job_4711/step_0"),
+        node.container("mall/cart-5d78c9869d-x2lqp/app"),
+        node.container("mall/cart-bd6b677dc-6v6ml/app"),
+    ];
+    let steps = cgroups.iter().zip([1, 2, 4, 8, 16, 32]);
+    let steps: String = (steps.map(|(at, calls)| format!("join {at} calls {calls} "))).collect();
+    let cases: [(&str, &[(&str, u64)]); 3] = [
+        (
+            "--by unit",
+            &[
+                ("lxc/one/nginx.service", 1),
+                ("lxc/one/init.scope", 2),
+                ("lxc/two/nginx.service", 4),
+            ],
+        ),
+        (
+            "--by workload",
+            &[("lxc/one", 3), ("slurm/4711", 8), ("mall/cart", 48)],
+        ),
+        (
+            "--by container --container two,4711",
+            &[("lxc/two", 4), ("slurm/4711", 8)],
+        ),
+    ];
+    for (options, expected) in cases {
+        let report = stat(&node, options).run(&steps);
+        for &(row, calls) in expected {
+            assert_eq!(report.sum(GETPPID, row), calls as f64, "{row}: {report}");
         }
     }
 }

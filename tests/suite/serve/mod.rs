@@ -23,6 +23,7 @@ pub fn register(suite: &mut Suite) {
     suite.test(COUNTING, a_container_has_one_series_even_if_named_late);
     suite.test(COUNTING, a_short_job_stays_and_is_folded_once);
     suite.test(COUNTING, containers_are_selected_and_grouped);
+    suite.test(COUNTING, units_and_machines_have_labels);
     suite.test(COUNTING, metrics_are_exported);
     suite.test(COUNTING, hostile_names_stay_text);
     suite.test(COUNTING, series_are_capped);
@@ -88,7 +89,27 @@ fn a_short_job_stays_and_is_folded_once() {
     assert_eq!(exporter.scrape().calls(ended), [900]);
 
     worker.run(&format!("mkdir {job} join {job} calls 7"));
-    exporter.await_calls(r#"pod="job-1",generation="1""#, &[7]);
+    exporter.await_calls(
+        r#"pod="job-1",unit="",workload="batch/job",generation="1""#,
+        &[7],
+    );
+}
+
+fn units_and_machines_have_labels() {
+    let top = Scratch::new();
+    let [whole, by_unit] = ["", "--by unit"].map(Exporter::start);
+    let [host, a, b] = ["", "lxc.payload.box/", "lxc.payload.box/system.slice/b"]
+        .map(|start| top.child(&format!("{start}a.service")));
+    let _worker = Process::worker(&format!(
+        "join {host} calls 1 join {a} calls 20 join {b} calls 300"
+    ));
+    whole.await_calls(&format!(r#"unit="{0}",workload="{0}""#, host.name), &[1]);
+    whole.await_calls(
+        r#"name="box",namespace="",pod="",unit="",workload="lxc/box""#,
+        &[320],
+    );
+    by_unit.await_calls(r#"unit="lxc/box/a.service""#, &[20]);
+    by_unit.await_calls(r#"unit="lxc/box/ba.service""#, &[300]);
 }
 
 fn containers_are_selected_and_grouped() {

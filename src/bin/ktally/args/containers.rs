@@ -28,7 +28,7 @@ pub(crate) struct ViewFlags {
     #[arg(long, value_name = "NAMES", help_heading = HEADING)]
     container: Vec<String>,
 
-    /// Add counts up by this [default: container]
+    /// Add counts up by this [default: container; in top, unit on a host without containers]
     #[arg(long, value_name = "WHAT", ignore_case = true, value_parser = by(), help_heading = HEADING)]
     by: Option<By>,
 
@@ -49,7 +49,7 @@ pub(crate) struct ViewFlags {
 #[group(skip)]
 pub(crate) struct NameFlags {
     /// Where the host's /var and /run are, in which names are looked up
-    #[arg(long, value_name = "DIR", default_value = "/", help_heading = HEADING)]
+    #[arg(long, value_name = "DIR", default_value = "/", env = "KTALLY_HOST_ROOT", help_heading = HEADING)]
     pub host_root: PathBuf,
 }
 
@@ -72,8 +72,11 @@ fn by() -> impl TypedValueParser<Value = By> {
 impl ViewFlags {
     /// True if the user asked for containers.
     pub fn is_given(&self) -> bool {
-        let selects = self.lists().iter().any(|(_, lists)| !lists.is_empty());
-        selects || self.by.is_some() || self.sort.is_some()
+        self.chooses_rows() || self.sort.is_some()
+    }
+
+    fn chooses_rows(&self) -> bool {
+        self.by.is_some() || self.lists().iter().any(|(_, lists)| !lists.is_empty())
     }
 
     /// Rows that add up to the machine hold a virtual machine's CPU time, so they hold its work too.
@@ -122,6 +125,7 @@ impl ViewFlags {
             query,
             columns,
             sort,
+            is_grouping_open: !self.chooses_rows(),
             ..View::default()
         })
     }

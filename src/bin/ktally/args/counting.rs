@@ -12,7 +12,7 @@ const HEADING: &str = "Containers";
 #[group(skip)]
 pub(crate) struct CgroupFlags {
     /// Where the cgroup hierarchy is mounted [default: from the mount table]
-    #[arg(long, value_name = "DIR", help_heading = HEADING)]
+    #[arg(long, value_name = "DIR", env = "KTALLY_CGROUP_ROOT", help_heading = HEADING)]
     pub cgroup_root: Option<PathBuf>,
 
     /// How many cgroups are counted apart at one time; more are counted in their parents

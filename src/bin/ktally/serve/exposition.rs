@@ -300,6 +300,8 @@ impl EncodeLabelSet for LineLabels<'_> {
             ("name", &labels.name),
             ("namespace", &labels.namespace),
             ("pod", &labels.pod),
+            ("unit", &labels.unit),
+            ("workload", &labels.workload),
         ];
         let generation = [("generation", self.series.generation)];
         let generation = &generation[..usize::from(self.series.generation > 0)];
@@ -343,10 +345,10 @@ mod tests {
         let text = text(&[r#"/a"\b"#.into(), "/c".into()], Format::Prometheus);
         let lines = text.lines().filter(|line| line.starts_with("container_"));
         let expected = [
-            r#"container_perf_events_total{container="",event="cs",id="/a\"\\b",image="",name="",namespace="",pod=""} 20"#,
-            r#"container_perf_events_total{container="",event="cs",id="/c",image="",name="",namespace="",pod="",generation="1"} 20"#,
-            r#"container_perf_events_scaling_ratio{container="",event="cs",id="/a\"\\b",image="",name="",namespace="",pod=""} 0.25"#,
-            r#"container_perf_events_scaling_ratio{container="",event="cs",id="/c",image="",name="",namespace="",pod="",generation="1"} 0.25"#,
+            r#"container_perf_events_total{container="",event="cs",id="/a\"\\b",image="",name="",namespace="",pod="",unit="",workload=""} 20"#,
+            r#"container_perf_events_total{container="",event="cs",id="/c",image="",name="",namespace="",pod="",unit="",workload="",generation="1"} 20"#,
+            r#"container_perf_events_scaling_ratio{container="",event="cs",id="/a\"\\b",image="",name="",namespace="",pod="",unit="",workload=""} 0.25"#,
+            r#"container_perf_events_scaling_ratio{container="",event="cs",id="/c",image="",name="",namespace="",pod="",unit="",workload="",generation="1"} 0.25"#,
         ];
         assert_eq!(Vec::from_iter(lines), expected);
         assert!(text.contains("ktally_event_supported{event=\"cycles\"} 0\n"));

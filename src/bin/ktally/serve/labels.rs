@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use ktally::Name;
 use ktally::view::{By, Query};
-use ktally::workloads::{Identity, short_id};
+use ktally::workloads::{Identity, Kind, short_id};
 
 /// The most bytes in the `id` label, and in any other.
 const MAX_ID_BYTES: usize = 1024;
@@ -25,6 +25,8 @@ pub(super) struct Labels {
     pub pod: String,
     pub namespace: String,
     pub container: String,
+    pub unit: String,
+    pub workload: String,
 }
 
 impl Labels {
@@ -58,8 +60,16 @@ impl Labels {
         if in_full || matches!(query.by, By::Pod) {
             labels.pod = text(&identity.pod);
         }
-        if in_full || matches!(query.by, By::Pod | By::Namespace) {
+        if in_full || matches!(query.by, By::Pod | By::Workload | By::Namespace) {
             labels.namespace = text(&identity.namespace);
+        }
+        if in_full || query.by == By::Workload || !labels.pod.is_empty() {
+            labels.workload = text(&identity.workload);
+        }
+        // A machine is one container, however many units it runs.
+        let is_one_unit = query.by == By::Container && identity.kind != Kind::Machine;
+        if is_one_unit || matches!(query.by, By::Cgroup | By::Unit) {
+            labels.unit = text(&identity.unit);
         }
         labels
     }
@@ -75,8 +85,33 @@ impl Labels {
             if !self.pod.is_empty() && self.container != short_id(&self.name) {
                 ended.container.clone_from(&self.container);
             }
+            if self.workload_outlasts_it() {
+                ended.workload.clone_from(&self.workload);
+            }
+            if self.unit_outlasts_it() {
+                ended.unit.clone_from(&self.unit);
+            }
         }
         ended
+    }
+
+    /// False for a workload that is only this pod, container or unit under another label.
+    fn workload_outlasts_it(&self) -> bool {
+        if self.workload == self.id {
+            true
+        } else if !self.pod.is_empty() {
+            self.workload != format!("{}/{}", self.namespace, self.pod)
+        } else if !self.container.is_empty() {
+            self.workload != self.container
+        } else {
+            self.unit_outlasts_it()
+        }
+    }
+
+    /// A timer runs its service again. Scopes, instances and `systemd-run` name each run anew.
+    fn unit_outlasts_it(&self) -> bool {
+        let name = self.unit.rsplit('/').next().unwrap_or_default();
+        name.ends_with(".service") && !name.contains('@') && !name.starts_with("run-")
     }
 }
 
@@ -111,6 +146,7 @@ mod tests {
             pod: pod.into(),
             namespace: String::new(),
             container: container.into(),
+            ..Labels::default()
         };
         let ended = run("backup-1", "dump", "a").once_ended();
         assert_eq!(ended, run("backup-2", "dump", "b").once_ended());
@@ -122,5 +158,35 @@ mod tests {
         assert_eq!(ended.once_ended(), Labels::with_id(ENDED));
         let pause = |pod, digit: &str| run(pod, &digit.repeat(12), &digit.repeat(64)).once_ended();
         assert_eq!(pause("backup-1", "a"), pause("backup-2", "b"));
+    }
+
+    #[test]
+    fn an_ended_series_keeps_only_names_that_come_again() {
+        for (pod, container, unit, workload, kept) in [
+            ("backup-7xk2p", "dump", "", "ci/backup", "|ci/backup"),
+            ("debug", "sh", "", "ci/debug", "|"),
+            ("", "shop-db-1", "", "shop/db", "|shop/db"),
+            ("", "slurm/47", "", "slurm/47", "|"),
+            (
+                "",
+                "",
+                "apt.service",
+                "apt.service",
+                "apt.service|apt.service",
+            ),
+            ("", "", "session-5.scope", "session-5.scope", "|"),
+            ("", "", "sshd@7.service", "sshd@7.service", "|"),
+        ] {
+            let labels = Labels {
+                namespace: "ci".into(),
+                pod: pod.into(),
+                container: container.into(),
+                unit: unit.into(),
+                workload: workload.into(),
+                ..Labels::with_id("/a")
+            };
+            let ended = labels.once_ended();
+            assert_eq!(format!("{}|{}", ended.unit, ended.workload), kept);
+        }
     }
 }

@@ -20,8 +20,8 @@ const MACHINE: [(&str, &str, u64, u64, u64); 11] = [
     ("/", "||||", 1, 1, 10),
     ("slice", "||||", 0, 0, 0),
     ("cron", "||||cron.service", 40, 2, 20),
-    ("web-crashed", "shop|web-0|app|web:1|a.scope", 4, 4, 300),
-    ("web-restarted", "shop|web-0|app|web:1|b.scope", 8, 8, 300),
+    ("web-crashed", "shop|web-0|app|web:1|", 4, 4, 300),
+    ("web-restarted", "shop|web-0|app|web:1|", 8, 8, 300),
     ("web-proxy", "shop|web-0|proxy|envoy|", 16, 256, 200),
     ("web-monitor", "shop|web-0|||", 32, 32, 100),
     ("dns", "system|dns|dns|dns:2|", 64, 64, 50),
@@ -50,6 +50,9 @@ fn scene(header: &Header) -> Vec<Frame> {
         if !names[2].as_bytes().is_empty() {
             identity.id = path.trim_start_matches("docker-").into();
         }
+        let owners = [&names[0], &names[2], &names[4]];
+        let owner = owners.into_iter().find(|name| !name.as_bytes().is_empty());
+        identity.workload = owner.cloned().unwrap_or_default();
         row.ended = matches!(path, "web-crashed" | "job");
         if path == "job" {
             let mut named = row.clone();
@@ -87,6 +90,7 @@ fn stat_top_and_serve_agree() {
         ("--by pod --sort ' Page-Faults'", "shop/web-0=300 ci/build=128 system/dns=64 (no pod)=16 (host)=3"),
         ("--by pod --metric cpi=cycles/instructions --sort cpi", "ci/build=128 (host)=3 system/dns=64 (no pod)=16 shop/web-0=300"),
         ("--by namespace --sort name", "(no namespace)=16 ci=128 shop=300 system=64 (host)=3"),
+        ("--by workload", "Cache=16 system=64 shop=300 cron.service=2 ci=128 (host)=1"),
         ("--by image", "redis=16 dns:2=64 (host)=3 (no image)=32 envoy=256 web:1=12 gcc=128"),
         ("--by unit", "cache.service=16 system/dns/dns=64 cron.service=2 shop/web-0/(pod)=32 shop/web-0/proxy=256 shop/web-0/app=12 ci/build/cc=128 (host)=1"),
         ("--by pod --namespace ' SHOP,,system\r\n'", "system/dns=64 shop/web-0=300 (host)=3 (other)=144"),

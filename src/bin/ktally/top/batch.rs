@@ -20,7 +20,7 @@ use crate::sys::signal::die_by;
 
 pub(super) fn run(
     mut intervals: Intervals,
-    view: &View,
+    mut view: View,
     outline: &Outline,
     signals: &Signals,
 ) -> Result<()> {
@@ -37,16 +37,17 @@ pub(super) fn run(
             continue;
         }
         intervals.advance()?;
-        let table = intervals.table(&intervals.history, view, outline);
+        view.suit_host(&intervals.history);
+        let table = intervals.table(&intervals.history, &view, outline);
         if intervals.history.frames() == 1 {
-            warnings.extend(intervals.notices(&table, view));
+            warnings.extend(intervals.notices(&table, &view));
             warnings.extend(unmatched_notices(&view.query));
         }
         if std::mem::replace(&mut losses, table.losses) != table.losses {
             warnings.extend(text::losses(&table));
         }
         warnings.drain(..).for_each(warn);
-        let written = write_all(io::stdout(), &render(&table, view));
+        let written = write_all(io::stdout(), &render(&table, &view));
         written.context("cannot write to standard output")?;
     }
     ensure_matched(&view.query)

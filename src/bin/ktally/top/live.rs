@@ -86,6 +86,7 @@ pub(super) fn run(
 
 /// What depends on the first frame.
 fn greet(intervals: &Intervals, controls: &mut Controls) {
+    controls.view.suit_host(&intervals.history);
     let table = intervals.table(&intervals.history, &controls.view, &controls.outline);
     controls.notices = intervals.notices(&table, &controls.view);
     // Without containers there would be little to see.

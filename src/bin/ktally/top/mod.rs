@@ -97,7 +97,7 @@ pub(super) fn run(args: Args) -> Result<u8> {
     let intervals = Intervals::new(monitor, length, args.iterations);
     match output {
         Output::Screen(signals) => live::run(intervals, view, outline, signals)?,
-        Output::Batch(signals) => batch::run(intervals, &view, &outline, &signals)?,
+        Output::Batch(signals) => batch::run(intervals, view, &outline, &signals)?,
     }
     Ok(0)
 }
