@@ -23,6 +23,8 @@
 //! # Ok::<(), ktally::Error>(())
 //! ```
 //!
+//! To watch containers by name, use a [`Monitor`]. It gives a [`Frame`] for each interval.
+//!
 //! Counting cgroups or CPUs takes root, or `CAP_BPF` and `CAP_PERFMON`. Counting one's own tasks
 //! takes no privilege where `kernel.perf_event_paranoid` is at most 2.
 //!

@@ -112,10 +112,17 @@ impl Columns {
         Self { list, metrics }
     }
 
-    /// The events that must be counted to sort by `key`, if it is a built-in ratio.
-    pub fn events_for(key: &str) -> &'static [&'static str] {
-        let ratio = (RATIOS.iter()).find(|(own, ..)| own.eq_ignore_ascii_case(key));
-        ratio.map_or(&[], |(_, _, events, _)| events)
+    /// The hardware events that must be counted to sort by `key`, if it is a built-in ratio or one
+    /// of the events in those.
+    pub fn events_for(key: &str) -> Vec<&'static str> {
+        let is_key = |name: &str| name.eq_ignore_ascii_case(key);
+        match RATIOS.iter().find(|(own, ..)| is_key(own)) {
+            Some((_, _, events, _)) => events.to_vec(),
+            None => {
+                let mut events = RATIOS.iter().flat_map(|(_, _, events, _)| *events);
+                Vec::from_iter(events.find(|event| is_key(event)))
+            }
+        }
     }
 
     /// The order that `key` names, in any case. An event that has no column yet gets one.

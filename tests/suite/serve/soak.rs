@@ -68,7 +68,7 @@ fn soak(rounds: u64) {
     let mut scraper = Scraper::default();
     let mut churn = Churn::new(&top, &exporter);
 
-    // The heir must be scraped before it grows, however slow the machine is.
+    // The `(ended)` series must be scraped before it grows, however slow the machine is.
     churn.start(1, 0..=0);
     churn.work(0..=0);
     exporter.await_calls(r#"id="(ended)",image="",name="",namespace="soak""#, &[0]);

@@ -53,7 +53,7 @@ pub(crate) struct NameFlags {
     pub host_root: PathBuf,
 }
 
-/// Not for `serve`: a series that moved into `(other)` and back would not be a counter.
+// Not for `serve`: a series that moved into `(other)` and back would not be a counter.
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 pub(crate) struct TopFlag {

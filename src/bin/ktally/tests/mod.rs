@@ -31,7 +31,7 @@ const MACHINE: [(&str, &str, u64, u64, u64); 11] = [
 ];
 const ALL_FAULTS: u64 = 1023;
 
-/// In the first frame the others run, one container crashes, and a job ends before its name is known.
+/// In the first frame one container crashes, and a job ends before its name is known.
 /// In the second the container is restarted, and the job's name arrives.
 fn scene(header: &Header) -> Vec<Frame> {
     let mut rows = [Vec::new(), Vec::new()];
@@ -111,6 +111,7 @@ fn stat_and_top_agree_on_the_rest() {
     #[rustfmt::skip]
     let cases = [
         ("--by container", "Cache=16 system/dns/dns=64 (host)=3 shop/web-0/(pod)=32 shop/web-0/proxy=256 shop/web-0/app=12 ci/build/cc=128"),
+        ("--by pod --sort cycles", "(no pod)=16 system/dns=64 shop/web-0=300 (host)=3 ci/build=128"),
         ("--sort ipc --top 2", "shop/web-0/app=12 shop/web-0/proxy=256 (host)=3 (other)=240"),
         ("--by unit --sort name --top 2", "cache.service=16 ci/build/cc=128 (host)=1 (other)=366"),
         ("--by cgroup --pod web-0 --top 1", "(host)=3 web-monitor=32 (other)=476"),
