@@ -116,8 +116,9 @@ impl Framer {
     }
 
     /// What changed since the last call. It must be given every snapshot of the session, because
-    /// only one shows that a cgroup has ended.
-    pub fn frame(&mut self, snapshot: &Snapshot) -> Frame {
+    /// only one shows that a cgroup has ended. To save memory, the frame takes the counts out of the
+    /// snapshot's rows of cgroups and idle tasks.
+    pub fn frame(&mut self, snapshot: &mut Snapshot) -> Frame {
         let time = SystemTime::now();
         self.header.events = Arc::clone(&snapshot.events);
         let names_changed = self.wait_for_names(snapshot);
@@ -128,8 +129,11 @@ impl Framer {
             }
         }
         let mut rows = Vec::new();
+        if self.repeats_all || self.living.is_empty() {
+            rows.reserve_exact(snapshot.rows.len());
+        }
         // Backwards, so that the gauge reader learns of a container's inner cgroups before it.
-        let subjects = (snapshot.rows).chunk_by(|a, b| a.cpu < b.cpu && a.subject == b.subject);
+        let subjects = (snapshot.rows).chunk_by_mut(|a, b| a.cpu < b.cpu && a.subject == b.subject);
         for subject in subjects.rev() {
             self.add_subject(subject, names_changed, &mut rows);
         }
@@ -164,8 +168,9 @@ impl Framer {
     }
 
     /// Adds what changed in the rows of one cgroup, or of the idle tasks: one row, or one a CPU.
-    fn add_subject(&mut self, subject: &[Row], names_changed: bool, rows: &mut Vec<FrameRow>) {
-        let cgroup = match &subject[0].subject {
+    fn add_subject(&mut self, subject: &mut [Row], names_changed: bool, rows: &mut Vec<FrameRow>) {
+        let whose = subject[0].subject.clone();
+        let cgroup = match &whose {
             Subject::Cgroup(cgroup) => Some(cgroup),
             Subject::Idle => None,
             Subject::Target | Subject::Thread { .. } => return,
@@ -173,7 +178,7 @@ impl Framer {
         let known = subject.iter().find_map(|row| self.living.get(&row.id));
         let identity = self.identify(cgroup, known.map(|known| &known.identity), names_changed);
         let (first, ended) = (rows.len(), subject[0].ended);
-        for row in subject.iter().rev() {
+        for row in subject.iter_mut().rev() {
             let is_due = self.repeats_all || ended || self.in_waits.contains(&row.id);
             rows.extend(self.difference(row, &identity, is_due));
         }
@@ -188,7 +193,7 @@ impl Framer {
                 read.or_else(|| reader.unchanged(self.repeats_all.then_some(cgroup)?))
             {
                 if rows.len() == first {
-                    rows.extend(self.difference(&subject[0], &identity, true));
+                    rows.extend(self.difference(&mut subject[0], &identity, true));
                 }
                 (rows[first..].iter_mut()).for_each(|row| row.gauges = Some(gauges));
             }
@@ -225,7 +230,7 @@ impl Framer {
     /// The row since the last frame, if it is due, new, renamed, or has counted anything.
     fn difference(
         &mut self,
-        row: &Row,
+        row: &mut Row,
         identity: &Arc<Identity>,
         is_due: bool,
     ) -> Option<FrameRow> {
@@ -240,23 +245,23 @@ impl Framer {
         if !Arc::ptr_eq(&living.identity, identity) {
             (living.identity, is_due) = (Arc::clone(identity), true);
         }
-        let totals = row.counts.iter().zip(&self.of_tasks);
-        let totals = totals.map(|(total, &of_tasks)| total.filter(|_| of_tasks));
-        let growth = totals.clone().enumerate().map(|(at, total)| {
+        let own = row.counts.iter().zip(&self.of_tasks);
+        let has_grown = own.enumerate().any(|(at, (total, &of_tasks))| {
             let before = living.totals.get(at).copied().unwrap_or_default();
-            total.map(|total| total.since(before))
+            of_tasks && total.is_some_and(|total| total != before)
         });
-        let has_grown = (growth.clone().flatten()).any(|count| count != Count::default());
         if !has_grown && !is_due {
             return None;
         }
-        let counts: Vec<_> = growth.collect();
-        if has_grown {
-            let mut kept = mem::take(&mut living.totals).into_vec();
-            kept.clear();
-            kept.reserve_exact(counts.len());
-            kept.extend(totals.map(Option::unwrap_or_default));
-            living.totals = kept.into();
+        let mut counts = mem::take(&mut row.counts);
+        if has_grown && living.totals.is_empty() {
+            living.totals = vec![Count::default(); counts.len()].into();
+        }
+        for (at, count) in counts.iter_mut().enumerate() {
+            *count = count.filter(|_| self.of_tasks[at]);
+            if let (Some(count), Some(before)) = (count, living.totals.get_mut(at)) {
+                *count = count.since(mem::replace(before, *count));
+            }
         }
         let usage = Usage::new(cpu_time(&counts, &self.header), counts);
         Some(FrameRow {

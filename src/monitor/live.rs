@@ -60,8 +60,8 @@ impl Monitor {
             (session, _) => (session?, None),
         };
         // What the cgroups' files hold at the start is not part of the first interval.
-        let snapshot = session.snapshot()?;
-        framer.frame(&snapshot);
+        let mut snapshot = session.snapshot()?;
+        framer.frame(&mut snapshot);
         framer.repeat_all_rows();
         session.enable()?;
         Ok(Self {
@@ -83,7 +83,7 @@ impl Monitor {
     /// It interrupts each counted CPU once, and waits at most a second for names.
     pub fn frame(&mut self) -> Result<Frame> {
         self.session.snapshot_into(&mut self.snapshot)?;
-        let mut frame = self.framer.frame(&self.snapshot);
+        let mut frame = self.framer.frame(&mut self.snapshot);
         frame.warnings = self.session.warnings()[self.warnings_told..].to_vec();
         self.warnings_told += frame.warnings.len();
         frame.warnings.extend(self.own_warning.take());

@@ -74,7 +74,7 @@ impl Rig {
         for row in rows {
             row.counts[1] = Some(Count::scaled(elapsed, elapsed, elapsed));
         }
-        self.framer.frame(&self.snapshot)
+        self.framer.frame(&mut self.snapshot.clone())
     }
 
     /// Makes a Docker container's files.

@@ -14,6 +14,7 @@ use crate::model::error::{Error, Result};
 use crate::model::identity::Identity;
 use crate::model::name::Name;
 use crate::model::plan::BirthListener;
+use crate::sys::thread::without_signals;
 
 /// The pause after each failed look-up. The kubelet links a log only once the container runs,
 /// which on an overloaded node is long after its cgroup was made.
@@ -74,9 +75,8 @@ impl Resolver {
         let sources = Sources::new(Root::new(host_root)?);
         let shared = Arc::new(Shared::default());
         let worker = Arc::clone(&shared);
-        std::thread::Builder::new()
-            .name("ktally-names".into())
-            .spawn(move || worker.work(sources))
+        let thread = std::thread::Builder::new().name("ktally-names".into());
+        without_signals(|| thread.spawn(move || worker.work(sources)))
             .map_err(|cause| Error::os("start the thread that finds names", cause))?;
         Ok(Self(shared))
     }

@@ -111,7 +111,7 @@ impl Counters {
 
     fn make_frame(&mut self, mut totals: Snapshot) -> Snapshot {
         if let Some(framer) = &mut self.framer {
-            self.frames.push(framer.frame(&totals));
+            self.frames.push(framer.frame(&mut totals));
             totals.rows.retain(|row| row.subject == Subject::Target);
             totals.rows.shrink_to_fit();
         }
