@@ -51,7 +51,7 @@ pub use builder::Builder;
 pub use count::Session;
 pub use model::error::{Error, ErrorKind, Result};
 pub use model::explanation::{Explanation, Remedy, Wording};
-pub use model::frame::{Frame, FrameRow, Gauges, Header, Usage};
+pub use model::frame::{Frame, FrameRow, Gauges, Header, Limit, Usage};
 pub use model::loss::{Loss, LossKind, Losses};
 pub use model::name::Name;
 pub use model::plan::{self, Backend};

@@ -89,7 +89,7 @@ pub struct FrameRow {
     /// Why it waited for a CPU in this interval; `None` if it did not, or if waits are off. Each
     /// row that this names is in the same frame.
     pub waits: Option<Box<Waits<RowId>>>,
-    /// What the cgroup's own files said, if they were read in this interval.
+    /// The CPU limits that hold for it, if they were read in this interval.
     pub gauges: Option<Gauges>,
     /// True if the cgroup has been removed. The row may come again, but only to bring its name.
     pub ended: bool,
@@ -183,50 +183,66 @@ impl AddAssign<&Self> for Usage {
     }
 }
 
-/// A cgroup's CPU limit, and how it was held back in some period. The figures include its
-/// descendants and all CPUs, so those of different rows cannot be added up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The CPU limits that hold for a cgroup, and how they held it back in some period.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Gauges {
-    /// The limit in CPUs, at the end of the period.
-    pub limit: Option<f64>,
-    /// In how many of the limit's periods the cgroup ran.
+    /// Those of its ancestors, outermost first, and then its own, as they were at the period's end.
+    pub limits: Vec<Limit>,
+}
+
+/// One cgroup's CPU limit. The figures cover all its descendants and all CPUs, so those in
+/// different rows cannot be added up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Limit {
+    /// The cgroup on which it is set.
+    pub cgroup: Name,
+    /// How many CPUs it allows.
+    pub cpus: f64,
+    /// In how many of the limit's periods something ran.
     pub periods: u64,
-    /// In how many of those it was throttled.
+    /// In how many of those the limit was reached.
     pub throttled: u64,
-    /// For how long some task was waiting for a CPU, if the kernel keeps pressure statistics.
-    pub pressure: Option<Duration>,
+}
+
+impl Limit {
+    /// A limit from its four fields.
+    pub fn new(cgroup: Name, cpus: f64, periods: u64, throttled: u64) -> Self {
+        Self {
+            cgroup,
+            cpus,
+            periods,
+            throttled,
+        }
+    }
 }
 
 impl Gauges {
-    pub(crate) fn since(self, earlier: Self) -> Self {
-        let before = earlier.pressure.unwrap_or_default();
-        Self {
-            limit: self.limit,
-            periods: self.periods.saturating_sub(earlier.periods),
-            throttled: self.throttled.saturating_sub(earlier.throttled),
-            pressure: self.pressure.map(|now| now.saturating_sub(before)),
+    /// Gauges from their limits.
+    pub fn new(limits: Vec<Limit>) -> Self {
+        Self { limits }
+    }
+
+    /// Adds the period after this one.
+    pub(crate) fn add(&mut self, later: &Self) {
+        let earlier = std::mem::replace(self, later.clone());
+        for limit in &mut self.limits {
+            if let Some(before) = earlier.limits.iter().find(|l| l.cgroup == limit.cgroup) {
+                limit.periods = limit.periods.saturating_add(before.periods);
+                limit.throttled = limit.throttled.saturating_add(before.throttled);
+            }
         }
     }
 
-    /// This period and the one after it.
-    pub(crate) fn followed_by(self, later: Self) -> Self {
-        let before = self.pressure.unwrap_or_default();
-        Self {
-            limit: later.limit,
-            periods: self.periods.saturating_add(later.periods),
-            throttled: self.throttled.saturating_add(later.throttled),
-            pressure: later.pressure.map(|more| more.saturating_add(before)),
-        }
+    /// Starts a new period under the same limits.
+    pub(crate) fn reset(&mut self) {
+        (self.limits.iter_mut()).for_each(|limit| (limit.periods, limit.throttled) = (0, 0));
     }
 
-    /// True if the cgroup neither ran under a limit nor waited.
-    pub(crate) fn is_quiet(self) -> bool {
-        self == self.since(self)
-    }
-
-    pub(crate) fn throttled_share(self) -> Option<f64> {
-        let applies = self.periods > 0 || self.limit.is_some();
-        applies.then(|| self.throttled as f64 / self.periods.max(1) as f64)
+    /// The share of its periods in which a limit was reached, for the limit with the highest.
+    pub(crate) fn throttled_share(&self) -> Option<f64> {
+        let share = |limit: &Limit| limit.throttled as f64 / limit.periods.max(1) as f64;
+        self.limits.iter().map(share).reduce(f64::max)
     }
 }

@@ -80,6 +80,11 @@ impl<Key> Waits<Key> {
         (causes.into_iter()).fold(self.behind_neighbours(), u64::saturating_add)
     }
 
+    /// The time that all kinds of softirq together took from it.
+    pub fn softirq_time(&self) -> u64 {
+        self.softirqs.into_iter().fold(0, u64::saturating_add)
+    }
+
     /// The other rows that it names, as neighbours or as siblings.
     pub fn others(&self) -> impl Iterator<Item = &Key> {
         (self.neighbours.iter().chain(&self.siblings)).map(|(key, _)| key)
@@ -145,8 +150,8 @@ impl<Key: Copy + Ord> Waits<Key> {
         add(&mut self.unknown, other.unknown);
         add(&mut self.sampled, other.sampled);
         add(&mut self.unknown_siblings, other.unknown_siblings);
-        let sums = self.lengths.0.iter_mut().chain(&mut self.softirqs);
-        for (sum, more) in sums.zip(other.lengths.0.iter().chain(&other.softirqs)) {
+        self.lengths.add(&other.lengths);
+        for (sum, more) in self.softirqs.iter_mut().zip(&other.softirqs) {
             add(sum, *more);
         }
         self.cpus.extend(&other.cpus);
@@ -183,6 +188,13 @@ impl Histogram {
     /// The nanoseconds that the waits in a bucket are shorter than. The last bucket has no end.
     pub fn end_of(bucket: usize) -> Option<u64> {
         (bucket + 1 < Self::BUCKETS).then(|| 1024 << bucket)
+    }
+
+    /// Adds the waits of another histogram.
+    pub fn add(&mut self, other: &Self) {
+        for (sum, more) in self.0.iter_mut().zip(other.0) {
+            *sum = sum.saturating_add(more);
+        }
     }
 
     /// The number of waits.

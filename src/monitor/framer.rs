@@ -25,7 +25,7 @@ use crate::workloads::{Identity, Resolver};
 pub struct Options {
     /// Where the host's `/var` and `/run` are.
     pub host_root: PathBuf,
-    /// Read each cgroup's limit, throttling and pressure.
+    /// Read the CPU limits that hold for each cgroup, and how often they were reached.
     pub gauges: bool,
     /// Go on with a warning if the programs that time waits cannot be loaded.
     pub waits_are_optional: bool,
@@ -132,7 +132,7 @@ impl Framer {
         if self.repeats_all || self.living.is_empty() {
             rows.reserve_exact(snapshot.rows.len());
         }
-        // Backwards, so that the gauge reader learns of a container's inner cgroups before it.
+        // Backwards, so that the gauge reader forgets an ended cgroup after those inside it.
         let subjects = (snapshot.rows).chunk_by_mut(|a, b| a.cpu < b.cpu && a.subject == b.subject);
         for subject in subjects.rev() {
             self.add_subject(subject, names_changed, &mut rows);
@@ -188,14 +188,14 @@ impl Framer {
             let ran = rows[first..]
                 .iter()
                 .any(|row| !row.usage.is_zero() || row.waits.is_some());
-            let read = reader.read_if_due(cgroup, &identity.cgroup, ran, ended);
+            let read = reader.read_if_due(cgroup, ran, ended);
             if let Some(gauges) =
                 read.or_else(|| reader.unchanged(self.repeats_all.then_some(cgroup)?))
             {
                 if rows.len() == first {
                     rows.extend(self.difference(&mut subject[0], &identity, true));
                 }
-                (rows[first..].iter_mut()).for_each(|row| row.gauges = Some(gauges));
+                (rows[first..].iter_mut()).for_each(|row| row.gauges = Some(gauges.clone()));
             }
         }
         if ended {

@@ -1,30 +1,31 @@
-//! A cgroup's CPU limit, throttling and pressure, from its own files.
+//! The CPU limits that hold for a cgroup, from its own files and those of its ancestors.
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::host::cgroup_files::{number_after, path_of};
-use crate::model::frame::Gauges;
+use crate::model::frame::{Gauges, Limit};
 use crate::model::name::Name;
 
-/// Reads the files of the cgroups that are new, ran or waited, so that idle ones cost nothing.
+/// Reads each cgroup's files at most once a frame, and only when asked, so that idle ones cost nothing.
 #[derive(Debug)]
 pub(super) struct GaugeReader {
     files: Files,
     last: FxHashMap<Name, Reading>,
-    /// The containers in which an inner cgroup ran in this frame.
-    busy: FxHashSet<Name>,
-    is_first_frame: bool,
+    /// The number of the current frame, from 1.
+    frame: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Debug, Default)]
 struct Reading {
-    totals: Gauges,
-    /// The worst victim is one that gets no CPU for a whole interval, so it is read again.
-    was_waiting: bool,
+    frame: u64,
+    was_asked: bool,
+    /// The limit, with its periods since the reading before.
+    limit: Option<Limit>,
+    /// All its periods, and the throttled ones.
+    totals: [u64; 2],
 }
 
 impl GaugeReader {
@@ -32,106 +33,100 @@ impl GaugeReader {
         Self {
             files: Files::new(hierarchy),
             last: FxHashMap::default(),
-            busy: FxHashSet::default(),
-            is_first_frame: true,
+            frame: 1,
         }
     }
 
-    /// What changed since the last reading. `container` is the cgroup that holds the limit; call
-    /// this for it after the cgroups inside it.
-    pub fn read_if_due(
-        &mut self,
-        cgroup: &Name,
-        container: &Name,
-        ran: bool,
-        ended: bool,
-    ) -> Option<Gauges> {
-        if ran && container != cgroup {
-            self.busy.insert(container.clone());
-        }
-        // After its end the path may be that of a new cgroup, and the root's pressure is the machine's.
-        if ended || cgroup.as_bytes() == b"/" {
+    /// The limits of a cgroup that is new, or was `busy` running or waiting.
+    pub fn read_if_due(&mut self, cgroup: &Name, busy: bool, ended: bool) -> Option<Gauges> {
+        // After its end the path may be that of a new cgroup.
+        if ended {
             self.last.remove(cgroup);
             return None;
         }
-        let last = self.last.get(cgroup).copied();
-        let is_busy = !self.busy.is_empty() && self.busy.contains(cgroup);
-        if !(ran || is_busy || last.is_none_or(|last| last.was_waiting)) {
+        // It may have been read before, as the ancestor of another.
+        let was_asked = &mut self.last.entry(cgroup.clone()).or_default().was_asked;
+        if std::mem::replace(was_asked, true) && !busy {
             return None;
         }
-        let reading = self.last.entry(cgroup.clone()).or_default();
-        let totals = self.files.read(cgroup)?;
-        // A cgroup that was there at the start has a past; a later one starts from zero.
-        let change = totals.since(match self.is_first_frame {
-            true => totals,
-            false => reading.totals,
-        });
-        let was_waiting = change.pressure > Some(Duration::ZERO);
-        *reading = Reading {
-            totals,
-            was_waiting,
-        };
-        Some(change)
+        let limits = lineage(cgroup).filter_map(|holder| self.read(holder));
+        Some(Gauges::new(limits.collect()))
     }
 
-    /// The limit of a cgroup that was not due, as it was last read.
+    /// The limits of a cgroup that was not due, as they were last read.
     pub fn unchanged(&self, cgroup: &Name) -> Option<Gauges> {
-        let totals = self.last.get(cgroup)?.totals;
-        Some(totals.since(totals))
+        self.last.get(cgroup)?;
+        let limits = lineage(cgroup).filter_map(|holder| self.last.get(&holder)?.limit.clone());
+        let mut gauges = Gauges::new(limits.collect());
+        gauges.reset();
+        Some(gauges)
     }
 
     pub fn end_frame(&mut self) {
-        self.busy.clear();
-        self.is_first_frame = false;
+        self.frame += 1;
     }
+
+    fn read(&mut self, cgroup: Name) -> Option<Limit> {
+        let reading = self.last.entry(cgroup.clone()).or_default();
+        if reading.frame < self.frame {
+            reading.frame = self.frame;
+            reading.limit = self.files.read(&cgroup).map(|(cpus, totals)| {
+                // A cgroup that was there at the start has a past; a later one starts from zero.
+                let before = std::mem::replace(&mut reading.totals, totals);
+                let before = if self.frame == 1 { totals } else { before };
+                let [periods, throttled] = [0, 1].map(|at| totals[at].saturating_sub(before[at]));
+                Limit::new(cgroup, cpus, periods, throttled)
+            });
+        }
+        reading.limit.clone()
+    }
+}
+
+/// Its ancestors below the root, outermost first, and then itself.
+fn lineage(cgroup: &Name) -> impl Iterator<Item = Name> {
+    let path = cgroup.as_bytes();
+    let ends = (1..path.len()).filter(|&at| path[at] == b'/');
+    ends.map(|end| path[..end].into()).chain([cgroup.clone()])
 }
 
 #[derive(Debug)]
 struct Files {
-    unified: PathBuf,
-    /// The CPU controller, where it is mounted as version 1.
-    cpu_v1: Option<PathBuf>,
+    /// Where the CPU controller is mounted.
+    mount: PathBuf,
+    is_v1: bool,
 }
 
 impl Files {
-    /// Version 1 controllers are looked for beside `hierarchy`, where distributions mount them.
+    /// A version 1 controller is looked for beside `hierarchy`, where distributions mount it.
     fn new(hierarchy: &Path) -> Self {
         let beside = |name, file| {
             Some(hierarchy.with_file_name(name)).filter(|mount| mount.join(file).exists())
         };
+        let v1 = beside("cpu", "cpu.cfs_period_us");
         Self {
-            unified: beside("unified", "cgroup.controllers").unwrap_or_else(|| hierarchy.into()),
-            cpu_v1: beside("cpu", "cpu.cfs_period_us"),
+            is_v1: v1.is_some(),
+            mount: (v1.or_else(|| beside("unified", "cgroup.controllers")))
+                .unwrap_or_else(|| hierarchy.into()),
         }
     }
 
-    /// Nothing if the cgroup is gone.
-    fn read(&self, cgroup: &Name) -> Option<Gauges> {
-        let read = |mount: &Path, file| fs::read_to_string(path_of(mount, cgroup).join(file)).ok();
-        let max = match &self.cpu_v1 {
-            Some(cpu) => read(cpu, "cpu.cfs_quota_us").zip(read(cpu, "cpu.cfs_period_us")),
-            None => read(&self.unified, "cpu.max").and_then(|max| {
-                let (quota, period) = max.split_once(' ')?;
-                Some((quota.into(), period.into()))
-            }),
+    /// The limit in CPUs, its periods and the throttled ones. Nothing if there is no limit.
+    fn read(&self, cgroup: &Name) -> Option<(f64, [u64; 2])> {
+        let directory = path_of(&self.mount, cgroup);
+        let read = |file| fs::read_to_string(directory.join(file)).ok();
+        // Without a limit the quota is `max` or `-1`.
+        let number = |text: &str| text.trim().parse::<u64>().ok().filter(|&n| n > 0);
+        let (quota, period) = if self.is_v1 {
+            let quota = number(&read("cpu.cfs_quota_us")?)?;
+            (quota, number(&read("cpu.cfs_period_us")?)?)
+        } else {
+            let max = read("cpu.max")?;
+            let (quota, period) = max.split_once(' ')?;
+            (number(quota)?, number(period)?)
         };
-        let stat = read(self.cpu_v1.as_ref().unwrap_or(&self.unified), "cpu.stat");
-        let pressure = read(&self.unified, "cpu.pressure");
-        let field = |key| stat.as_deref().and_then(|stat| number_after(stat, key));
-        (stat.is_some() || pressure.is_some()).then(|| Gauges {
-            limit: max.and_then(|(quota, period)| limit(&quota, &period)),
-            periods: field("nr_periods ").unwrap_or(0),
-            throttled: field("nr_throttled ").unwrap_or(0),
-            // The `some` line comes first.
-            pressure: pressure
-                .and_then(|pressure| number_after(&pressure, "total="))
-                .map(Duration::from_micros),
-        })
+        let stat = read("cpu.stat")?;
+        let field = |key| number_after(&stat, key).unwrap_or(0);
+        let totals = ["nr_periods ", "nr_throttled "].map(field);
+        Some((quota as f64 / period as f64, totals))
     }
-}
-
-/// Without a limit the quota is `max` or `-1`.
-fn limit(quota: &str, period: &str) -> Option<f64> {
-    let number = |text: &str| text.trim().parse::<u64>().ok().filter(|&n| n > 0);
-    Some(number(quota)? as f64 / number(period)? as f64)
 }

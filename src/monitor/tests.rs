@@ -202,65 +202,51 @@ fn an_event_is_found_under_its_usual_name() {
 mod gauges {
     use super::super::gauges::GaugeReader;
     use super::*;
+    use crate::model::frame::Limit;
 
     const STAT: &str = "usage_usec 9\nnr_periods 10\nnr_throttled 4\n";
 
-    fn pressure(micros: u64) -> String {
-        format!("some avg10=0.00 avg60=0.00 avg300=0.00 total={micros}\nfull avg10=0.00 total=5\n")
-    }
-
     #[test]
     fn both_versions_of_the_cgroup_files_are_read() {
-        let pressure = pressure(77);
         let v2 = [
             ("cgroup/a/cpu.max", "50000 100000\n"),
             ("cgroup/a/cpu.stat", STAT),
-            ("cgroup/a/cpu.pressure", &pressure),
+            ("cgroup/a/b/cpu.max", "max 100000\n"),
         ];
         let v1 = [
             ("cpu/cpu.cfs_period_us", ""),
             ("cpu/a/cpu.cfs_quota_us", "50000\n"),
             ("cpu/a/cpu.cfs_period_us", "100000\n"),
             ("cpu/a/cpu.stat", STAT),
-            ("unified/cgroup.controllers", ""),
-            ("unified/a/cpu.pressure", &pressure),
+            ("cpu/a/b/cpu.cfs_quota_us", "-1\n"),
         ];
         for (mount, files) in [("cgroup", &v2[..]), ("perf_event", &v1)] {
             let tree = tempfile::tempdir().unwrap();
             (files.iter()).for_each(|(file, text)| write(tree.path(), file, text));
             let mut reader = GaugeReader::new(&tree.path().join(mount));
             reader.end_frame();
-            let mut read = |name: &str| reader.read_if_due(&name.into(), &name.into(), true, false);
-            let gauges = read("a").unwrap();
-            assert_eq!(
-                (gauges.limit, gauges.throttled_share(), gauges.pressure),
-                (Some(0.5), Some(0.4), Some(Duration::from_micros(77)))
-            );
-            assert_eq!(read("gone"), None);
+            let mut read = |name: &str| reader.read_if_due(&name.into(), true, false).unwrap();
+            for cgroup in ["a/b", "a"] {
+                assert_eq!(read(cgroup).limits, [Limit::new("a".into(), 0.5, 10, 4)]);
+            }
+            assert_eq!(read("gone").limits, []);
         }
     }
 
     #[test]
-    fn files_are_read_while_a_cgroup_waits_or_one_inside_it_runs() {
+    fn files_are_read_for_a_cgroup_that_is_new_or_busy() {
         let tree = tempfile::tempdir().unwrap();
-        let (outer, inner) = (Name::from("a"), Name::from("a/b"));
+        write(tree.path(), "a/cpu.max", "50000 100000\n");
         let mut reader = GaugeReader::new(tree.path());
-        // What the file says, whether the inner cgroup ran, and the wait in the frame.
-        for (total, inner_ran, waited) in [
+        // What the file says, whether the inner cgroup is busy, and the periods in the frame.
+        for (total, is_busy, periods) in [
             (900, false, Some(0)),
             (901, false, None),
             (910, true, Some(10)),
-            (930, false, Some(20)),
-            (930, false, Some(0)),
-            (930, false, None),
         ] {
-            write(tree.path(), "a/cpu.pressure", &pressure(total));
-            reader.read_if_due(&inner, &outer, inner_ran, false);
-            let gauges = reader.read_if_due(&outer, &outer, false, false);
-            assert_eq!(
-                gauges.and_then(|g| g.pressure),
-                waited.map(Duration::from_micros)
-            );
+            write(tree.path(), "a/cpu.stat", &format!("nr_periods {total}\n"));
+            let gauges = reader.read_if_due(&"a/b".into(), is_busy, false);
+            assert_eq!(gauges.map(|gauges| gauges.limits[0].periods), periods);
             reader.end_frame();
         }
     }

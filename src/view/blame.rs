@@ -56,15 +56,22 @@ impl Blame {
 
 /// For how many nanoseconds the members made records outside their group wait.
 pub fn caused_by<M: AsRef<Record>>(members: &[M], period: Period) -> u64 {
-    let records = members.iter().map(AsRef::as_ref);
-    let caused = (records.clone()).fold(0_u64, |sum, r| sum.saturating_add(r.caused(period)));
-    if caused == 0 || members.len() == 1 {
-        return caused;
-    }
+    let each = members.iter().map(|member| member.as_ref().caused(period));
+    (each.fold(0, u64::saturating_add)).saturating_sub(behind(members, period, true))
+}
+
+/// For how many nanoseconds the members waited behind records outside their group.
+pub(super) fn waited_behind_others<M: AsRef<Record>>(members: &[M], period: Period) -> u64 {
+    behind(members, period, false)
+}
+
+/// The members' waits behind each other, or else behind the rest.
+fn behind<M: AsRef<Record>>(members: &[M], period: Period, each_other: bool) -> u64 {
     let inside = ids(members);
-    let pairs = (records.filter_map(|record| record.waits(period))).flat_map(|w| &w.neighbours);
-    let within = pairs.filter(|(row, _)| inside.contains(row));
-    within.fold(caused, |rest, (_, ns)| rest.saturating_sub(*ns))
+    let waits = members.iter().filter_map(|m| m.as_ref().waits(period));
+    let pairs = waits.flat_map(|waits| &waits.neighbours);
+    let pairs = pairs.filter(|(row, _)| inside.contains(row) == each_other);
+    pairs.fold(0, |sum, (_, ns)| sum.saturating_add(*ns))
 }
 
 fn ids<M: AsRef<Record>>(members: &[M]) -> FxHashSet<RowId> {

@@ -3,10 +3,14 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use super::blame::{caused_by, waited_behind_others};
 use super::history::{Period, Record};
+use super::limits::effective_limit;
+use super::query::GroupKey;
 use crate::metric::{Level, Metrics};
-use crate::model::frame::{Gauges, Header, Usage};
-use crate::model::snapshot::Count;
+use crate::model::frame::{Header, Usage};
+use crate::model::snapshot::{Count, RowId};
+use crate::model::waits::{Histogram, WaitDetail, Waits};
 
 /// Key, title, the event above and below the line, and a factor.
 #[rustfmt::skip]
@@ -60,13 +64,23 @@ enum Kind {
     Cpu,
     Limit,
     Throttled,
-    Pressure,
+    Wait(WaitKind),
     /// The first event, times the factor, over the second.
     Ratio([Vec<usize>; 2], f64),
     /// The event, and the factor to its unit.
     Rate(Vec<usize>, f64),
     /// The position among the named metrics, and the events that it reads.
     Metric(usize, Vec<usize>),
+}
+
+#[derive(Clone, Copy, Debug)]
+enum WaitKind {
+    Total,
+    P99,
+    Caused,
+    /// The wait behind others less the wait caused, in which equal rivals come out at zero.
+    Net,
+    Softirqs,
 }
 
 /// One group's value in one column.
@@ -94,7 +108,11 @@ impl Columns {
             Column::built_in("cpu", "CPU", 1, Kind::Cpu),
             Column::built_in("limit", "LIMIT", 0, Kind::Limit),
             Column::built_in("throttled", "THR%", 0, Kind::Throttled),
-            Column::built_in("wait", "WAIT%", 0, Kind::Pressure),
+            Column::built_in("wait", "WAIT%", 0, Kind::Wait(WaitKind::Total)),
+            Column::built_in("p99", "P99ms", 1, Kind::Wait(WaitKind::P99)),
+            Column::built_in("caused", "CAUS%", 0, Kind::Wait(WaitKind::Caused)),
+            Column::built_in("victim", "NET%", 0, Kind::Wait(WaitKind::Net)),
+            Column::built_in("softirq", "SIRQ%", 1, Kind::Wait(WaitKind::Softirqs)),
         ];
         list.extend(RATIOS.map(|(key, title, sides, factor)| {
             let sides = sides.map(|event| header.positions(event));
@@ -156,7 +174,15 @@ impl Columns {
     /// True if sorting in this way needs the cgroups' gauges.
     pub fn needs_gauges(&self, sort: Sort) -> bool {
         matches!(sort, Sort::Column(at)
-            if matches!(self.list[at].kind, Kind::Limit | Kind::Throttled | Kind::Pressure))
+            if matches!(self.list[at].kind, Kind::Limit | Kind::Throttled))
+    }
+
+    /// What must be found out about waits to sort in this way.
+    pub fn needs_waits(&self, sort: Sort) -> WaitDetail {
+        match sort {
+            Sort::Column(at) => self.list[at].needs_waits(),
+            Sort::Name => WaitDetail::Off,
+        }
     }
 
     /// The metrics behind the columns.
@@ -164,14 +190,14 @@ impl Columns {
         &self.metrics
     }
 
-    /// The positions of the columns that the machine can fill: all but those of missing counters,
-    /// and ratios of counters that stay at zero. `total` is all that the machine has used.
+    /// The positions of the columns that the machine can fill: all but those of missing counters
+    /// or waits, and ratios of counters that stay at zero. `total` is all that the machine has used.
     pub fn available(&self, header: &Header, total: &Usage) -> Vec<usize> {
         let is_supported = |&at: &usize| header.events.get(at).is_some_and(|e| e.supported);
         let is_available = |&at: &usize| match &self.list[at].kind {
             Kind::Rate(events, _) => events.iter().any(is_supported),
             Kind::Ratio(sides, _) => ratio(sides, total).is_some_and(|ratio| ratio > 0.0),
-            _ => true,
+            _ => self.list[at].needs_waits() <= header.waits,
         };
         (0..self.list.len()).filter(is_available).collect()
     }
@@ -185,22 +211,21 @@ impl Columns {
         period: Period,
         length: Duration,
     ) -> Cell {
-        let members = members.iter().map(AsRef::as_ref);
+        let records = members.iter().map(AsRef::as_ref);
         let seconds = length.as_secs_f64().max(f64::MIN_POSITIVE);
         let cpu_seconds = usage.cpu_time.as_secs_f64();
-        // Shares of different cgroups do not add up; the worst shows that there is a victim.
-        let worst = |share: &dyn Fn(Gauges) -> Option<f64>| {
-            let shares = (members.clone()).filter_map(|record| share(record.gauges(period)?));
-            graded(shares.reduce(f64::max).map(|share| 100.0 * share.min(1.0)))
-        };
         let plain = |number| (number, Level::Plain);
         let column = &self.list[at];
         let (number, level) = match (&column.kind, period) {
             (Kind::Cpu, Period::Total) => plain(Some(cpu_seconds)),
             (Kind::Cpu, Period::Interval) => plain(Some(100.0 * cpu_seconds / seconds)),
-            (Kind::Limit, _) => plain(limit(members.clone()).map(|cpus| 100.0 * cpus)),
-            (Kind::Throttled, _) => worst(&Gauges::throttled_share),
-            (Kind::Pressure, _) => worst(&|gauges| Some(gauges.pressure?.as_secs_f64() / seconds)),
+            (Kind::Limit, _) => plain(effective_limit(records).map(|cpus| 100.0 * cpus)),
+            (Kind::Throttled, _) => {
+                // Shares of different cgroups do not add up; the worst shows that there is a victim.
+                let shares = records.filter_map(|record| record.gauges(period)?.throttled_share());
+                graded(shares.reduce(f64::max).map(|share| 100.0 * share.min(1.0)))
+            }
+            (Kind::Wait(kind), _) => kind.of(members, period, seconds),
             (Kind::Ratio(sides, factor), _) => plain(ratio(sides, usage).map(|n| n * factor)),
             (Kind::Rate(events, scale), _) => {
                 let per = if period == Period::Total {
@@ -237,6 +262,42 @@ fn sum(events: &[usize], usage: &Usage) -> Option<f64> {
     (values.reduce(|a, b| a + b)).or(usage.cpu_time.is_zero().then_some(0.0))
 }
 
+impl WaitKind {
+    /// Times are in percent of `seconds`, so that 100 is one task that waits all the time.
+    fn of<M: AsRef<Record>>(
+        self,
+        members: &[M],
+        period: Period,
+        seconds: f64,
+    ) -> (Option<f64>, Level) {
+        let records = members.iter().map(AsRef::as_ref);
+        if (records.clone()).all(|record| record.fixed_key == Some(GroupKey::Idle)) {
+            return (None, Level::Plain);
+        }
+        let waits = records.filter_map(|record| record.waits(period));
+        let percent = |ns: u64| graded(Some(ns as f64 / 1e7 / seconds));
+        let sum =
+            |time: fn(&Waits<RowId>) -> u64| waits.clone().map(time).fold(0, u64::saturating_add);
+        match self {
+            Self::Total => percent(sum(Waits::total)),
+            Self::Net => {
+                let net = waited_behind_others(members, period) as f64
+                    - caused_by(members, period) as f64;
+                // Otherwise a small one would read `-0`.
+                let net = Some(net / 1e7 / seconds).filter(|net| !(-0.5..0.0).contains(net));
+                graded(net.or(Some(0.0)))
+            }
+            Self::Caused => percent(caused_by(members, period)),
+            Self::Softirqs => percent(sum(Waits::softirq_time)),
+            Self::P99 => {
+                let mut lengths = Histogram::default();
+                waits.for_each(|waits| lengths.add(&waits.lengths));
+                (lengths.quantile(0.99).map(|ns| ns / 1e6), Level::Plain)
+            }
+        }
+    }
+}
+
 /// A percentage of time lost, with its colour.
 fn graded(number: Option<f64>) -> (Option<f64>, Level) {
     let level = match number.unwrap_or(0.0) {
@@ -245,26 +306,6 @@ fn graded(number: Option<f64>) -> (Option<f64>, Level) {
         _ => Level::Red,
     };
     (number, level)
-}
-
-/// The sum of the limits of the containers that ran, or else of all; `None` if one has no limit.
-fn limit<'a>(members: impl Iterator<Item = &'a Record> + Clone) -> Option<f64> {
-    let living = members.filter(|record| !record.ended);
-    let ran = (living.clone()).filter(|record| !record.usage(Period::Interval).cpu_time.is_zero());
-    let ran: HashSet<_> = ran.map(|record| &record.identity.cgroup).collect();
-    let containers = living.filter(|record| match ran.is_empty() {
-        true => record.identity.cgroup == record.cgroup,
-        false => ran.contains(&record.cgroup),
-    });
-    // Where CPUs are kept apart, a cgroup has several records, and not all have its gauges.
-    let mut seen = HashSet::new();
-    let mut limits = containers
-        .filter(|r| {
-            r.cpu.is_none() || (r.gauges(Period::Total).is_some() && seen.insert(&r.cgroup))
-        })
-        .map(|record| record.gauges(Period::Total)?.limit);
-    let first = limits.next()??;
-    limits.try_fold(first, |sum, limit| Some(sum + limit?))
 }
 
 impl Column {
@@ -296,6 +337,15 @@ impl Column {
         )
     }
 
+    /// What must be found out about waits to fill it.
+    pub fn needs_waits(&self) -> WaitDetail {
+        match self.kind {
+            Kind::Wait(WaitKind::Softirqs) => WaitDetail::Interference,
+            Kind::Wait(_) => WaitDetail::Causes,
+            _ => WaitDetail::Off,
+        }
+    }
+
     /// False if one of the events that it needs is not among those of the header.
     fn has_events(&self) -> bool {
         match &self.kind {
@@ -309,7 +359,7 @@ impl Column {
         let lists: &[Vec<usize>] = match &self.kind {
             Kind::Ratio(sides, _) => sides,
             Kind::Rate(events, _) | Kind::Metric(_, events) => std::slice::from_ref(events),
-            Kind::Cpu | Kind::Limit | Kind::Throttled | Kind::Pressure => &[],
+            Kind::Cpu | Kind::Limit | Kind::Throttled | Kind::Wait(_) => &[],
         };
         lists.iter().flatten().copied()
     }

@@ -245,9 +245,9 @@ impl Record {
         self.caused[period as usize]
     }
 
-    /// Its limit, throttling and pressure in a period, if they are read.
-    pub fn gauges(&self, period: Period) -> Option<Gauges> {
-        Some(self.gauges.as_ref()?[period as usize])
+    /// The CPU limits that held for it in a period, if they are read.
+    pub fn gauges(&self, period: Period) -> Option<&Gauges> {
+        Some(&self.gauges.as_ref()?[period as usize])
     }
 
     /// True for the root cgroup.
@@ -272,14 +272,14 @@ impl Record {
         if let Some(waits) = &row.waits {
             (PERIODS.into_iter()).for_each(|period| self.add_waits(period, waits, |row| row));
         }
-        if let Some(more) = row.gauges {
+        if let Some(more) = &row.gauges {
             let sums = self.gauges.get_or_insert_default();
-            **sums = sums.map(|sum| sum.followed_by(more));
+            sums.iter_mut().for_each(|sum| sum.add(more));
         }
         let container_ends = row.ended && !self.ended && row.identity.is_container();
         self.ended = row.ended;
         let was_busy = !row.usage.is_zero() || row.waits.is_some();
-        if container_ends || was_busy || row.gauges.is_some_and(|g| !g.is_quiet()) {
+        if container_ends || was_busy {
             (self.last_active, self.is_active_in_interval) = (Some(now), true);
         }
     }
@@ -314,8 +314,7 @@ impl Record {
         self.is_active_in_interval = false;
         self.usage[period as usize].reset();
         if let Some(gauges) = &mut self.gauges {
-            let gauges = &mut gauges[period as usize];
-            *gauges = gauges.since(*gauges);
+            gauges[period as usize].reset();
         }
     }
 }

@@ -7,6 +7,7 @@
 mod blame;
 mod columns;
 mod history;
+mod limits;
 mod query;
 #[cfg(test)]
 mod tests;

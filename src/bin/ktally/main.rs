@@ -1,6 +1,7 @@
 //! The command line: picks the subcommand, prints its error and chooses the exit status.
 
 mod args;
+mod causes;
 mod check;
 mod compare;
 mod exit;
@@ -15,6 +16,7 @@ mod sys;
 #[cfg(test)]
 mod tests;
 mod top;
+mod why;
 mod wording;
 
 use std::process::ExitCode;
@@ -31,6 +33,8 @@ enum Command {
     List(list::Args),
     /// Show which containers use the CPUs, live
     Top(top::Args),
+    /// Say who made a container wait for a CPU, and for how long
+    Why(why::Args),
     /// Export counts per container to Prometheus
     Serve(serve::Args),
     /// Compare the counts of two or more commands
@@ -61,6 +65,7 @@ fn run() -> u8 {
         Command::Stat(args) => stat::run(*args),
         Command::List(args) => list::run(args),
         Command::Top(args) => top::run(args),
+        Command::Why(args) => why::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Compare(args) => compare::run(args),
         Command::Check(args) => check::run(args),

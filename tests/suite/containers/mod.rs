@@ -6,6 +6,7 @@ mod report;
 mod stat;
 mod tmux;
 pub mod top;
+mod why;
 
 use std::fs;
 use std::path::PathBuf;
@@ -23,6 +24,7 @@ pub fn register(suite: &mut Suite) {
     report::register(suite);
     stat::register(suite);
     top::register(suite);
+    why::register(suite);
 }
 
 /// A Kubernetes node, as far as cgroups and files go.

@@ -56,7 +56,7 @@ pub fn register(suite: &mut Suite) {
 
 /// Demands that a value is off the truth by at most this share of it.
 #[track_caller]
-pub fn assert_near(value: f64, truth: f64, share: f64, report: &Report) {
+pub fn assert_near(value: f64, truth: f64, share: f64, report: &dyn std::fmt::Display) {
     let is_near = (value - truth).abs() <= truth * share;
     assert!(
         is_near,

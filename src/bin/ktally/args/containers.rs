@@ -32,8 +32,8 @@ pub(crate) struct ViewFlags {
     #[arg(long, value_name = "WHAT", ignore_case = true, value_parser = by(), help_heading = HEADING)]
     by: Option<By>,
 
-    /// Order the rows by `cpu` time, `name`, an event, a metric, or a column of top such as `ipc`
-    /// [default: cpu]
+    /// Order the rows by `cpu` time, `name`, an event, a metric, or a column of top such as `ipc`;
+    /// `victim` and `culprit` put those first [default: cpu]
     #[arg(long, value_name = "KEY", help_heading = HEADING)]
     sort: Option<String>,
 
@@ -76,7 +76,16 @@ impl ViewFlags {
     }
 
     fn chooses_rows(&self) -> bool {
-        self.by.is_some() || self.lists().iter().any(|(_, lists)| !lists.is_empty())
+        self.by.is_some() || self.selects()
+    }
+
+    pub fn selects(&self) -> bool {
+        self.lists().iter().any(|(_, lists)| !lists.is_empty())
+    }
+
+    /// True if pods are selected, and nothing says that the user cares for their containers.
+    pub fn names_only_pods(&self) -> bool {
+        !self.pod.is_empty() && self.container.is_empty() && self.by.is_none()
     }
 
     /// Rows that add up to the machine hold a virtual machine's CPU time, so they hold its work too.
@@ -117,6 +126,10 @@ impl ViewFlags {
             }
         }
         let key = self.sort.as_deref().map_or("cpu", str::trim);
+        // The culprits are at the other end of the victims' column.
+        let reversed =
+            key.eq_ignore_ascii_case("culprit") && columns.sort_by(key, header).is_none();
+        let key = if reversed { "victim" } else { key };
         let sort = columns.sort_by(key, header).ok_or_else(|| {
             let (key, keys) = (key.escape_debug(), columns.sort_keys(header).join(", "));
             anyhow!("cannot sort by '{key}'; add it with -e or -M, or give --sort one of: {keys}")
@@ -125,6 +138,7 @@ impl ViewFlags {
             query,
             columns,
             sort,
+            reversed,
             is_grouping_open: !self.chooses_rows(),
             ..View::default()
         })

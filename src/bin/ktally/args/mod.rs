@@ -12,4 +12,4 @@ pub(crate) use containers::{NameFlags, TopFlag, ViewFlags, ensure_matched, unmat
 pub(crate) use counting::{CgroupFlags, CpuFlag, OverheadFlag};
 pub(crate) use events::{EventList, TablesFlag};
 pub(crate) use metrics::MetricFlags;
-pub(crate) use monitor::{MonitorFlags, OwnEvents, Prepared};
+pub(crate) use monitor::{MonitorFlags, OwnEvents, Prepared, WaitsFlag};

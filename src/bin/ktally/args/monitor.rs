@@ -1,6 +1,6 @@
 //! The flags of every subcommand that watches all cgroups, and the plan and view that they make.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use ktally::WaitDetail;
 use ktally::event::{self, Catalog, sum_kinds_of_core};
 use ktally::monitor::describe;
@@ -26,9 +26,8 @@ pub(crate) struct MonitorFlags {
     cpus: CpuFlag,
     #[command(flatten)]
     overhead: OverheadFlag,
-    /// How much to find out about waits for a CPU [default: causes]
-    #[arg(long, value_name = "DETAIL", ignore_case = true)]
-    waits: Option<WaitsFlag>,
+    #[command(flatten)]
+    waits: WaitsFlag,
     #[command(flatten)]
     pub view: ViewFlags,
     #[command(flatten)]
@@ -37,8 +36,26 @@ pub(crate) struct MonitorFlags {
     metrics: MetricFlags,
 }
 
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct WaitsFlag {
+    /// How much to find out about waits for a CPU [default: causes]
+    #[arg(long, value_name = "DETAIL", ignore_case = true)]
+    waits: Option<Detail>,
+}
+
+impl WaitsFlag {
+    pub fn or(&self, default: WaitDetail) -> WaitDetail {
+        self.waits.map_or(default, |detail| match detail {
+            Detail::Off => WaitDetail::Off,
+            Detail::Causes => WaitDetail::Causes,
+            Detail::Interference => WaitDetail::Interference,
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum WaitsFlag {
+enum Detail {
     /// Nothing, which makes each context switch cheaper
     Off,
     /// How long each row waited, and behind whom
@@ -86,11 +103,7 @@ impl MonitorFlags {
                 ..self.cgroups.plan(Selection::Partition)
             }),
             max_overhead: self.overhead.capped_by_default()?,
-            waits: match self.waits {
-                Some(WaitsFlag::Off) => WaitDetail::Off,
-                Some(WaitsFlag::Causes) | None => WaitDetail::Causes,
-                Some(WaitsFlag::Interference) => WaitDetail::Interference,
-            },
+            waits: self.waits.or(WaitDetail::Causes),
             ..Plan::default()
         };
         let metrics = self.metrics.plan(&mut plan, &catalog)?;
@@ -102,8 +115,15 @@ impl MonitorFlags {
         (catalog.take_warnings().iter().map(Worded::worded)).for_each(warn);
         let header = describe(&plan.events);
         let columns = Columns::new(&header, &own_positions, metrics);
+        let view = self.view.view(columns, &header)?;
+        let needed = view.columns.needs_waits(view.sort);
+        ensure!(
+            self.waits.or(needed) >= needed,
+            "--sort needs more than --waits allows; leave --waits out"
+        );
+        plan.waits = plan.waits.max(needed);
         Ok(Prepared {
-            view: self.view.view(columns, &header)?,
+            view,
             plan,
             left_out,
         })

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use super::finding::{Finding, Verdict};
 use super::spin::spin;
 use crate::args::CgroupFlags;
+use crate::process::cgroup::own_cgroup;
 use crate::wording::Worded;
 use ktally::Name;
 use ktally::Session;
@@ -90,25 +91,6 @@ fn judge(session: &mut Session, hierarchy: &Hierarchy) -> Result<Finding> {
     } else {
         Verdict::Fails.because(format_args!("{text}; the losses below may be the cause"))
     })
-}
-
-/// Looks for our pid, since `/proc/self/cgroup` is relative to a namespace and not to the mount.
-fn own_cgroup(hierarchy: &Hierarchy) -> Result<Option<Name>> {
-    let (pid, mut own) = (std::process::id().to_string(), None);
-    hierarchy.walk(|found| {
-        let cgroup = Name::from(if found.path.is_empty() {
-            b"/"
-        } else {
-            found.path
-        });
-        let members =
-            || fs::read_to_string(path_of(hierarchy.mount(), &cgroup).join("cgroup.procs"));
-        if own.is_none() && members().is_ok_and(|members| members.lines().any(|m| m == pid)) {
-            own = Some(cgroup);
-        }
-        Ok(own.is_none())
-    })?;
-    Ok(own)
 }
 
 fn compare(session: &mut Session, mount: &Path, own: &Name) -> Result<Comparison> {

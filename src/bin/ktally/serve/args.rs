@@ -58,8 +58,9 @@ impl Args {
             ));
         }
         ensure!(
-            !view.columns.needs_gauges(view.sort),
-            "serve reads no limits or pressure, so it cannot sort by them; use `ktally top`"
+            !view.columns.needs_gauges(view.sort)
+                && view.columns.needs_waits(view.sort) == ktally::WaitDetail::Off,
+            "serve cannot sort by limits or waits; use `ktally top`"
         );
         let count = view.columns.metrics().events_of_named().count();
         ensure!(

@@ -118,6 +118,7 @@ fn prepare(args: &Args, settings: Settings) -> Result<Runner> {
     } = settings;
     let framer = containers.as_ref().map(|containers| {
         let gauges = (containers.view.columns).needs_gauges(containers.view.sort);
+        plan.waits = (containers.view.columns).needs_waits(containers.view.sort);
         Framer::attach(&mut plan, &args.containers.monitor_options(gauges))
     });
     let framer = framer.transpose().or_exit(exit::INVALID)?;

@@ -94,6 +94,7 @@ impl Screen<'_> {
                 format!("{}  {image}", row.key().label()),
                 text::shorten_ids(&cgroup.text()),
             ];
+            let lines = lines.into_iter().chain(text::waits(row));
             notes.extend(lines.map(|line| Line::from(text::elide(&line, width)).cyan()));
         }
         notes

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use ktally::view::{Cell, Group, History, Period, Record, View};
-use ktally::{Frame, GroupKey, Header, Losses, Name};
+use ktally::view::{Blame, Cell, Group, History, Period, Record, View};
+use ktally::{Frame, GroupKey, Header, Losses, Name, Waits};
 
 use super::outline::Outline;
+use crate::causes::{Cause, causes, culprit_key};
 
 /// How many intervals the history graph can show.
 pub(super) const GRAPH_LENGTH: usize = 60;
@@ -52,6 +53,8 @@ pub(super) struct Row {
     pub history: Vec<f32>,
     /// The cgroup that used most of the row's time, and its image.
     pub busiest: (Name, Name),
+    /// Its waits and their causes, if it has waited.
+    pub waits: Option<Box<(Waits<GroupKey>, Vec<Cause>)>>,
 }
 
 /// A record, with the rows that it is counted in.
@@ -70,6 +73,7 @@ struct Builder<'a> {
     history: &'a History,
     view: &'a View,
     outline: &'a Outline,
+    blame: Blame,
 }
 
 impl Table {
@@ -93,6 +97,9 @@ impl Table {
             history,
             view,
             outline,
+            blame: Blame::new(history, view.period, |record| {
+                culprit_key(view.query.by, record)
+            }),
         };
         builder.add_level(&[], members.iter().collect(), &mut rows);
         let total = Group::whole(history, Period::Total).usage;
@@ -139,7 +146,15 @@ impl Builder<'_> {
         let busiest = (records.clone())
             .max_by_key(|record| (record.usage(self.view.period).cpu_time, &record.cgroup))
             .map(|record| (record.cgroup.clone(), record.identity.image.clone()));
+        let period = self.view.period;
+        let has_waited = records.clone().any(|record| record.waits(period).is_some());
+        let waits = has_waited.then(|| {
+            let waits = self.blame.waits(&group.key, &group.members);
+            let causes = causes(&group.key, &waits, &group.members, period);
+            Box::new((waits, causes))
+        });
         Row {
+            waits,
             open: has_inner.then(|| self.outline.is_open(&path)),
             finished: !is_rest && records.all(|record| record.ended),
             cells: self.view.cells(self.history, group),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ktally::event::Catalog;
 use ktally::monitor::describe;
 use ktally::view::{Columns, History};
-use ktally::{FrameRow, Gauges, Header};
+use ktally::{FrameRow, Gauges, Header, Limit, RowId, Waits};
 use ratatui::backend::TestBackend;
 use ratatui::crossterm::event::KeyCode;
 
@@ -62,8 +62,10 @@ impl Rig {
             plan.events.extend(misses.unwrap());
             view.columns = Columns::new(&describe(&plan.events), &[], Default::default());
         }
+        let mut header = describe(&plan.events);
+        header.waits = plan.waits;
         Self {
-            header: describe(&plan.events),
+            header,
             history: History::with_samples(table::GRAPH_LENGTH),
             controls: Controls::new(view, outline),
             has_pmu,
@@ -159,23 +161,26 @@ fn busy_node(has_pmu: bool) -> Rig {
         ("cron.service", 150),
         ("idle", 500),
     ];
-    let mut gauges = Gauges::default();
-    (gauges.limit, gauges.periods, gauges.throttled) = (Some(0.25), 10, 8);
-    gauges.pressure = Some(Duration::from_millis(600));
-    rig.second_with(&work, |frame| frame.rows[0].gauges = Some(gauges));
+    let gauges = Gauges::new(vec![Limit::new(work[0].0.into(), 0.25, 10, 8)]);
+    let mut waits = Waits::default();
+    (waits.neighbours, waits.throttled) = (vec![(RowId(3), 450_000_000)], 150_000_000);
+    waits.lengths.0[12] = 100;
+    rig.second_with(&work, |frame| {
+        (frame.rows[0].gauges, frame.rows[0].waits) = (Some(gauges), Some(waits.into()));
+    });
     rig
 }
 
 #[test]
-fn every_column_fits_eighty() {
+fn columns_go_from_the_right_to_fit_eighty() {
     insta::assert_snapshot!(busy_node(true).screen(80, 8), @r"
     ktally  2 CPUs, last 1.0 s: 68% containers, 8% host, 25% idle
-      CONTAINER           HIST ▼CPU% LIMIT  THR% WAIT%   IPC CMPKI BMPKI  CS/s FLT/s
-      ci/build/cc (done)     ▇ 100.0     -     -     -  1.50 20.00  2.00 30000  2000
-      shop/web/app           ▂  25.0    25    80    60  1.50 20.00  2.00  7500   500
-    ▸ (host)                 ▂  15.0     -     -     -  1.50 20.00  2.00  4500   300
-      shop/web/proxy         ▁  10.0     -     -     -  1.50 20.00  2.00  3000   200
-      (idle)                    50.0     -     -     -  1.50 20.00  2.00 15000  1000
+      CONTAINER          ▼CPU% LIMIT  THR% WAIT% P99ms CAUS%  NET%   IPC CMPKI BMPKI
+      ci/build/cc (done) 100.0     -     -     0     -    45   -45  1.50 20.00  2.00
+      shop/web/app        25.0    25    80    60   4.2     0    45  1.50 20.00  2.00
+    ▸ (host)              15.0     -     -     0     -     0     0  1.50 20.00  2.00
+      shop/web/proxy      10.0     -     -     0     -     0     0  1.50 20.00  2.00
+      (idle)              50.0     -     -     -     -     -     -  1.50 20.00  2.00
     q quit  ? help  < > sort  / filter  b group  t tree  c cumulative  p pause
     ");
 }
@@ -188,7 +193,7 @@ fn an_estimate_is_marked_where_it_stands() {
         let count = frame.rows[1].usage.counts[misses].as_mut().unwrap();
         *count += ktally::Count::scaled(0, 500_000_000, 0);
     });
-    let screen = rig.screen(80, 6);
+    let screen = rig.screen(100, 6);
     let line = |name| screen.lines().find(|line| line.contains(name)).unwrap();
     assert!(line("exact").contains(" 1.50 20.00  2.00"), "{screen}");
     assert!(line("guess").contains(" 1.50~20.00  2.00"), "{screen}");
@@ -206,12 +211,12 @@ fn counters_that_count_nothing_lose_their_columns() {
     assert!(absent.contains("IPC, CMPKI, BMPKI"), "{absent}");
     insta::assert_snapshot!(batch::render(&table, &rig.controls.view), @r"
     # at 1.0 s, 2 CPUs, last 1.0 s: 68% containers, 8% host, 25% idle
-      CPU%  LIMIT   THR%  WAIT%   CS/s  FLT/s  CONTAINER
-     100.0      -      -      -  30000   2000  ci/build/cc (done)
-      25.0     25     80     60   7500    500  shop/web/app
-      15.0      -      -      -   4500    300  (host)
-      10.0      -      -      -   3000    200  shop/web/proxy
-      50.0      -      -      -  15000   1000  (idle)
+      CPU%  LIMIT   THR%  WAIT%  P99ms  CAUS%   NET%   CS/s  FLT/s  CONTAINER
+     100.0      -      -      0      -     45    -45  30000   2000  ci/build/cc (done)
+      25.0     25     80     60    4.2      0     45   7500    500  shop/web/app
+      15.0      -      -      0      -      0      0   4500    300  (host)
+      10.0      -      -      0      -      0      0   3000    200  shop/web/proxy
+      50.0      -      -      -      -      -      -  15000   1000  (idle)
     ");
 }
 
@@ -234,15 +239,45 @@ fn a_victim_that_gets_no_cpu_at_all_still_shows_its_wait() {
     let columns = &rig.controls.view.columns.list;
     let wait = columns.iter().position(|column| column.key == "wait");
     for (seconds, percent) in [(1, 100.0), (1, 100.0), (0, 0.0)] {
-        let mut gauges = Gauges::default();
-        gauges.pressure = Some(Duration::from_secs(seconds));
+        let mut waits = Waits::default();
+        waits.unknown = seconds * 1_000_000_000;
         rig.second_with(&[("k8s/shop/web/app", 0)], |frame| {
-            frame.rows[0].gauges = Some(gauges)
+            frame.rows[0].waits = Some(waits.into())
         });
         let rows = rig.table().rows;
         let row = rows.iter().find(|row| row.label() == "shop/web/app");
         assert_eq!(row.unwrap().cells[wait.unwrap()].number, Some(percent));
     }
+}
+
+#[test]
+fn sorting_finds_victims_and_culprits_and_a_selected_row_says_why() {
+    let mut rig = busy_node(false);
+    rig.press(">>>>>>r");
+    assert!(rig.rows().starts_with("ci/build/cc"));
+    rig.press("rj");
+    let screen = rig.screen(80, 14);
+    assert!(rig.rows().starts_with("shop/web/app"));
+    for line in [
+        "  75% of its wait: ci/build/cc\n",
+        "  25% of its wait: throttled by the container's limit of 0.25 CPUs\n",
+    ] {
+        assert!(screen.contains(line), "{screen}");
+    }
+}
+
+#[test]
+fn without_waits_their_columns_go_without_a_notice() {
+    let mut rig = Rig::with_flags("--waits OFF", false);
+    rig.second(&[("cron.service", 5)]);
+    let (table, view) = (rig.table(), &rig.controls.view);
+    let text = batch::render(&table, view) + &text::absent_columns(&table, view).unwrap();
+    assert!(!text.contains("WAIT"), "{text}");
+    assert!(
+        parse::<Args>("--waits off --sort victim")
+            .prepare()
+            .is_err()
+    );
 }
 
 #[test]

@@ -2,8 +2,10 @@
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::table::Table;
+use super::table::{Row, Table};
+use crate::causes::{percent, siblings};
 use crate::wording::Worded;
+use ktally::WaitDetail;
 use ktally::view::{Period, View};
 use ktally::workloads::short_id;
 
@@ -101,9 +103,29 @@ pub(super) fn estimates(table: &Table, view: &View) -> Option<String> {
 pub(super) fn absent_columns(table: &Table, view: &View) -> Option<String> {
     let columns = view.columns.list.iter().enumerate();
     let absent = columns.filter(|(at, _)| !table.shown.contains(at));
+    // Waits are off by choice, or with a warning of their own.
+    let absent = absent.filter(|(_, column)| column.needs_waits() == WaitDetail::Off);
     let names = Vec::from_iter(absent.map(|(_, column)| column.name())).join(", ");
     (!names.is_empty())
         .then(|| format!("no hardware counters for {names}; `ktally check` says why"))
+}
+
+/// The largest causes of a row's waits, and who ran on the sibling hyperthread.
+pub(super) fn waits(row: &Row) -> Vec<String> {
+    const SHOWN: usize = 3;
+    let Some((waits, causes)) = row.waits.as_deref() else {
+        return Vec::new();
+    };
+    let mark = if waits.sampled > 0 { "~" } else { "" };
+    let causes = causes.iter().take(SHOWN).map(|cause| {
+        let share = format!("{mark}{}", percent(cause.ns, waits.total()));
+        format!("{share:>5} of its wait: {}", cause.label())
+    });
+    let siblings = siblings(waits).into_iter().take(SHOWN);
+    let siblings = siblings.map(|(name, ns)| format!("{name} {:.2} s", ns as f64 / 1e9));
+    let siblings = Some(Vec::from_iter(siblings).join(", ")).filter(|list| !list.is_empty());
+    let siblings = siblings.map(|list| format!("on the sibling hyperthread: {list}"));
+    causes.chain(siblings).collect()
 }
 
 /// One line for each way in which counts were lost.
