@@ -3,6 +3,7 @@
 #pragma once
 
 #include "hardware.h"
+#include "modes.h"
 #include "waits.h"
 
 /* Reads the untimed counters from number `i` on, with a helper that works only on their own CPU. */
@@ -72,6 +73,8 @@ static __noinline int cold_cut(struct cpu_state *cpu, u32 next)
 	u64 now = bpf_ktime_get_ns();
 
 	note_cut(cpu, next, now);
+	if (counts_modes())
+		cut_modes(cpu);
 	cut_at(cpu, next, false, false, &now);
 	return 0;
 }
@@ -131,13 +134,14 @@ static __always_inline void switch_to(struct cpu_state *cpu, u32 slot, int tgid)
 		cut(cpu, slot, tgid == IDLE_TGID, true);
 }
 
-/* The same in a run with waits, given the tracepoint's arguments. The CPU need not be enabled. */
-static __always_inline void switch_with_waits(struct cpu_state *cpu, u64 *arguments, u32 slot)
+/* The same in a run that may have waits, given the tracepoint's arguments. The CPU need not be enabled. */
+static __always_inline void switch_in_detail(struct cpu_state *cpu, u64 *arguments, u32 slot)
 {
 	u64 now = bpf_ktime_get_ns();
 	int tgid;
 
-	note_switch(cpu, arguments, slot, now);
+	if (wait_detail())
+		note_switch(cpu, arguments, slot, now);
 	tgid = ((struct task_struct *)arguments[2])->tgid;
 	if (!cpu->enabled || !needs_cut(cpu, slot, tgid))
 		return;

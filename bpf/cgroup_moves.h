@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "cgroup_rows.h"
+#include "processes.h"
 
 /* `MAX_MOVES` for each CPU. User space makes room for the counts. */
 MAPPED_ARRAY(moves, sizeof(struct posted_move), 1);
@@ -40,6 +40,8 @@ static __always_inline void split_slice(struct cpu_state *cpu, struct posted_mov
 		return;
 	charge_up_to(&row[WORD_TIME], &baseline[WORD_TIME], move->time);
 	note_cut(cpu, next, baseline[WORD_TIME]);
+	if (counts_modes())
+		cut_modes(cpu);
 	charge_up_to(&row[WORD_SWITCHES], &baseline[WORD_SWITCHES], cpu->switches);
 	for (; i < end; i++)
 		charge_up_to(&row[WORD_COUNTERS + i], &cpu->counter[i].count, counts[i]);
@@ -136,7 +138,7 @@ __noinline int follow_on(u32 number, u64 leader, u32 row)
 {
 	bool is_here = number == bpf_get_smp_processor_id();
 	struct cpu_state *cpu = cpu_at(number);
-	struct posted_move move = { .row = row };
+	struct posted_move move = {};
 	struct task_struct *task;
 	struct cgroup *cgroup;
 
@@ -157,8 +159,9 @@ __noinline int follow_on(u32 number, u64 leader, u32 row)
 	if (nearest_row((u64)cgroup) != row)
 		return 0;
 	move.cgroup = id_of(cgroup, false);
+	move.row = row_of_member(task, move.cgroup, row);
 	if (is_here)
-		follow_here(cpu, move.cgroup, row);
+		follow_here(cpu, move.cgroup, move.row);
 	else
 		post_move(cpu, number, &move);
 	return 0;
@@ -208,7 +211,7 @@ int ktally_ipi(u64 *arguments)
 	if (id == cpu->cgroup)
 		return 0;
 	begin_lookups(cpu);
-	follow_here(cpu, id, nearest_row((u64)cgroup));
+	follow_here(cpu, id, row_of_member(current_task(), id, nearest_row((u64)cgroup)));
 	end_lookups(cpu);
 	return 0;
 }

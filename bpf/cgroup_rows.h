@@ -120,10 +120,16 @@ static __always_inline void end_lookups(struct cpu_state *cpu)
 	__sync_fetch_and_add(&cpu->in_cgroup_hooks, -1);
 }
 
-static __always_inline bool send(void *message, u64 size)
+static __always_inline bool send_with(void *message, u64 size, u64 flags)
 {
-	if (!bpf_ringbuf_output(&messages, message, size, 0))
+	if (!bpf_ringbuf_output(&messages, message, size, flags))
 		return true;
 	lose(LOSS_RING_FULL);
 	return false;
+}
+
+/* The kernel wakes only a reader that has read everything, which messages about processes prevent. */
+static __always_inline bool send(void *message, u64 size)
+{
+	return send_with(message, size, keeps_processes() ? BPF_RB_FORCE_WAKEUP : 0);
 }

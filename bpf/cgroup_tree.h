@@ -116,6 +116,7 @@ __noinline int note_exit(void)
 	int error;
 
 	if (has_died(task)) {
+		note_death(task);
 		if (!noted)
 			return 0;
 		count_exiting(row, -1);

@@ -21,7 +21,11 @@ typedef _Bool bool;
 #define BPF_MAP_TYPE_HASH 1
 #define BPF_MAP_TYPE_ARRAY 2
 #define BPF_MAP_TYPE_PERF_EVENT_ARRAY 4
+#define BPF_MAP_TYPE_STACK 23
 #define BPF_MAP_TYPE_RINGBUF 27
+#define BPF_RB_NO_WAKEUP 1
+#define BPF_RB_FORCE_WAKEUP 2
+#define BPF_RB_AVAIL_DATA 0
 #define BPF_ANY 0
 #define BPF_NOEXIST 1
 #define BPF_F_MMAPABLE (1 << 10)
@@ -110,11 +114,18 @@ struct cfs_rq {
 };
 
 struct sched_entity {
+	u64 sum_exec_runtime;
 	struct cfs_rq *cfs_rq;
 };
 
 struct thread_info {
 	u32 cpu;
+};
+
+struct signal_struct {
+	struct {
+		int counter;
+	} live;
 };
 
 struct task_struct {
@@ -129,6 +140,10 @@ struct task_struct {
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	struct css_set *cgroups;
+	struct signal_struct *signal;
+	int exit_state;
+	u64 utime, stime, start_time;
+	char comm[16];
 };
 
 /* Before Linux 5.14 and 5.16. */
@@ -204,4 +219,12 @@ static __always_inline bool is_on_cpu(struct task_struct *task)
 {
 	return bpf_core_field_exists(task->on_cpu) ? BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) :
 						     task == current_task();
+}
+
+/* The id that a pid has in the namespace at this depth. */
+static __always_inline u32 id_at_level(struct pid *pid, u64 level)
+{
+	struct upid *number = (void *)&pid->numbers + level * bpf_core_type_size(struct upid);
+
+	return BPF_CORE_READ(number, nr);
 }

@@ -28,9 +28,12 @@ static __always_inline void drop_wait_lock(struct wait_state *waits)
 
 static __always_inline u32 row_of_waiting(struct task_struct *task)
 {
+	struct cgroup *cgroup;
+
 	if (settings.owner == OWNER_TASK)
 		return row_of_task((u64)task);
-	return row_of_cgroup_task(task);
+	cgroup = cgroup_of(task, false);
+	return row_of_member(task, id_of(cgroup, false), nearest_row((u64)cgroup));
 }
 
 /* Charges the wait so far of a task on this CPU's queue. */
@@ -57,7 +60,7 @@ __noinline int charge_open_wait(u32 number, u64 address)
 	return 0;
 }
 
-#if WITH_WAITS
+#if WITH_DETAIL
 /* A task with a stamp is on a queue, whose lock is held here. Its wait so far was on that CPU. */
 SEC("raw_tp/sched_migrate_task")
 int ktally_migrate(u64 *arguments)

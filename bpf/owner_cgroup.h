@@ -37,8 +37,9 @@ static __always_inline u32 enter_current_cgroup(struct cpu_state *cpu)
 {
 	struct task_struct *task = current_task();
 	struct cgroup *cgroup = cgroup_of(task, false);
+	u32 slot = enter_cgroup(cpu, BPF_CORE_READ(task, tgid), (u64)cgroup, id_of(cgroup, false));
 
-	return enter_cgroup(cpu, BPF_CORE_READ(task, tgid), (u64)cgroup, id_of(cgroup, false));
+	return slot_of_member(cpu, (u64)task, slot);
 }
 
 /* Out of line, like the next, so that a switch inside one cgroup saves no registers. */
@@ -110,10 +111,10 @@ int ktally_cgroups(u64 *arguments)
 	return unusual_switch(cpu, previous, next);
 }
 
-#if WITH_WAITS
-/* The same for a run with waits, in which even a switch inside one cgroup has work to do. */
+#if WITH_DETAIL
+/* The same for a run with waits, processes or modes, in which even a switch inside one cgroup has work to do. */
 SEC("tp_btf/sched_switch")
-int ktally_waits(u64 *arguments)
+int ktally_detail(u64 *arguments)
 {
 	struct task_struct *previous = (struct task_struct *)arguments[1], *next;
 	struct cpu_state *cpu = this_cpu();
@@ -133,8 +134,14 @@ int ktally_waits(u64 *arguments)
 		barrier();
 		cgroup = cgroup_of(next, true);
 		slot = enter_cgroup(cpu, next->tgid, (u64)cgroup, id_of(cgroup, true));
+		if (keeps_processes())
+			slot = enter_process(cpu, next, slot);
+		if (counts_modes()) {
+			charge_modes(cpu, (struct task_struct *)arguments[1], true);
+			start_modes(cpu, next, true);
+		}
 	}
-	switch_with_waits(cpu, arguments, slot);
+	switch_in_detail(cpu, arguments, slot);
 	barrier();
 	cpu->in_switch = 0;
 	return 0;

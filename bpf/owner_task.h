@@ -55,7 +55,7 @@ static __always_inline int switch_tasks(u64 *arguments, bool with_waits)
 	if (cpu->enabled)
 		cpu->task = (u64)next;
 	if (with_waits)
-		switch_with_waits(cpu, arguments, slot_of(cpu, row_of_task((u64)next)));
+		switch_in_detail(cpu, arguments, slot_of(cpu, row_of_task((u64)next)));
 	else if (cpu->enabled)
 		switch_to(cpu, slot_of(cpu, row_of_task((u64)next)), next->tgid);
 	return 0;
@@ -67,7 +67,7 @@ int ktally_tasks(u64 *arguments)
 	return switch_tasks(arguments, false);
 }
 
-#if WITH_WAITS
+#if WITH_DETAIL
 SEC("tp_btf/sched_switch")
 int ktally_twaits(u64 *arguments)
 {
@@ -126,11 +126,8 @@ int ktally_exec(u64 *arguments)
 static __always_inline u32 visible_id(struct task_struct *task)
 {
 	struct task_struct *reader = current_task();
-	struct pid *pid = BPF_CORE_READ(task, thread_pid);
-	u64 level = BPF_CORE_READ(reader, thread_pid, level);
-	struct upid *number = (void *)&pid->numbers + level * bpf_core_type_size(struct upid);
 
-	return BPF_CORE_READ(number, nr);
+	return id_at_level(BPF_CORE_READ(task, thread_pid), BPF_CORE_READ(reader, thread_pid, level));
 }
 
 /* Tags the wanted threads, and writes a byte for each that had no tag. */

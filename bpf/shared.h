@@ -23,6 +23,7 @@ enum limit {
 	PAST_OWNERS = 64,
 	PAST_LEVELS = 5,
 	PAIR_WAYS = 4,
+	PROCESS_MEMOS = 1024,
 	NAME_BYTES = 4096,
 	REQUEST_MARK = 1 << 30,
 };
@@ -79,6 +80,14 @@ enum extra_word {
 	EXTRA_WORDS,
 };
 
+/* With user and system time, the row has these from `settings.mode_words` on. */
+enum mode_word {
+	MODE_RUNTIME,
+	MODE_USER,
+	MODE_SYSTEM,
+	MODE_WORDS,
+};
+
 /* How much a run finds out about waits. Each includes those before. */
 enum wait_detail {
 	WAITS_NONE,
@@ -119,6 +128,7 @@ enum loss {
 	LOSS_HIDDEN_SWITCH,
 	LOSS_UNCERTAIN_MOVE,
 	LOSS_WAITS_FULL,
+	LOSS_PROCESSES_FULL,
 	LOSS_KINDS,
 };
 
@@ -183,6 +193,9 @@ struct settings {
 	u64 unread_factor;
 	u32 waits;
 	u32 wait_words;
+	u32 processes;
+	/* 0 in a run without user and system time. */
+	u32 mode_words;
 	/* The bits of an offset in bytes that choose a bucket of pairs. */
 	u64 pair_mask;
 	/* The number of bits in each byte, for which BPF has no instruction. */
@@ -192,6 +205,23 @@ struct settings {
 
 struct memo {
 	u64 cgroup;
+	u32 generation;
+	u32 slot;
+};
+
+/* A pid is used again, and so is a row. A cgroup's id is not, but a rename gives it a new row. */
+struct process_key {
+	u64 cgroup;
+	u64 start_time;
+	u32 tgid;
+	u32 cgroup_row;
+};
+
+struct process_memo {
+	u64 cgroup;
+	u64 start_time;
+	u32 tgid;
+	u32 cgroup_slot;
 	u32 generation;
 	u32 slot;
 };
@@ -285,6 +315,9 @@ struct cpu_state {
 	u64 run_slices;
 	u32 skips_reads;
 	u32 extra_weight;
+	/* The task whose times were last read, and those times. */
+	u64 modes_task;
+	u64 modes[MODE_WORDS];
 	/* The time and the switches at the start of the open slice. */
 	u64 baseline[WORD_COUNTERS];
 	struct counter_state counter[MAX_COUNTERS];
@@ -364,6 +397,9 @@ enum message_kind {
 	MESSAGE_RENAME,
 	MESSAGE_DEATH,
 	MESSAGE_MOVE,
+	MESSAGE_PROCESS_BIRTH,
+	MESSAGE_PROCESS_RENAME,
+	MESSAGE_PROCESS_DEATH,
 };
 
 /* A birth or a rename is followed by the cgroup's name and a NUL. */
@@ -377,6 +413,17 @@ struct message {
 	u32 row;
 	/* The row that its parent's tasks are charged to. */
 	u32 parent_row;
+};
+
+/* A rename has only the tgid and the command, and a death only the tgid. */
+struct process_message {
+	u32 kind;
+	u32 row;
+	struct process_key key;
+	u8 command[16];
+	/* Its id in its own pid namespace. */
+	u32 inner_pid;
+	u32 unused;
 };
 
 #pragma clang diagnostic pop

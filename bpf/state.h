@@ -16,11 +16,16 @@ static void *(*const rdonly_cast)(const void *object, u32 type) = (void *)CALL_R
  * object is also built without its larger parts, and a run loads the smallest that it can.
  */
 #define WITH_HARDWARE (VARIANT >= 1)
-#define WITH_WAITS (VARIANT >= 2)
+#define WITH_DETAIL (VARIANT >= 2)
 
 static __always_inline enum wait_detail wait_detail(void)
 {
-	return WITH_WAITS ? settings.waits : WAITS_NONE;
+	return WITH_DETAIL ? settings.waits : WAITS_NONE;
+}
+
+static __always_inline bool keeps_processes(void)
+{
+	return WITH_DETAIL && settings.processes;
 }
 
 static __always_inline bool has_kernel_functions(void)

@@ -21,6 +21,7 @@ struct exported_types {
 	enum word word;
 	enum timed_word timed_word;
 	enum extra_word extra_word;
+	enum mode_word mode_word;
 	enum wait_detail wait_detail;
 	enum wait_word wait_word;
 	enum pair_mark pair_mark;
@@ -31,6 +32,7 @@ struct exported_types {
 	enum message_kind message_kind;
 	struct flush_request flush_request;
 	struct message message;
+	struct process_message process_message;
 	struct posted_move posted_move;
 	struct cpu_state *cpu_state;
 	struct wait_state *wait_state;

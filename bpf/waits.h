@@ -208,7 +208,7 @@ static __always_inline void note_unseen_switch(struct cpu_state *cpu, u32 slot)
 		end_wait_slowly(bpf_get_current_task(), slot, waits_of(cpu)->last_switch);
 }
 
-#if WITH_WAITS
+#if WITH_DETAIL
 SEC("tp_btf/sched_wakeup")
 int ktally_wakeup(u64 *arguments)
 {

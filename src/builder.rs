@@ -29,6 +29,7 @@ pub struct Builder {
     inherit: bool,
     cgroup_root: Option<PathBuf>,
     max_cgroups: u32,
+    max_processes: Option<u32>,
     forget_ended: bool,
     max_overhead: f64,
     waits: WaitDetail,
@@ -54,6 +55,7 @@ impl Session {
             inherit: true,
             cgroup_root: None,
             max_cgroups: DEFAULT_MAX_CGROUPS,
+            max_processes: None,
             forget_ended: false,
             max_overhead: 100.0,
             waits: WaitDetail::Off,
@@ -148,6 +150,14 @@ impl Builder {
         self
     }
 
+    /// With [`every_cgroup`](Self::every_cgroup), gives each process a row in each cgroup that it
+    /// runs in, and implies [`forget_ended`](Self::forget_ended). Past `limit` processes between two
+    /// snapshots, the rest are counted in their cgroups' rows, and in [`Losses`](crate::Losses).
+    pub fn per_process(mut self, limit: u32) -> Self {
+        self.max_processes = Some(limit);
+        self
+    }
+
     /// Drops a removed cgroup's row after the one snapshot that shows it as
     /// [`ended`](crate::Row::ended). A session that runs for long needs this to keep its memory flat.
     pub fn forget_ended(mut self, forget: bool) -> Self {
@@ -223,7 +233,8 @@ impl Builder {
                 cpus,
                 root: self.cgroup_root,
                 max_cgroups: self.max_cgroups,
-                forget_ended: self.forget_ended,
+                max_processes: self.max_processes,
+                forget_ended: self.forget_ended || self.max_processes.is_some(),
                 ..Cgroups::new(selection)
             }),
             Whom::Tasks(which) => Target::Tasks(Tasks {

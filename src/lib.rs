@@ -55,6 +55,7 @@ pub use model::frame::{Frame, FrameRow, Gauges, Header, Limit, Usage};
 pub use model::loss::{Loss, LossKind, Losses};
 pub use model::name::Name;
 pub use model::plan::{self, Backend};
+pub use model::process::Process;
 pub use model::snapshot::{Count, EventInfo, HookCost, Row, RowId, Snapshot, Subject};
 pub use model::waits::{Histogram, SOFTIRQ_KINDS, WaitDetail, Waits};
 pub use model::warning::Warning;

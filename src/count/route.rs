@@ -28,8 +28,15 @@ pub(super) fn open_parts(plan: &Plan, totals: &mut Totals) -> Result<Vec<Box<dyn
         owned.into_iter().partition(|unit| prefers_bpf(unit, plan));
 
     let mut parts: Vec<Box<dyn Part>> = Vec::new();
-    if !by_bpf.is_empty() || only_bpf_can_count(&plan.target) {
-        match bpf::open(plan, &by_bpf, totals) {
+    let modes = tools
+        .iter()
+        .filter(|tool| is_counted_per_cgroup(tool, plan));
+    let modes = modes.map(|tool| Unit {
+        members: vec![tool.clone()],
+    });
+    let for_bpf = Vec::from_iter(by_bpf.iter().cloned().chain(modes));
+    if !for_bpf.is_empty() || only_bpf_can_count(&plan.target) {
+        match bpf::open(plan, &for_bpf, totals) {
             Ok(opened) => parts.extend(opened),
             Err(error) if may_fall_back(plan, &error) => {
                 let cause = error.explanation().clone();
@@ -74,6 +81,13 @@ fn check(plan: &Plan, totals: &mut Totals) -> Result<()> {
             "the causes of waits are known only when every cgroup is counted, on all CPUs together";
         return Err(Error::new(ErrorKind::InvalidInput, message));
     }
+    if let Target::Cgroups(cgroups) = &plan.target
+        && cgroups.max_processes.is_some()
+        && !(is_partition && cgroups.forget_ended && plan.cpu_rows == CpuRows::Together)
+    {
+        let message = "processes have rows only when every cgroup is counted, on all CPUs together";
+        return Err(Error::new(ErrorKind::InvalidInput, message));
+    }
     if needs_bpf(plan) && plan.backend == Backend::Descriptors {
         return Err(
             Error::new(ErrorKind::InvalidInput, "this run needs BPF").remedy(Remedy::AllowBpf)
@@ -107,6 +121,16 @@ fn has_no_owner(unit: &Unit, target: &Target) -> bool {
     let unbound = matches!(target, Target::Cgroups(c) if matches!(c.selection, Selection::PerEvent))
         && unit.members[0].event.cgroup.is_none();
     unbound || !(unit.members.iter()).all(|member| member.event.belongs_to_tasks())
+}
+
+/// With BPF, each cgroup has user and system time, besides those of the command.
+fn is_counted_per_cgroup(tool: &Member, plan: &Plan) -> bool {
+    let Target::Cgroups(cgroups) = &plan.target else {
+        return false;
+    };
+    let is_unbound =
+        matches!(cgroups.selection, Selection::PerEvent) && tool.event.cgroup.is_none();
+    tool.event.belongs_to_tasks() && !is_unbound && plan.backend != Backend::Descriptors
 }
 
 fn prefers_bpf(unit: &Unit, plan: &Plan) -> bool {

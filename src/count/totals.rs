@@ -14,6 +14,7 @@ use crate::model::error::Result;
 use crate::model::loss::Losses;
 use crate::model::name::Name;
 use crate::model::plan::{BirthListener, CpuRows, Plan, Selection, Target};
+use crate::model::process::Process;
 use crate::model::snapshot::{Count, EventInfo, HookCost, Row, RowId, Snapshot, Subject};
 use crate::model::waits::Waits;
 use crate::model::warning::Warning;
@@ -47,6 +48,8 @@ pub(super) struct Totals {
     lines: BTreeMap<LineId, Line>,
     ids: FxHashMap<(Subject, usize), LineId>,
     serial: u64,
+    /// How many of the lines are those of processes.
+    process_lines: usize,
     /// Since the last snapshot.
     waits: FxHashMap<LineId, Waits<LineId>>,
     /// Whether a cgroup's rows after the first are made only when they have counts.
@@ -71,6 +74,7 @@ impl Totals {
             lines: BTreeMap::new(),
             ids: FxHashMap::default(),
             serial: 0,
+            process_lines: 0,
             waits: FxHashMap::default(),
             cpu_to_row: CpuToRow::new(plan)?,
             event_cpus: vec![CpuSet::default(); plan.events.len()].into(),
@@ -158,6 +162,44 @@ impl Totals {
         id
     }
 
+    /// A line for a process, which `describe` makes from its cgroup's path. Both lines are held.
+    pub fn process_line(
+        &mut self,
+        cgroup: LineId,
+        describe: impl FnOnce(Name) -> Process,
+    ) -> LineId {
+        let path = self.lines.get_mut(&cgroup).and_then(|line| {
+            line.holders += 1;
+            line.subject.cgroup().cloned()
+        });
+        self.serial += 1;
+        self.process_lines += 1;
+        let id = LineId {
+            rank: usize::MAX,
+            serial: self.serial,
+        };
+        let line = Line {
+            subject: Subject::Process(Arc::new(describe(path.unwrap_or_default()))),
+            rows: Vec::new(),
+            holders: 1,
+        };
+        self.lines.insert(id, line);
+        id
+    }
+
+    pub fn process_lines(&self) -> usize {
+        self.process_lines
+    }
+
+    pub fn update_process(&mut self, id: LineId, update: impl FnOnce(&mut Process)) {
+        if let Some(Line { subject, rows, .. }) = self.lines.get_mut(&id)
+            && let Subject::Process(process) = subject
+        {
+            update(Arc::make_mut(process));
+            (rows.iter_mut()).for_each(|row| row.subject = subject.clone());
+        }
+    }
+
     /// Says that a cgroup is gone and that all its counts have been added.
     pub fn release(&mut self, id: LineId) {
         if let Some(line) = self.lines.get_mut(&id) {
@@ -182,7 +224,7 @@ impl Totals {
         }
     }
 
-    /// How many removed cgroups still have lines.
+    /// How many removed cgroups and exited processes still have lines.
     pub fn ended_cgroups(&self) -> usize {
         self.lines.values().filter(|line| line.holders == 0).count()
     }
@@ -297,8 +339,10 @@ impl Totals {
                 filled += 1;
             }
             let forget = ended && self.forget_ended;
-            if forget {
-                self.ids.remove(&(line.subject.clone(), id.rank));
+            match line.subject {
+                _ if !forget => {}
+                Subject::Process(_) => self.process_lines -= 1,
+                _ => drop(self.ids.remove(&(line.subject.clone(), id.rank))),
             }
             !forget
         });

@@ -173,7 +173,7 @@ impl Event {
                 !perf.is_level && !perf.per_package && !matches!(perf.scope, Scope::Uncore(_))
             }
             Source::Absent => true,
-            Source::Tool(_) => false,
+            Source::Tool(tool) => *tool != Tool::Duration,
         }
     }
 

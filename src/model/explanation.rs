@@ -22,6 +22,8 @@ pub enum Remedy {
     AllowBpf,
     /// Let more cgroups have a row at one time.
     RaiseMaxCgroups,
+    /// Let more processes have a row between two snapshots.
+    RaiseMaxProcesses,
     /// Let fewer cgroups have a row at one time.
     LowerMaxCgroups,
     /// Say where the right cgroup tree is mounted.
@@ -60,6 +62,7 @@ impl Remedy {
             Self::UseDescriptors => "use `Backend::Descriptors`",
             Self::AllowBpf => "leave out `Backend::Descriptors`",
             Self::RaiseMaxCgroups => "raise `max_cgroups`",
+            Self::RaiseMaxProcesses => "raise `max_processes`",
             Self::LowerMaxCgroups => "lower `max_cgroups`",
             Self::NameCgroupRoot => "name the right tree with `cgroup_root`",
             Self::NameHostRoot => "name the directory that holds the host's files",

@@ -71,13 +71,13 @@ impl Frame {
     }
 }
 
-/// One cgroup without its descendants, or the CPUs' idle tasks.
+/// One cgroup without its descendants, one process in one cgroup, or the CPUs' idle tasks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FrameRow {
     /// The same in every frame that has this row.
     pub id: RowId,
-    /// A [`Subject::Cgroup`] or [`Subject::Idle`].
+    /// A [`Subject::Cgroup`], [`Subject::Process`] or [`Subject::Idle`].
     pub subject: Subject,
     /// The container, pod and unit that it belongs to. A name can be found some frames after the
     /// row's first counts, and then applies to those too.
@@ -91,7 +91,7 @@ pub struct FrameRow {
     pub waits: Option<Box<Waits<RowId>>>,
     /// The CPU limits that hold for it, if they were read in this interval.
     pub gauges: Option<Gauges>,
-    /// True if the cgroup has been removed. The row may come again, but only to bring its name.
+    /// True if the cgroup or process is gone. The row may come again, but only to bring its name.
     pub ended: bool,
 }
 
@@ -112,10 +112,7 @@ impl FrameRow {
 
     /// The path of its cgroup; `None` for the idle tasks.
     pub fn cgroup(&self) -> Option<&Name> {
-        match &self.subject {
-            Subject::Cgroup(path) => Some(path),
-            _ => None,
-        }
+        self.subject.cgroup()
     }
 
     /// True if no later frame has this row.

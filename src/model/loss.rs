@@ -117,6 +117,9 @@ losses! {
     /// Waits that were not timed, because too many tasks were waiting.
     untimed_waits, UntimedWaits:
         "waits for a CPU were not timed, because too many tasks waited at once";
+    /// Times that a process found no free row, and was counted in its cgroup's row.
+    processes_without_row, ProcessesWithoutRow => RaiseMaxProcesses:
+        "times a process found no free row, and was counted only with the rest of its container";
 }
 
 fn is_zero(count: &u64) -> bool {

@@ -9,6 +9,7 @@ pub(crate) mod identity;
 pub(crate) mod loss;
 pub(crate) mod name;
 pub mod plan;
+pub(crate) mod process;
 pub(crate) mod snapshot;
 pub(crate) mod waits;
 pub(crate) mod warning;

@@ -18,6 +18,8 @@ use crate::model::waits::WaitDetail;
 pub const MAX_EVENTS: usize = 4096;
 /// How many cgroups get a row of their own at one time, unless the plan says otherwise.
 pub const DEFAULT_MAX_CGROUPS: u32 = 32_768;
+/// How many processes can have a row between two snapshots, unless the caller says otherwise.
+pub const DEFAULT_MAX_PROCESSES: u32 = 32_768;
 /// The most that a plan may ask for.
 pub(crate) const MAX_MAX_CGROUPS: u32 = 1 << 20;
 
@@ -159,6 +161,9 @@ pub struct Cgroups {
     pub root: Option<PathBuf>,
     /// How many can have a row at one time.
     pub max_cgroups: u32,
+    /// Gives each process a row, up to so many between two snapshots. The others are counted in their
+    /// cgroups' rows. It needs [`Selection::Partition`], `forget_ended`, and all CPUs together.
+    pub max_processes: Option<u32>,
     /// Drop the row of a removed cgroup once a snapshot has shown it as ended, so that memory
     /// stays flat. Its counts stay in its parents' totals. Made again, the name gets a new row.
     pub forget_ended: bool,
@@ -182,6 +187,7 @@ impl Cgroups {
             cpus: None,
             root: None,
             max_cgroups: DEFAULT_MAX_CGROUPS,
+            max_processes: None,
             forget_ended: false,
             on_birth: None,
         }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::cpus::CpuSet;
 use crate::model::loss::Losses;
 use crate::model::name::Name;
+use crate::model::process::Process;
 use crate::model::waits::Waits;
 
 /// The totals of a session at one moment, or the difference between two such moments.
@@ -143,6 +144,27 @@ pub enum Subject {
     },
     /// The CPUs' idle tasks, where they are kept apart from the root cgroup.
     Idle,
+    /// A process, where those are kept apart. Its cgroup's row then leaves it out.
+    Process(Arc<Process>),
+}
+
+impl Subject {
+    /// The path of a cgroup, or of a process's cgroup.
+    pub fn cgroup(&self) -> Option<&Name> {
+        match self {
+            Self::Cgroup(path) => Some(path),
+            Self::Process(process) => Some(&process.cgroup),
+            Self::Target | Self::Thread { .. } | Self::Idle => None,
+        }
+    }
+
+    /// The process, if it is one.
+    pub fn process(&self) -> Option<&Arc<Process>> {
+        match self {
+            Self::Process(process) => Some(process),
+            _ => None,
+        }
+    }
 }
 
 /// One event's count for one subject.

@@ -63,6 +63,12 @@ impl MonitorBuilder {
         self
     }
 
+    /// Gives each process a row, as [`By::Process`](crate::By::Process) needs. See [`Builder::per_process`].
+    pub fn per_process(mut self, limit: u32) -> Self {
+        self.session = self.session.per_process(limit);
+        self
+    }
+
     /// Where the host's `/var` and `/run` are, in which names are looked up. The default is `/`.
     pub fn host_root(mut self, directory: impl Into<PathBuf>) -> Self {
         self.options.host_root = directory.into();

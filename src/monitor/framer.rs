@@ -1,5 +1,6 @@
 //! Takes the difference between snapshots, names the rows, and forgets those that have ended.
 
+use std::collections::BTreeMap;
 use std::mem;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use crate::model::frame::{Frame, FrameRow, Header, Usage};
 use crate::model::loss::Losses;
 use crate::model::name::Name;
 use crate::model::plan::{Plan, Selection, Target};
+use crate::model::process::Process;
 use crate::model::snapshot::{Count, Row, RowId, Snapshot, Subject};
 use crate::model::waits::{WaitDetail, Waits};
 use crate::workloads::{Identity, Resolver};
@@ -52,12 +54,14 @@ pub struct Framer {
     names_revision: u64,
     gauges: Option<GaugeReader>,
     living: FxHashMap<RowId, Living>,
-    /// The rows of each cgroup that has ended while its name may still be found.
-    unnamed: Vec<(Name, Vec<FrameRow>)>,
+    /// By cgroup, the rows that have ended while its name may still be found.
+    unnamed: BTreeMap<Name, Vec<FrameRow>>,
     repeats_all: bool,
     /// While a frame is made: the waits of its rows, and the rows that have or are named in any.
     waits: FxHashMap<RowId, Box<Waits<RowId>>>,
     in_waits: FxHashSet<RowId>,
+    /// The same: the cgroups whose processes ran or waited.
+    busy_cgroups: FxHashSet<Name>,
     /// The session's totals at the last frame.
     elapsed: Duration,
     losses: Losses,
@@ -66,6 +70,7 @@ pub struct Framer {
 #[derive(Debug)]
 struct Living {
     identity: Arc<Identity>,
+    process: Option<Arc<Process>>,
     /// The row's totals at the last frame; empty while they are zero.
     totals: Box<[Count]>,
 }
@@ -92,10 +97,11 @@ impl Framer {
             names_revision: 0,
             gauges: (hierarchy.transpose()?).map(|tree| GaugeReader::new(tree.mount())),
             living: FxHashMap::default(),
-            unnamed: Vec::new(),
+            unnamed: BTreeMap::new(),
             repeats_all: false,
             waits: FxHashMap::default(),
             in_waits: FxHashSet::default(),
+            busy_cgroups: FxHashSet::default(),
             elapsed: Duration::ZERO,
             losses: Losses::default(),
         })
@@ -132,13 +138,13 @@ impl Framer {
         if self.repeats_all || self.living.is_empty() {
             rows.reserve_exact(snapshot.rows.len());
         }
-        // Backwards, so that the gauge reader forgets an ended cgroup after those inside it.
+        // Backwards, so that the gauge reader meets a cgroup after its processes and inner cgroups.
         let subjects = (snapshot.rows).chunk_by_mut(|a, b| a.cpu < b.cpu && a.subject == b.subject);
         for subject in subjects.rev() {
             self.add_subject(subject, names_changed, &mut rows);
         }
         rows.reverse();
-        (self.waits, self.in_waits) = Default::default();
+        (self.waits, self.in_waits, self.busy_cgroups) = Default::default();
         self.add_late_names(&mut rows);
         if let Some(gauges) = &mut self.gauges {
             gauges.end_frame();
@@ -167,13 +173,12 @@ impl Framer {
         mem::replace(&mut self.names_revision, revision) != revision
     }
 
-    /// Adds what changed in the rows of one cgroup, or of the idle tasks: one row, or one a CPU.
+    /// Adds what changed in the rows of a cgroup, a process or the idle tasks: one row, or one a CPU.
     fn add_subject(&mut self, subject: &mut [Row], names_changed: bool, rows: &mut Vec<FrameRow>) {
         let whose = subject[0].subject.clone();
         let cgroup = match &whose {
-            Subject::Cgroup(cgroup) => Some(cgroup),
-            Subject::Idle => None,
             Subject::Target | Subject::Thread { .. } => return,
+            other => other.cgroup(),
         };
         let known = subject.iter().find_map(|row| self.living.get(&row.id));
         let identity = self.identify(cgroup, known.map(|known| &known.identity), names_changed);
@@ -184,10 +189,13 @@ impl Framer {
         }
         let Some(cgroup) = cgroup else { return };
 
-        if let Some(reader) = &mut self.gauges {
-            let ran = rows[first..]
-                .iter()
-                .any(|row| !row.usage.is_zero() || row.waits.is_some());
+        let is_process = subject[0].subject.process().is_some();
+        let is_busy = |row: &FrameRow| !row.usage.is_zero() || row.waits.is_some();
+        let ran = rows[first..].iter().any(is_busy);
+        if is_process {
+            self.busy_cgroups.extend(ran.then(|| cgroup.clone()));
+        } else if let Some(reader) = &mut self.gauges {
+            let ran = ran || self.busy_cgroups.contains(cgroup);
             let read = reader.read_if_due(cgroup, ran, ended);
             if let Some(gauges) =
                 read.or_else(|| reader.unchanged(self.repeats_all.then_some(cgroup)?))
@@ -202,9 +210,11 @@ impl Framer {
             subject
                 .iter()
                 .for_each(|row| drop(self.living.remove(&row.id)));
-            match identity.settled {
-                true => self.names.forget(cgroup),
-                false => self.unnamed.push((cgroup.clone(), emptied(&rows[first..]))),
+            if !identity.settled || (!is_process && self.unnamed.contains_key(cgroup)) {
+                let unnamed = self.unnamed.entry(cgroup.clone()).or_default();
+                unnamed.extend(emptied(&rows[first..]));
+            } else if !is_process {
+                self.names.forget(cgroup);
             }
         }
     }
@@ -239,9 +249,13 @@ impl Framer {
             is_due = true;
             Living {
                 identity: Arc::clone(identity),
+                process: None,
                 totals: Box::default(),
             }
         });
+        if living.process.as_ref() != row.subject.process() {
+            (living.process, is_due) = (row.subject.process().cloned(), true);
+        }
         if !Arc::ptr_eq(&living.identity, identity) {
             (living.identity, is_due) = (Arc::clone(identity), true);
         }
@@ -274,14 +288,21 @@ impl Framer {
 
     /// Repeats the rows of the ended cgroups whose names have been found or given up.
     fn add_late_names(&mut self, rows: &mut Vec<FrameRow>) {
-        self.unnamed.retain_mut(|(cgroup, own_rows)| {
+        self.unnamed.retain(|cgroup, own_rows| {
             let identity = self.names.identify(cgroup);
             if identity.settled {
-                self.names.forget(cgroup);
-                rows.extend(own_rows.drain(..).map(|row| FrameRow {
-                    identity: Arc::clone(&identity),
-                    ..row
-                }));
+                if own_rows.iter().any(|row| row.subject.process().is_none()) {
+                    self.names.forget(cgroup);
+                }
+                rows.extend(
+                    own_rows
+                        .drain(..)
+                        .filter(|row| !row.is_last())
+                        .map(|row| FrameRow {
+                            identity: Arc::clone(&identity),
+                            ..row
+                        }),
+                );
             }
             !identity.settled
         });

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::query::{GroupKey, Query};
+use super::query::{By, GroupKey, Query};
 use crate::model::frame::{Frame, FrameRow, Gauges, Usage};
 use crate::model::loss::Losses;
 use crate::model::name::Name;
+use crate::model::process::Process;
 use crate::model::snapshot::RowId;
 use crate::model::waits::Waits;
 use crate::workloads::Identity;
@@ -25,6 +26,8 @@ pub enum Period {
 }
 
 const PERIODS: [Period; 2] = [Period::Interval, Period::Total];
+/// How many exited processes keep their own records.
+const MOST_EXITED: usize = 32_768;
 /// How many neighbours a record names. The time behind the smallest of any more becomes unknown.
 const MOST_NEIGHBOURS: usize = 512;
 
@@ -54,6 +57,8 @@ pub struct Record {
     pub cgroup: Name,
     /// Whom the cgroup belongs to.
     pub identity: Arc<Identity>,
+    /// The process, if those are kept apart and the record is not the rest of its cgroup.
+    pub process: Option<Arc<Process>>,
     /// The group of a record that is not one cgroup: the idle tasks, or merged records.
     pub fixed_key: Option<GroupKey>,
     /// The CPU, if CPUs are kept apart.
@@ -166,6 +171,16 @@ impl History {
         self.merged.clear();
     }
 
+    /// Calls [`merge_finished`](Self::merge_finished) with a query's groups.
+    /// Each process is a group, so past a limit on those, the
+    /// oldest go to the rest of their containers.
+    pub fn merge_finished_for(&mut self, query: &Query, keep: usize) {
+        match query.by {
+            By::Process => self.merge_finished(MOST_EXITED, |record| query.key_of_cgroup(record)),
+            _ => self.merge_finished(keep, |record| query.key_of(record)),
+        }
+    }
+
     /// Keeps the last `keep` finished records apart, and adds each older one to the group that
     /// `key_of` names. Memory then grows with the groups and not with the cgroups.
     pub fn merge_finished(&mut self, keep: usize, key_of: impl Fn(&Record) -> GroupKey) {
@@ -207,6 +222,16 @@ impl History {
 impl Query {
     /// The group that `record` is counted in.
     pub fn key_of(&self, record: &Record) -> GroupKey {
+        match &record.process {
+            Some(process) if self.selects(&record.identity) => {
+                self.by.key_of_process(process, &record.identity)
+            }
+            _ => self.key_of_cgroup(record),
+        }
+    }
+
+    /// The same if its process is not kept apart: the group that holds the rest of its container.
+    pub fn key_of_cgroup(&self, record: &Record) -> GroupKey {
         (record.fixed_key.clone()).unwrap_or_else(|| self.key(&record.cgroup, &record.identity))
     }
 }
@@ -217,6 +242,7 @@ impl Record {
             id: row.id,
             cgroup: row.cgroup().cloned().unwrap_or_default(),
             identity: Arc::clone(&row.identity),
+            process: None,
             fixed_key: row.cgroup().is_none().then_some(GroupKey::Idle),
             cpu: row.cpu,
             ended: false,
@@ -255,12 +281,16 @@ impl Record {
         self.cgroup.as_bytes() == b"/"
     }
 
+    pub(super) fn has_been_active(&self) -> bool {
+        !self.usage(Period::Total).is_zero() || self.waits.is_some()
+    }
+
     /// A container that did not run is news; a slice that only holds other cgroups is not.
     pub(super) fn is_notable(&self, period: Period, now: Duration, linger: Duration) -> bool {
         let is_always_shown =
             self.identity.is_container() || self.is_root() || self.fixed_key.is_some();
         let is_recent = |at| self.is_active_in_interval || now.saturating_sub(at) < linger;
-        (is_always_shown && !self.ended)
+        (is_always_shown && !self.ended && self.process.is_none())
             || (self.last_active).is_some_and(|at| period == Period::Total || is_recent(at))
     }
 
@@ -268,6 +298,7 @@ impl Record {
         if !Arc::ptr_eq(&self.identity, &row.identity) {
             self.identity = Arc::clone(&row.identity);
         }
+        self.process = row.subject.process().cloned();
         self.usage.iter_mut().for_each(|sum| *sum += &row.usage);
         if let Some(waits) = &row.waits {
             (PERIODS.into_iter()).for_each(|period| self.add_waits(period, waits, |row| row));

@@ -8,6 +8,7 @@ mod blame;
 mod columns;
 mod history;
 mod limits;
+mod process_key;
 mod query;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ use std::time::Duration;
 pub use self::blame::{Blame, caused_by};
 pub use self::columns::{Cell, Column, Columns, Sort};
 pub use self::history::{History, Period, Record};
+pub use self::process_key::ProcessKey;
 pub use self::query::{By, Field, GroupKey, Query};
 use crate::model::frame::{Frame, Usage};
 
@@ -77,7 +79,9 @@ impl View {
     /// The records that are worth showing: those that ran, and containers even if they did not.
     pub fn records<'a>(&self, history: &'a History) -> impl Iterator<Item = &'a Record> {
         history.records().filter(|record| {
-            let is_shown = record.is_notable(self.period, history.elapsed(), self.linger);
+            let is_empty_rest = self.query.by.needs_processes() && !record.has_been_active();
+            let is_shown =
+                !is_empty_rest && record.is_notable(self.period, history.elapsed(), self.linger);
             if !is_shown {
                 // A pattern that matches only such records has still matched.
                 self.query.selects(&record.identity);
@@ -203,7 +207,7 @@ fn push<T>(list: &mut Vec<T>, item: T) -> &mut T {
 fn keep_top<M>(mut groups: Vec<Group<M>>, top: usize) -> Vec<Group<M>> {
     let (mut named, mut other) = (0, Group::new(GroupKey::Other));
     let rest = groups.extract_if(.., |group| match group.key {
-        GroupKey::Named(_) => {
+        GroupKey::Named(_) | GroupKey::Process(_) => {
             named += 1;
             named > top
         }

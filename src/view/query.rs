@@ -1,12 +1,15 @@
 //! Which containers are wanted, and which group each cgroup is counted in.
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use glob::{MatchOptions, Pattern};
 
+use super::process_key::ProcessKey;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::name::Name;
+use crate::model::process::Process;
 use crate::workloads::{Identity, Kind};
 
 /// What one group stands for.
@@ -28,6 +31,10 @@ pub enum By {
     Unit,
     /// One cgroup, without its descendants.
     Cgroup,
+    /// The processes of one container that have the same name.
+    Command,
+    /// One process in one container.
+    Process,
 }
 
 /// Identifies a group of cgroups. It is displayed as its [`label`](Self::label).
@@ -35,6 +42,8 @@ pub enum By {
 pub enum GroupKey {
     /// A container, a pod or whatever else [`By`] chose.
     Named(Name),
+    /// A process, under [`By::Process`].
+    Process(Arc<ProcessKey>),
     /// Containers that were not selected, and groups for which a table had no room.
     Other,
     /// Work outside every container.
@@ -48,6 +57,7 @@ impl GroupKey {
     pub fn label(&self) -> Name {
         match self {
             Self::Named(name) => name.clone(),
+            Self::Process(process) => join(&process.container, &process.short_label()),
             Self::Other => "(other)".into(),
             Self::Host => "(host)".into(),
             Self::Idle => "(idle)".into(),
@@ -79,6 +89,8 @@ impl By {
         Self::Image,
         Self::Unit,
         Self::Cgroup,
+        Self::Command,
+        Self::Process,
     ];
 
     /// Its name in lower case.
@@ -91,6 +103,23 @@ impl By {
             Self::Image => "image",
             Self::Unit => "unit",
             Self::Cgroup => "cgroup",
+            Self::Command => "command",
+            Self::Process => "process",
+        }
+    }
+
+    /// True if frames must have [rows for processes](crate::MonitorBuilder::per_process).
+    pub fn needs_processes(self) -> bool {
+        matches!(self, Self::Command | Self::Process)
+    }
+
+    /// The group of a process's row.
+    pub fn key_of_process(self, process: &Process, identity: &Identity) -> GroupKey {
+        let container = || Self::Container.key(&process.cgroup, identity).label();
+        match self {
+            Self::Command => GroupKey::Named(join(&container(), &process.command)),
+            Self::Process => GroupKey::Process(ProcessKey::new(container(), process).into()),
+            _ => self.key(&process.cgroup, identity),
         }
     }
 
@@ -109,6 +138,10 @@ impl By {
             (Self::Container | Self::Workload | Self::Unit | Self::Cgroup, _) => {
                 let container = or(&identity.container, "(pod)");
                 pod(identity).map_or(container.clone(), |pod| join(&pod, &container))
+            }
+            (Self::Command | Self::Process, _) => {
+                let container = Self::Container.key(cgroup, identity);
+                join(&container.label(), &GroupKey::Other.label())
             }
             (Self::Pod, _) => pod(identity).unwrap_or_else(|| "(no pod)".into()),
             (Self::Namespace, _) => or(&identity.namespace, "(no namespace)"),

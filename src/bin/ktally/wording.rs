@@ -11,6 +11,7 @@ fn flag_for(remedy: Remedy) -> &'static str {
         Remedy::UseDescriptors => "use --no-bpf-counters",
         Remedy::AllowBpf => "leave out --no-bpf-counters",
         Remedy::RaiseMaxCgroups => "raise --max-cgroups",
+        Remedy::RaiseMaxProcesses => "raise --max-processes, or shorten the interval",
         Remedy::LowerMaxCgroups => "lower --max-cgroups",
         Remedy::NameCgroupRoot => "name the right tree with --cgroup-root",
         Remedy::NameHostRoot => "point --host-root at the directory that holds the host's files",

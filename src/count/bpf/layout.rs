@@ -9,9 +9,9 @@ use perf_event_open_sys::bindings::{
 
 use crate::count::estimate::Growth;
 use crate::count::open::{Unit, is_kernels_own};
-use crate::event::{PerfEvent, THROTTLED_TIME, WAIT_TIME};
+use crate::event::{PerfEvent, Source, THROTTLED_TIME, Tool, WAIT_TIME};
 use crate::model::error::{Error, ErrorKind, Result};
-use crate::sys::bpf::types::{extra_word, limit, timed_word, wait_word, word};
+use crate::sys::bpf::types::{extra_word, limit, mode_word, timed_word, wait_word, word};
 
 pub(super) const MAX_COUNTERS: usize = limit::MAX_COUNTERS.0 as usize;
 const TIME: usize = word::WORD_TIME.0 as usize;
@@ -58,6 +58,8 @@ pub(super) enum Words {
     Count(usize),
     /// A time that grows while the row does not run.
     Wait(usize),
+    /// User time as 0, or system time as 1, which are worked out from all words of `mode_word`.
+    Mode(usize),
     /// Where those of `timed_word` begin, and under a cap those of `extra_word`.
     Timed {
         first: usize,
@@ -70,6 +72,7 @@ impl Words {
     pub fn growth(self, of: impl Fn(usize) -> u64) -> Growth {
         match self {
             Self::None => Growth::default(),
+            Self::Mode(_) => Growth::new([0, of(TIME), of(TIME)]),
             Self::Count(count) => Growth::new([count, TIME, TIME].map(of)),
             Self::Wait(at) => {
                 // A starved row has waited, though it has not run.
@@ -103,6 +106,8 @@ pub(super) struct Layout {
     accesses: Vec<Access>,
     /// Whether the timed counters are read under a cap on overhead.
     capped: bool,
+    /// Where the words of `mode_word` begin, in a run with user or system time.
+    pub mode_words: Option<usize>,
     /// The words for waits, which end a row.
     pub wait_words: Range<usize>,
 }
@@ -131,6 +136,12 @@ pub(super) fn derived(perf: &PerfEvent, hooks_switches: bool) -> Option<Derived>
         THROTTLED_TIME => Derived::Wait(wait_word::WAIT_THROTTLED),
         _ => return None,
     })
+}
+
+/// 0 for `user_time` and 1 for `system_time`.
+pub(super) fn mode_of(unit: &Unit) -> Option<usize> {
+    let is = |tool| unit.members[0].event.source == Source::Tool(tool);
+    [Tool::User, Tool::System].into_iter().position(is)
 }
 
 /// What decides a row's words besides the events.
@@ -190,10 +201,14 @@ impl Layout {
             layout.openings[opening].counters[member] = Some(counter);
             layout.accesses.push(access);
         }
-        let waits = match capped {
+        let mut waits = match capped {
             true => layout.extra_word_of(layout.counters()),
             false => layout.word_of(layout.counters()),
         };
+        if units.iter().any(|unit| mode_of(unit).is_some()) {
+            layout.mode_words = Some(waits);
+            waits += mode_word::MODE_WORDS.0 as usize;
+        }
         layout.wait_words = waits..waits + extras.wait_words;
         for (unit, opening) in units.into_iter().zip(opening_of) {
             layout.add_outputs(&unit, opening, hooks_switches);
@@ -213,6 +228,10 @@ impl Layout {
     }
 
     fn add_outputs(&mut self, unit: &Unit, opening: usize, hooks_switches: bool) {
+        if let Some(mode) = mode_of(unit) {
+            let (event, words, unit) = (unit.members[0].index, Words::Mode(mode), unit.clone());
+            return self.outputs.push(Output { event, words, unit });
+        }
         let counters = self.openings[opening].counters.clone();
         for ((event, perf), counter) in unit.indices().zip(unit.perf_events()).zip(counters) {
             let words = match counter {

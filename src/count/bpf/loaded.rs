@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::cpus::Cpus;
-use super::layout::{Access, Extras, Layout, derived};
+use super::layout::{Access, Extras, Layout, derived, mode_of};
 use super::load_spec::LoadSpec;
 use super::object::{FLUSH, LockedMemoryAllowance, Object, Shape};
 use super::overhead::{SWITCH_COST, with_cap};
@@ -79,6 +79,7 @@ impl LoadedPrograms {
                 shared_end: layout.end_of(Access::Shared) as u32,
                 counters: layout.counters() as u32,
                 atomic_rows: table.is_shared().into(),
+                mode_words: layout.mode_words.unwrap_or(0) as u32,
                 cpu_slots,
                 adopted: shared.adopted(),
                 shared: shared.catalogue(),
@@ -102,6 +103,9 @@ impl LoadedPrograms {
                 ("moves", cpu_slots * limit::MAX_MOVES.0),
                 ("exiting_counts", LOCAL_ROWS + table.capacity),
             ]);
+            if shape.settings.processes > 0 {
+                (shape.entries).push(("process_memos", cpu_slots * limit::PROCESS_MEMOS.0));
+            }
             if shape.settings.memory_end < shape.settings.counters {
                 shape.programs.push(IPI_HOOK);
             }
@@ -204,6 +208,7 @@ impl LoadedPrograms {
             hidden_switches: self.lost(loss::LOSS_HIDDEN_SWITCH),
             uncertain_moves: self.lost(loss::LOSS_UNCERTAIN_MOVE),
             untimed_waits: self.lost(loss::LOSS_WAITS_FULL),
+            processes_without_row: self.lost(loss::LOSS_PROCESSES_FULL),
             ..Losses::default()
         };
         for name in &self.vital {
@@ -228,10 +233,8 @@ fn lay_out(
     let (mut accepted, mut refused, mut probes) = (Vec::new(), Vec::new(), Vec::new());
     for unit in units {
         let is_derived = |perf| derived(perf, extras.hooks_switches).is_some();
-        if unit
-            .members
-            .iter()
-            .all(|member| member.event.perf().is_some_and(is_derived))
+        if (unit.members.iter()).all(|member| member.event.perf().is_some_and(is_derived))
+            || mode_of(unit).is_some()
         {
             accepted.push(unit.clone());
             continue;

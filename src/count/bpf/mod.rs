@@ -13,6 +13,7 @@ mod lease;
 mod load_spec;
 mod loaded;
 pub(super) mod log;
+mod modes;
 mod object;
 mod overhead;
 mod pending;

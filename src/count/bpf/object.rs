@@ -158,7 +158,9 @@ fn log_refusal(code: &OpenProgram<'_>, target: Target<'_>) {
 impl Shape<'_> {
     fn variant(&self) -> Variant {
         match &self.settings {
-            settings if settings.waits != 0 => Variant::WithWaits,
+            settings if settings.waits | settings.processes | settings.mode_words != 0 => {
+                Variant::WithDetail
+            }
             settings if settings.untimed_end < settings.counters => Variant::WithHardware,
             _ => Variant::Basic,
         }

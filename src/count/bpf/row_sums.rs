@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::layout::{Layout, Output, Words};
+use super::modes::ModeSplitter;
 use super::pending::{Pending, PendingCounts};
 use super::row_table::{CpuGroup, LOCAL_ROWS, RowTable};
 use crate::count::estimate::{History, Peers};
@@ -13,7 +14,7 @@ use crate::count::totals::{LineId, Totals};
 use crate::model::snapshot::Count;
 use crate::model::waits::Waits;
 use crate::sys::bpf::MappedWords;
-use crate::sys::bpf::types::{local_row, wait_word};
+use crate::sys::bpf::types::{local_row, mode_word, wait_word};
 
 /// The lines that a row's counts go to: its own, and those of everything that includes it.
 #[derive(Clone, Default)]
@@ -57,6 +58,7 @@ pub(super) struct RowSums {
     row_words: usize,
     /// The words with causes of waits, if the run has any.
     wait_words: Option<Range<usize>>,
+    mode_words: Option<usize>,
     /// The rows in use.
     chains: BTreeMap<u32, LineChain>,
     /// One view of all CPUs together, or one for each group of CPUs.
@@ -77,6 +79,7 @@ struct View {
     /// The outputs that some CPU of the group counts.
     outputs: Vec<usize>,
     seen: Seen,
+    modes: ModeSplitter,
     /// False until every line has had a row for this view.
     introduced: bool,
 }
@@ -101,6 +104,7 @@ impl RowSums {
             row_words: layout.row_words(),
             wait_words: Some(layout.wait_words.clone())
                 .filter(|words| words.len() > wait_word::WAIT_TOTALS_END.0 as usize),
+            mode_words: layout.mode_words,
             // Nobody is charged for that row, but the estimates learn from it.
             chains: [(local_row::ROW_DISCARD.0, LineChain::default())].into(),
             now: Vec::new(),
@@ -149,6 +153,13 @@ impl RowSums {
         self.chains.insert(row, chain);
     }
 
+    /// Says in which cgroup's row a process would otherwise be.
+    pub fn set_parent(&mut self, row: u32, parent: u32) {
+        for view in self.views.iter_mut().filter(|_| self.mode_words.is_some()) {
+            view.modes.set_parent(row, parent);
+        }
+    }
+
     pub fn chain_of(&self, row: u32) -> LineChain {
         self.chains.get(&row).cloned().unwrap_or_default()
     }
@@ -163,6 +174,7 @@ impl RowSums {
         let chain = self.chains.remove(&row).unwrap_or_default();
         for view in 0..self.views.len() {
             self.settle(row, &chain, view, false, totals);
+            self.views[view].modes.forget(row);
         }
         for (_, histories) in &mut self.rates {
             histories.get_mut(row as usize).map(std::mem::take);
@@ -208,6 +220,7 @@ impl RowSums {
             group,
             outputs,
             seen,
+            modes,
             ..
         } = &mut self.views[view];
         let cpu = &group.label;
@@ -227,9 +240,18 @@ impl RowSums {
         let Pending { counts, gaps } = &mut self.growth;
         counts.clear();
         gaps.clear();
+        let growth_of = |word: usize| self.now[word].saturating_sub(before[word]);
+        let by_mode = self.mode_words.map(|first| {
+            let of = |word: mode_word| growth_of(first + word.0 as usize);
+            let ticks = [mode_word::MODE_USER, mode_word::MODE_SYSTEM].map(of);
+            modes.split(row, of(mode_word::MODE_RUNTIME), ticks)
+        });
         for &at in &*outputs {
             let words = self.outputs[at].words;
-            let growth = words.growth(|word| self.now[word].saturating_sub(before[word]));
+            let mut growth = words.growth(growth_of);
+            if let (Words::Mode(mode), Some(by_mode)) = (words, by_mode) {
+                growth.raw = by_mode[mode];
+            }
             let (count, new_gaps) = if row == local_row::ROW_DISCARD.0 {
                 self.rates[at].0.note_unread(growth.sample);
                 continue;
@@ -252,8 +274,7 @@ impl RowSums {
             && before[words.clone()] != self.now[words.clone()]
             && let Some(line) = chain.lines().next()
         {
-            let growth =
-                |at: usize| self.now[words.start + at].saturating_sub(before[words.start + at]);
+            let growth = |at: usize| growth_of(words.start + at);
             add_wait_words(totals.waits_of(line), words.len(), growth);
         }
         if grew {
@@ -300,6 +321,7 @@ impl View {
                 starts: Vec::new(),
                 words: vec![0; row_words],
             },
+            modes: ModeSplitter::default(),
             introduced: false,
         }
     }

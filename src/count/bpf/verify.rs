@@ -2,6 +2,7 @@
 
 use std::os::fd::AsFd;
 
+use super::cgroups::spec::Detail;
 use super::layout::{EXTRA_WORDS, MAX_COUNTERS, TIMED_WORDS};
 use super::load_spec::LoadSpec;
 use super::loaded::IPI_HOOK;
@@ -35,7 +36,15 @@ pub fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
         Ok::<_, Error>(object)
     };
     let of_cgroups = |v1, idle, waits| {
-        let mut spec = cgroups::spec::spec(v1, idle, waits, 1024, 1024)?;
+        let all = waits == wait_detail::WAITS_INTERFERENCE;
+        let detail = Detail {
+            waits,
+            modes: all,
+            processes: all.into(),
+        };
+        let mut spec = cgroups::spec::spec(v1, idle, detail, 1024, 1024)?;
+        // Any words of the row will do.
+        spec.settings.mode_words = all.into();
         spec.programs.push(IPI_HOOK);
         Ok::<_, Error>(spec)
     };

@@ -33,7 +33,7 @@ struct Aligned<T: ?Sized>(T);
 pub(crate) enum Variant {
     Basic,
     WithHardware,
-    WithWaits,
+    WithDetail,
 }
 
 /// The ELF file with the programs. libelf reads its structures in place.
@@ -79,4 +79,10 @@ macro_rules! wire_types {
         unsafe impl Wire for types::$name {}
     )*};
 }
-wire_types!(settings, flush_request, message);
+wire_types!(
+    settings,
+    flush_request,
+    message,
+    process_key,
+    process_message
+);

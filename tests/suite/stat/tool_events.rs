@@ -23,14 +23,16 @@ fn each_always_has_a_number(target: &Target) {
             .stat(&format!("-e cs,{} {options}", TOOLS.join(",")))
             .run("")
     };
+    // With BPF, a cgroup has user and system time beside the command's.
+    let has_cgroup = run("").rows.iter().any(|row| !row.cgroup.is_empty());
+    let lines = 1 + usize::from(has_cgroup && !target.options.contains("--no-bpf"));
     for options in ["", "-r 2", "-I 600000"] {
         let report = run(options);
         for tool in TOOLS {
-            let mut rows = report.rows.iter().filter(|row| row.event == tool);
-            assert!(
-                rows.next().unwrap().value.parse::<u64>().is_ok() && rows.next().is_none(),
-                "{report}"
-            );
+            let rows = report.rows.iter().filter(|row| row.event == tool);
+            let numbers = rows.map(|row| row.value.parse::<u64>().expect("a number"));
+            let expected = if tool == TOOLS[0] { 1 } else { lines };
+            assert_eq!(numbers.count(), expected, "{report}");
         }
     }
     let report = run("-j");
@@ -40,7 +42,7 @@ fn each_always_has_a_number(target: &Target) {
         .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
     let times = objects.filter(|object| object["unit"] == "ns");
     let values = times.map(|object| object["counter-value"].as_str().unwrap().parse::<f64>());
-    assert_eq!(values.flatten().count(), 3, "{report}");
+    assert_eq!(values.flatten().count(), 1 + 2 * lines, "{report}");
 }
 
 /// The workload spun for 200 ms; `/proc` rounds each time down to 10 ms.

@@ -26,7 +26,7 @@ impl Scope {
 /// Makes runs that count their own workload and nothing else, in one row for each event.
 #[derive(Debug)]
 pub struct Target {
-    options: String,
+    pub options: String,
     /// Other programs make the same calls, so whole CPUs are filtered by the workload's name.
     filter: String,
     /// The steps with which a workload comes into view.

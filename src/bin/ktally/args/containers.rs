@@ -88,6 +88,10 @@ impl ViewFlags {
         !self.pod.is_empty() && self.container.is_empty() && self.by.is_none()
     }
 
+    pub fn needs_processes(&self) -> bool {
+        self.by.is_some_and(By::needs_processes)
+    }
+
     /// Rows that add up to the machine hold a virtual machine's CPU time, so they hold its work too.
     pub fn guests(&self, rows_add_up: bool) -> Guests {
         match (self.exclude_guests, rows_add_up) {

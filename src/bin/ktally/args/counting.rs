@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use ktally::host::CpuSet;
-use ktally::plan::{self, DEFAULT_MAX_CGROUPS, MaxOverhead, Selection};
+use ktally::plan::{self, DEFAULT_MAX_CGROUPS, DEFAULT_MAX_PROCESSES, MaxOverhead, Selection};
 
 const HEADING: &str = "Containers";
 
@@ -19,6 +19,11 @@ pub(crate) struct CgroupFlags {
     #[arg(long, value_name = "N", help_heading = HEADING, default_value_t = DEFAULT_MAX_CGROUPS,
           value_parser = clap::value_parser!(u32).range(1..))]
     pub max_cgroups: u32,
+
+    /// How many processes are counted apart in one interval; more are counted with their container
+    #[arg(long, value_name = "N", help_heading = HEADING, default_value_t = DEFAULT_MAX_PROCESSES,
+          value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_processes: u32,
 }
 
 impl CgroupFlags {

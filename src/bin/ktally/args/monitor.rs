@@ -100,6 +100,7 @@ impl MonitorFlags {
             events,
             target: Target::Cgroups(Cgroups {
                 cpus: self.cpus.some_online_cpus()?,
+                max_processes: (self.view.needs_processes()).then_some(self.cgroups.max_processes),
                 ..self.cgroups.plan(Selection::Partition)
             }),
             max_overhead: self.overhead.capped_by_default()?,

@@ -39,7 +39,8 @@ impl Column {
             let mut column = Self {
                 line: index,
                 is_tool: matches!(event.source, Source::Tool(_)),
-                belongs_to_tasks: event.belongs_to_tasks(),
+                belongs_to_tasks: event.belongs_to_tasks()
+                    && !matches!(event.source, Source::Tool(_)),
                 per_core: by_cpu && event.perf().is_some_and(|perf| perf.per_core),
                 optional: event.skippable && event.group.is_some(),
                 naming: Naming::AsOpened,

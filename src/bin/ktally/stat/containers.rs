@@ -33,7 +33,7 @@ impl Containers {
 
     pub fn add(&mut self, frame: &Frame) {
         self.history.add(frame);
-        (self.history).merge_finished(0, |record| self.view.query.key_of(record));
+        self.history.merge_finished_for(&self.view.query, 0);
     }
 
     pub fn start_run(&mut self) {

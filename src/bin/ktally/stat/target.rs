@@ -67,6 +67,8 @@ impl Chosen {
             let target = match selection {
                 Some(selection) => Target::Cgroups(ktally::plan::Cgroups {
                     cpus,
+                    max_processes: (args.containers.needs_processes())
+                        .then_some(flags.cgroups.max_processes),
                     ..flags.cgroups.plan(selection)
                 }),
                 None if split == Split::Threads && cpus.is_none() => tasks(TaskSet::All),

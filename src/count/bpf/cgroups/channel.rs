@@ -7,12 +7,12 @@ use libbpf_rs::{MapCore, MapFlags, MapHandle, RingBuffer, RingBufferBuilder};
 
 use crate::count::bpf::object::{Object, refusal};
 use crate::model::error::Result;
-use crate::sys::bpf::types::{local_row, message, message_kind};
+use crate::sys::bpf::types::{local_row, message, message_kind, process_message};
 use crate::sys::bpf::{MappedWords, Wire};
 
 pub(in crate::count::bpf) const MESSAGES: &str = "messages";
 /// More than the ring holds, yet a bound, so that a storm of messages cannot keep snapshots out.
-const MOST_MESSAGES: usize = 32_768;
+const MOST_MESSAGES: usize = 262_144;
 
 pub(super) enum Message {
     Birth(Birth),
@@ -21,6 +21,7 @@ pub(super) enum Message {
     Death(u64),
     /// The task on this CPU was moved.
     Move(u32),
+    Process(process_message),
 }
 
 pub(super) struct Birth {
@@ -127,6 +128,7 @@ fn decode(bytes: &[u8]) -> Option<Message> {
         message_kind::MESSAGE_BIRTH => Message::Birth(birth()),
         message_kind::MESSAGE_RENAME => Message::Rename(birth()),
         message_kind::MESSAGE_DEATH => Message::Death(head.cgroup),
-        _ => Message::Move(head.cpu),
+        message_kind::MESSAGE_MOVE => Message::Move(head.cpu),
+        _ => Message::Process(process_message::split_from(bytes)?.0),
     })
 }

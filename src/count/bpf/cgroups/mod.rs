@@ -1,6 +1,7 @@
 //! Keeps the kernel's map from cgroups to rows in step with the cgroup tree.
 
 pub(super) mod channel;
+mod processes;
 mod registry;
 mod retirement;
 mod rows;
@@ -12,10 +13,9 @@ use rustc_hash::FxHashSet;
 
 use self::channel::{Birth, Message};
 use self::rows::CgroupRows;
-use self::spec::{attach_task_hooks, attach_tree_hooks, sized_spec};
+use self::spec::{Detail, attach_task_hooks, attach_tree_hooks, sized_spec};
 use super::loaded::LoadedPrograms;
 use super::row_sums::LineChain;
-use super::waits::wait_detail_for;
 use crate::count::open::Unit;
 use crate::count::totals::Totals;
 use crate::host::cgroup::{Hierarchy, child_path};
@@ -44,21 +44,13 @@ impl Cgroups {
         totals: &mut Totals,
     ) -> Result<(Self, LoadedPrograms)> {
         let hierarchy = Hierarchy::open(wanted.root.as_deref())?;
-        let (v1, spec) = (
-            hierarchy.is_v1(),
-            sized_spec(
-                plan,
-                wait_detail_for(plan, units),
-                wanted,
-                &hierarchy,
-                totals,
-            )?,
-        );
+        let (v1, detail) = (hierarchy.is_v1(), Detail::of(plan, wanted, units));
+        let spec = sized_spec(plan, detail, wanted, &hierarchy, totals)?;
         let partition = matches!(wanted.selection, Selection::Partition);
         let mut programs = LoadedPrograms::load(plan, units, spec, totals)?;
         let mut this = Self {
             hierarchy,
-            rows: CgroupRows::new(&programs.object, partition)?,
+            rows: CgroupRows::new(&programs.object, wanted)?,
             overflows: 0,
             saw_removal: false,
             saw_rename: false,
@@ -99,8 +91,10 @@ impl Cgroups {
             for id in self.rows.registry.find(is_gone) {
                 self.rows.evict(id)?;
             }
+            self.rows.processes.iter_mut().for_each(|all| all.end_all());
         }
         if self.saw_rename {
+            self.rows.processes.iter_mut().for_each(|all| all.end_all());
             self.find_all(programs, totals)?;
         }
         let next_round = self.rows.settle(owners, programs, totals)?;
@@ -114,6 +108,7 @@ impl Cgroups {
     /// Handles all messages so far.
     fn receive(&mut self, programs: &mut LoadedPrograms, totals: &mut Totals) -> Result<()> {
         let mut moved_on = FxHashSet::default();
+        let empty = (self.rows.processes.as_mut()).map(|all| all.take_empty(&self.rows.channel));
         for message in self.rows.channel.take() {
             match message {
                 Message::Birth(birth) => self.born(&birth, programs, totals)?,
@@ -123,7 +118,15 @@ impl Cgroups {
                     self.rows.remove(id);
                 }
                 Message::Move(cpu) => drop(moved_on.insert(cpu)),
+                Message::Process(message) => {
+                    if let Some(processes) = &mut self.rows.processes {
+                        processes.receive(&message, &mut programs.sums, totals);
+                    }
+                }
             }
+        }
+        if let Some((processes, empty)) = self.rows.processes.as_mut().zip(empty) {
+            processes.end_in(&empty);
         }
         moved_on.into_iter().try_for_each(|cpu| programs.flush(cpu))
     }

@@ -21,7 +21,7 @@ const ROUND: Duration = Duration::from_millis(20);
 /// Rounds slow down to this while a task holds a row and nothing else happens.
 const SLOWEST_ROUND: Duration = Duration::from_secs(1);
 
-/// What a cgroup gives up.
+/// What a cgroup or a process gives up.
 pub(super) struct Leaver {
     pub id: u64,
     pub row: Option<u32>,
@@ -50,6 +50,13 @@ impl Leaver {
             unused_since: None,
             lines: Vec::new(),
             chain: LineChain::default(),
+        }
+    }
+
+    pub fn process(row: u32, lines: Vec<LineId>) -> Self {
+        Self {
+            lines,
+            ..Self::row_alone(0, Some(row))
         }
     }
 
@@ -96,11 +103,16 @@ impl Retirements {
         if let Some(row) = leaver.row {
             channel.unassign(leaver.id, row)?;
         }
+        self.drain(leaver);
+        Ok(())
+    }
+
+    /// For a row that the kernel's map no longer leads to.
+    pub fn drain(&mut self, leaver: Leaver) {
         if !leaver.is_empty() {
             self.draining.push((Instant::now(), leaver));
             self.pause = ROUND;
         }
-        Ok(())
     }
 
     /// When the next round is due at the latest.

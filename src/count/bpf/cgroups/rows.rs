@@ -6,6 +6,7 @@ use std::time::Instant;
 use rustc_hash::FxHashSet;
 
 use super::channel::Channel;
+use super::processes::ProcessRows;
 use super::registry::{CgroupRegistry, KnownCgroup};
 use super::retirement::{Leaver, Retirements};
 use crate::count::bpf::loaded::LoadedPrograms;
@@ -13,6 +14,7 @@ use crate::count::bpf::object::Object;
 use crate::count::bpf::row_sums::LineChain;
 use crate::count::totals::Totals;
 use crate::model::error::Result;
+use crate::model::plan::{self, Selection};
 use crate::sys::bpf::types::local_row;
 
 /// Draining the tables of waits interrupts every CPU, so it is left to a snapshot up to this.
@@ -21,6 +23,7 @@ const MOST_ROWS_HELD: usize = 2048;
 pub(super) struct CgroupRows {
     pub registry: CgroupRegistry,
     pub channel: Channel,
+    pub processes: Option<ProcessRows>,
     /// Whether a line leaves its cgroup's descendants out.
     partition: bool,
     retirements: Retirements,
@@ -37,11 +40,13 @@ pub(super) struct CgroupRows {
 }
 
 impl CgroupRows {
-    pub fn new(object: &Object, partition: bool) -> Result<Self> {
+    pub fn new(object: &Object, wanted: &plan::Cgroups) -> Result<Self> {
+        let processes = (wanted.max_processes).map(|limit| ProcessRows::new(object, limit));
         Ok(Self {
+            processes: processes.transpose()?,
             registry: CgroupRegistry::default(),
             channel: Channel::new(object)?,
-            partition,
+            partition: matches!(wanted.selection, Selection::Partition),
             retirements: Retirements::new(),
             waiting: BTreeMap::new(),
             unreported: 0,
@@ -160,6 +165,7 @@ impl CgroupRows {
     pub fn remove(&mut self, id: u64) {
         self.stop_waiting(id);
         if let Some(cgroup) = self.registry.remove(id) {
+            (self.processes.iter_mut()).for_each(|all| all.note_removed(id, cgroup.row));
             self.retirements.note_removed(Leaver::whole(id, cgroup));
         }
     }
@@ -220,6 +226,10 @@ impl CgroupRows {
         {
             self.stop_waiting(id);
             served.extend(self.assign(id, row, programs, totals)?.then_some(id));
+        }
+        if let Some(processes) = &mut self.processes {
+            self.changed |= processes.retire(&mut self.retirements)?;
+            self.changed |= processes.refill(&mut programs.sums, totals)?;
         }
         self.channel.refill(|| programs.sums.take_free_row());
 

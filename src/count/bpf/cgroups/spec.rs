@@ -4,10 +4,13 @@ use libbpf_rs::Btf;
 use libbpf_rs::btf::types::Enum;
 
 use super::channel::MESSAGES;
+use crate::count::bpf::layout::mode_of;
 use crate::count::bpf::load_spec::LoadSpec;
 use crate::count::bpf::loaded::IPI_HOOK;
 use crate::count::bpf::object::Object;
 use crate::count::bpf::refusal::refusal;
+use crate::count::bpf::waits::wait_detail_for;
+use crate::count::open::Unit;
 use crate::count::totals::Totals;
 use crate::host::cgroup::Hierarchy;
 use crate::model::error::{Error, ErrorKind, Result};
@@ -18,8 +21,9 @@ use crate::sys::bpf::types::{owner_kind, wait_detail};
 const TREE_HOOKS: [&str; 2] = ["ktally_mkdir", "ktally_rmdir"];
 const RENAME_HOOK: &str = "ktally_mv";
 const MOVE_HOOK: &str = "ktally_move";
-/// Without waits, and with them.
-const SWITCH_HOOKS: [&str; 2] = ["ktally_cgroups", "ktally_waits"];
+/// Without any [`Detail`], and with some.
+const SWITCH_HOOKS: [&str; 2] = ["ktally_cgroups", "ktally_detail"];
+const COMMAND_HOOK: &str = "ktally_command";
 const EXIT_HOOK: &str = "ktally_exit";
 /// Where a CPU handles another's call: since Linux 6.5, on x86, and on arm64.
 const IPI_TRACEPOINTS: [&str; 3] = [
@@ -34,9 +38,29 @@ const SPARE_ROWS: u32 = 8192;
 /// The same, where the names are known and few of the newborn are wanted.
 const SPARE_ROWS_FOR_NAMES: u32 = 2048;
 
+/// What a run finds out besides each cgroup's counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(in crate::count::bpf) struct Detail {
+    pub waits: wait_detail,
+    /// User and system time.
+    pub modes: bool,
+    /// The most that can have a row; 0 if they are not kept apart.
+    pub processes: u32,
+}
+
+impl Detail {
+    pub fn of(plan: &Plan, wanted: &plan::Cgroups, units: &[Unit]) -> Self {
+        Self {
+            waits: wait_detail_for(plan, units),
+            modes: units.iter().any(|unit| mode_of(unit).is_some()),
+            processes: wanted.max_processes.unwrap_or(0),
+        }
+    }
+}
+
 pub(super) fn sized_spec(
     plan: &Plan,
-    waits: wait_detail,
+    detail: Detail,
     wanted: &plan::Cgroups,
     hierarchy: &Hierarchy,
     totals: &mut Totals,
@@ -51,6 +75,11 @@ pub(super) fn sized_spec(
             _ => Remedy::LowerMaxCgroups,
         };
         return Err(Error::new(ErrorKind::InvalidInput, message).remedy(remedy));
+    }
+    if (wanted.max_processes).is_some_and(|limit| !(1..=plan::MAX_MAX_CGROUPS).contains(&limit)) {
+        let most = plan::MAX_MAX_CGROUPS;
+        let message = format!("the limit on processes must be from 1 to {most}");
+        return Err(Error::new(ErrorKind::InvalidInput, message));
     }
     let (spare, rows) = match totals.selector.most_choices() {
         // A name that is made again has two rows for a while.
@@ -69,7 +98,7 @@ pub(super) fn sized_spec(
         })?;
     }
     let idle_apart = matches!(wanted.selection, Selection::Partition);
-    let mut spec = spec(hierarchy.is_v1(), idle_apart, waits, rows, spare)?;
+    let mut spec = spec(hierarchy.is_v1(), idle_apart, detail, rows, spare)?;
     spec.rows.least = 2 * present + 1024;
     Ok(spec)
 }
@@ -78,7 +107,7 @@ pub(super) fn sized_spec(
 pub(in crate::count::bpf) fn spec(
     v1: bool,
     idle_apart: bool,
-    waits: wait_detail,
+    detail: Detail,
     rows: u32,
     spare: u32,
 ) -> Result<LoadSpec> {
@@ -88,18 +117,25 @@ pub(in crate::count::bpf) fn spec(
     }
     spec.settings.split_idle = idle_apart.into();
     spec.settings.spare_rows = spare;
-    spec.settings.waits = waits.0;
-    let switch = SWITCH_HOOKS[usize::from(waits != wait_detail::WAITS_NONE)];
+    spec.settings.waits = detail.waits.0;
+    let switch = SWITCH_HOOKS[usize::from(detail != Detail::default())];
     spec.vital = [TREE_HOOKS, [MOVE_HOOK, switch]].concat();
     spec.vital.extend(v1.then_some(RENAME_HOOK));
+    (spec.vital).extend((detail.processes > 0).then_some(COMMAND_HOOK));
     spec.programs.extend(spec.vital.iter().chain([&EXIT_HOOK]));
     spec.entries = vec![
         ("cgroup_rows", rows + 1),
         ("spare_rows", spare),
         ("exiting_tasks", EXITING_TASKS),
-        (MESSAGES, spare * 128),
+        ("process_rows", detail.processes),
+        ("spare_processes", detail.processes),
+        (
+            MESSAGES,
+            spare * 128 * if detail.processes > 0 { 8 } else { 1 },
+        ),
     ];
-    spec.rows.wanted = rows;
+    spec.settings.processes = detail.processes;
+    spec.rows.wanted = rows + detail.processes;
     Ok(spec)
 }
 
@@ -110,6 +146,13 @@ pub(super) fn attach_tree_hooks(object: &mut Object, v1: bool) -> Result<()> {
 
 pub(super) fn attach_task_hooks(object: &mut Object, v1: bool) -> Result<()> {
     let switch = SWITCH_HOOKS[usize::from(object.has_program(SWITCH_HOOKS[1]))];
+    // Before a process can get a row, and with it the name that it then has.
+    object.attach(
+        object
+            .has_program(COMMAND_HOOK)
+            .then_some(COMMAND_HOOK)
+            .as_slice(),
+    )?;
     object.attach(&[MOVE_HOOK, switch])?;
     // After the switch hook, which deletes what this one notes.
     object.attach(&[EXIT_HOOK])?;

@@ -25,7 +25,7 @@ use crate::sys::bpf::with_kernel_btf;
 
 const PERF_EVENT: &str = "perf_event";
 /// Those of `bpf/kernel.h`.
-const STRUCTURES: [&str; 14] = [
+const STRUCTURES: [&str; 15] = [
     "kernfs_node",
     "cgroup_subsys_state",
     "cgroup",
@@ -36,6 +36,7 @@ const STRUCTURES: [&str; 14] = [
     "cfs_rq",
     "sched_entity",
     "thread_info",
+    "signal_struct",
     "task_struct",
     PERF_EVENT,
     "bpf_event_entry",
