@@ -1,3 +1,4 @@
+# Generated from deploy/helm by scripts/manifest.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -27,14 +28,14 @@ spec:
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
-        - operator: Exists
+      - operator: Exists
       containers:
         - name: ktally
-          # Build it from the Containerfile and name your registry here.
           image: localhost/ktally:0.1.0
           args:
             - serve
             - --listen=0.0.0.0:9742
+            - --scrape-interval=30
           # Variables, unlike arguments, also reach `kubectl exec -it POD -- ktally top`.
           env:
             - {name: KTALLY_HOST_ROOT, value: /host}
@@ -51,25 +52,30 @@ spec:
             periodSeconds: 30
             failureThreshold: 4
           resources:
-            requests: {cpu: 10m, memory: 64Mi}
-            limits: {memory: 256Mi}
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 10m
+              memory: 64Mi
           securityContext:
             # Kubernetes gives added capabilities to user 0 alone.
             runAsUser: 0
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            seccompProfile: {type: RuntimeDefault}
+            seccompProfile:
+              type: RuntimeDefault
+            seLinuxOptions:
+              type: spc_t
             capabilities:
               drop: [ALL]
-              # Where kernel.perf_event_paranoid is above 2 (Debian, Ubuntu), these count only CPU
-              # time and switches: set it to 2, or add SYS_ADMIN. Add SYS_RESOURCE on Linux 5.10.
+              # docs/deployment.md says which nodes also need SYS_ADMIN or SYS_RESOURCE.
               add: [BPF, PERFMON]
           volumeMounts:
             - {name: cgroups, mountPath: /host/sys/fs/cgroup, readOnly: true}
             - {name: names, mountPath: /host/var/log/containers, readOnly: true}
       volumes:
         - name: cgroups
-          hostPath: {path: /sys/fs/cgroup, type: Directory}
+          hostPath: {path: "/sys/fs/cgroup", type: Directory}
         # Only links, which are read but not followed. The logs that they point to are not mounted.
         - name: names
           hostPath: {path: /var/log/containers, type: Directory}

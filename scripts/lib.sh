@@ -86,6 +86,16 @@ from_conda() {
     ) 9>"$prefix.lock" && echo "$prefix"
 }
 
+need_helm() {
+    has helm && return
+    has micromamba || die "please install helm, or micromamba to fetch it"
+    PATH=$PATH:$(from_conda helm kubernetes-helm)/bin
+}
+
+# chart [FLAG...]: prints what the Helm chart installs. `--set $CHART_OPTIONS` turns everything on.
+chart() { helm template ktally deploy/helm --namespace ktally "$@"; }
+export CHART_OPTIONS=podMonitor.enabled=true,rules.enabled=true,networkPolicy.enabled=true,recording.enabled=true
+
 # Prints the directory of a cargo and rustc that can build for arm64, and fails if none can be had.
 # conda-forge's is the oldest Rust that ktally supports, so a build with it checks that too.
 arm64_rust() {

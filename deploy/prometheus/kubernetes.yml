@@ -17,3 +17,5 @@ scrape_configs:
         action: keep
       - source_labels: [__meta_kubernetes_pod_node_name]
         target_label: instance
+      - source_labels: [__meta_kubernetes_pod_node_name]
+        target_label: node
