@@ -1,5 +1,9 @@
 //! A resolved event: all that is needed to open it and to print it.
 
+use perf_event_open_sys::bindings::{
+    PERF_TYPE_BREAKPOINT, PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT,
+};
+
 use crate::model::cpus::CpuSet;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::name::Name;
@@ -160,6 +164,16 @@ pub struct Exclude {
 impl Event {
     pub(crate) fn is_topdown(&self) -> bool {
         self.perf().is_some_and(|perf| perf.is_topdown)
+    }
+
+    /// False for an event that the kernel counts in software, which never waits for a counter.
+    pub fn can_multiplex(&self) -> bool {
+        let in_software = [
+            PERF_TYPE_SOFTWARE,
+            PERF_TYPE_TRACEPOINT,
+            PERF_TYPE_BREAKPOINT,
+        ];
+        (self.perf()).is_some_and(|perf| !in_software.contains(&perf.encoding.type_))
     }
 
     pub(crate) fn is_grouped_with(&self, neighbour: &Self) -> bool {

@@ -120,7 +120,7 @@ impl Exporter {
 }
 
 /// Every exporter sees the cgroups of all running tests, so each test's thread has its own ids.
-fn container_id(serial: u64) -> String {
+pub fn container_id(serial: u64) -> String {
     format!(
         "{serial:032x}{:032x}",
         rustix::thread::gettid().as_raw_pid()
@@ -150,13 +150,23 @@ impl Scrape {
     /// The sum of an event's series that hold `text`.
     pub fn sum(&self, event: &str, text: &str) -> f64 {
         let label = format!("event=\"{event}\"");
-        let is_wanted = |name: &str| {
-            name.starts_with("container_perf_events_total{")
-                && name.contains(&label)
-                && name.contains(text)
+        (self.values("container_perf_events_total", &[&label, text])).sum()
+    }
+
+    /// The values of a family's series that hold all of the `texts`.
+    pub fn values(&self, family: &str, texts: &[&str]) -> impl Iterator<Item = f64> {
+        let is_wanted = move |name: &str| {
+            name.split('{').next() == Some(family) && texts.iter().all(|text| name.contains(text))
         };
-        let series = self.0.iter().filter(|(name, _)| is_wanted(name));
-        series.map(|(_, value)| value).sum()
+        let series = self.0.iter().filter(move |(name, _)| is_wanted(name));
+        series.map(|(_, value)| *value)
+    }
+
+    pub fn workload_calls(&self, workload: &str) -> Option<u64> {
+        let label = format!("workload=\"{workload}\"");
+        let labels = [GETPPID, &label];
+        let calls = self.values("ktally_workload_events_total", &labels).next();
+        calls.map(|calls| calls as u64)
     }
 
     pub fn calls(&self, text: &str) -> Vec<u64> {

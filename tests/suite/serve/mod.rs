@@ -2,18 +2,20 @@
 
 mod exporter;
 mod soak;
+mod waits;
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::ffi::OsStrExt;
 
+use flate2::read::GzDecoder;
 use rustix::process::Signal;
 use rustix::thread::CapabilitySet;
 
 pub use self::exporter::Exporter;
 use self::exporter::container;
-use crate::support::process::ktally;
+use crate::support::process::{eventually, ktally};
 use crate::support::{GETPPID, Need, Process, Scratch, Suite, machine};
 
 const COUNTING: &[Need] = &[Need::Bpf, Need::Cgroups];
@@ -21,7 +23,7 @@ const COUNTING: &[Need] = &[Need::Bpf, Need::Cgroups];
 pub fn register(suite: &mut Suite) {
     suite.test(COUNTING, each_series_is_a_cgroups_own_count);
     suite.test(COUNTING, a_container_has_one_series_even_if_named_late);
-    suite.test(COUNTING, a_short_job_stays_and_is_folded_once);
+    suite.test(COUNTING, a_short_job_is_an_increase_of_its_workload);
     suite.test(COUNTING, containers_are_selected_and_grouped);
     suite.test(COUNTING, units_and_machines_have_labels);
     suite.test(COUNTING, metrics_are_exported);
@@ -36,6 +38,7 @@ pub fn register(suite: &mut Suite) {
     );
     suite.test(&[], bad_flags_are_refused);
     soak::register(suite);
+    waits::register(suite);
 }
 
 fn each_series_is_a_cgroups_own_count() {
@@ -75,24 +78,26 @@ fn a_container_has_one_series_even_if_named_late() {
     assert_eq!(scrape.calls(r#"{container="nginx""#), [111]);
 }
 
-fn a_short_job_stays_and_is_folded_once() {
-    let (top, exporter) = (Scratch::new(), Exporter::start("--keep-ended 1"));
+fn a_short_job_is_an_increase_of_its_workload() {
+    let top = Scratch::new();
+    let exporter = Exporter::start("--keep-ended 1 --scrape-interval 1");
     exporter.name(2, "job-1_batch_task");
-    let job = container(&top, 2);
-    let mut worker = Process::worker(&format!("join {job} calls 900"));
-    exporter.await_calls(r#"pod="job-1""#, &[900]);
-    let home = top.child("home");
-    // rate() sees these, so they must not be folded.
-    worker.run(&format!("calls 50 join {home} rmdir {job}"));
-    exporter.await_calls(r#"pod="job-1""#, &[]);
-    let ended = r#"id="(ended)",image="",name="",namespace="batch""#;
-    assert_eq!(exporter.scrape().calls(ended), [900]);
+    let (job, home) = (container(&top, 2), top.child("home"));
+    let mut worker = Process::worker(&format!("join {job} calls 900 join {home}"));
+    let mut seen = Vec::new();
+    eventually(|| {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        seen.extend(exporter.scrape().workload_calls("batch/job"));
+        seen.last() > Some(&0)
+    });
+    seen.dedup();
+    assert_eq!(seen, [0, 900]);
 
+    worker.run(&format!("rmdir {job}"));
+    exporter.await_calls(r#"pod="job-1""#, &[]);
     worker.run(&format!("mkdir {job} join {job} calls 7"));
-    exporter.await_calls(
-        r#"pod="job-1",unit="",workload="batch/job",generation="1""#,
-        &[7],
-    );
+    exporter.await_calls(r#"workload="batch/job",generation="1""#, &[7]);
+    assert_eq!(exporter.scrape().workload_calls("batch/job"), Some(907));
 }
 
 fn units_and_machines_have_labels() {
@@ -170,7 +175,7 @@ fn series_are_capped() {
     let before = exporter.scrape();
     let _late = Process::worker(&format!("join {} calls 5000", top.child("late")));
     let after = exporter.scrape();
-    assert_eq!(after.calls("").len() - after.calls("(idle)").len(), 3);
+    assert_eq!(after.calls("").len() - after.calls("(idle)").len(), 2);
     // Other tests' calls end up there too.
     assert!(after.increase(&before, "(overflow)") >= 5000);
     assert!(after.0["ktally_overflow_cgroups"] >= 1.0);
@@ -192,6 +197,15 @@ fn both_formats_and_readiness_are_served() {
     assert!(
         open.contains("\n# TYPE container_perf_events counter\n") && open.ends_with("\n# EOF\n")
     );
+    let mut stream = exporter.connect();
+    let request = "GET /metrics HTTP/1.0\r\nAccept-Encoding: br, GZIP;q=0.5\r\n\r\n";
+    stream.write_all(request.as_bytes()).unwrap();
+    let mut answer = BufReader::new(stream);
+    let head = (&mut answer).lines().map(Result::unwrap);
+    let head = Vec::from_iter(head.take_while(|line| !line.is_empty()));
+    assert!(head.contains(&"content-encoding: gzip".into()), "{head:?}");
+    let body = std::io::read_to_string(GzDecoder::new(answer)).unwrap();
+    assert!(body.contains("\nktally_series "));
     assert!(get("/ready", "*/*").starts_with("HTTP/1.0 200"));
     assert!(get("/other", "*/*").starts_with("HTTP/1.0 404"));
     assert!(
@@ -300,6 +314,7 @@ fn bad_flags_are_refused() {
             "two different events",
         ),
         ("--listen 0 --max-series 0", "--max-series"),
+        ("--listen 0 --scrape-interval 0", "--scrape-interval"),
         ("--listen 0 --events-dir /nowhere -e a.b", "/nowhere"),
     ] {
         let output = Process::start(&ktally(&format!("serve {flags}"))).finish();

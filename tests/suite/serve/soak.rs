@@ -15,6 +15,7 @@ use crate::support::{Process, Scratch, Suite, machine};
 const JOBS_PER_ROUND: u64 = 20;
 const ROUND: Duration = Duration::from_secs(1);
 const OURS: &str = r#"namespace="soak""#;
+const WORKLOAD: &str = "soak/job";
 /// From the second quarter to the last. In 30 minutes, that is under 60 bytes for each job.
 const MAX_GROWTH_MB: f64 = 1.0;
 /// As with a kubelet, a log link outlives its container.
@@ -45,7 +46,9 @@ struct Scraper {
 impl Scraper {
     fn scrape(&mut self, exporter: &Exporter) {
         let scrape = exporter.scrape_despite_skips();
-        self.increase += scrape.increase(&self.last, OURS);
+        if let Some(before) = self.last.workload_calls(WORKLOAD) {
+            self.increase += scrape.workload_calls(WORKLOAD).unwrap() - before;
+        }
         self.resident_bytes
             .push(scrape.0["ktally_resident_memory_bytes"]);
         for (series, calls) in scrape.series(OURS) {
@@ -63,16 +66,18 @@ fn soak(rounds: u64) {
     let keep_ended = if is_long { 10 } else { 4 };
     let top = Scratch::new();
     let exporter = Exporter::start(&format!(
-        "-e cpu-clock,cs,faults --keep-ended {keep_ended} --namespace soak --max-series 1000"
+        "-e cpu-clock,cs,faults --keep-ended {keep_ended} --scrape-interval 1 --namespace soak --max-series 1000"
     ));
     let mut scraper = Scraper::default();
     let mut churn = Churn::new(&top, &exporter);
 
-    // The `(ended)` series must be scraped before it grows, however slow the machine is.
+    // The workload must be scraped before it grows, however slow the machine is.
     churn.start(1, 0..=0);
     churn.work(0..=0);
-    exporter.await_calls(r#"id="(ended)",image="",name="",namespace="soak""#, &[0]);
-    scraper.scrape(&exporter);
+    eventually(|| {
+        scraper.scrape(&exporter);
+        scraper.last.workload_calls(WORKLOAD).is_some()
+    });
 
     for left in (0..rounds).rev() {
         let began = Instant::now();
@@ -88,7 +93,7 @@ fn soak(rounds: u64) {
     eventually(|| {
         std::thread::sleep(ROUND / 4);
         scraper.scrape(&exporter);
-        scraper.last.calls(OURS).len() == 1
+        scraper.last.calls(OURS).is_empty()
     });
     let calls: u64 = churn.calls.values().sum();
     if is_long {
@@ -162,7 +167,7 @@ impl<'a> Churn<'a> {
             let serial = self.started;
             self.links.push_back(
                 self.exporter
-                    .name(serial, &format!("job-{serial}_soak_task")),
+                    .name(serial, &format!("job_soak_task{serial}")),
             );
             self.living.push((
                 container(self.top, serial),

@@ -98,7 +98,7 @@ pub fn top(bench: &Bench, cgroups: usize) -> Vec<Cells> {
 fn serve(bench: &Bench, cgroups: usize) -> Vec<Cells> {
     let tree = Tree::with(cgroups);
     once(&[bench.ktally("serve")], |who| {
-        let server = Serving::start(who, &format!("-e {EIGHT_EVENTS}"));
+        let server = Serving::start(who, &format!("-e {EIGHT_EVENTS} --max-scrape 1024"));
         // Cgroups that never ran are not exported.
         tree.visit(0..cgroups, "touch 10");
 

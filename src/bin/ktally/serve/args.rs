@@ -30,6 +30,16 @@ pub(crate) struct Args {
           value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     max_series: u32,
 
+    /// Most text in one scrape, before compression; what does not fit adds up in id="(overflow)"
+    #[arg(long, value_name = "MIB", default_value_t = 16,
+          value_parser = clap::value_parser!(u16).range(2..))]
+    max_scrape: u16,
+
+    /// Longest time between two scrapes by one scraper; a new workload reads zero for that long
+    #[arg(long, value_name = "SECONDS", default_value_t = 60,
+          value_parser = clap::value_parser!(u64).range(1..=3600))]
+    scrape_interval: u64,
+
     /// How long a finished container stays; make it several scrape intervals
     #[arg(long, value_name = "SECONDS", default_value_t = 180,
           value_parser = clap::value_parser!(u64).range(1..=86_400))]
@@ -43,6 +53,8 @@ impl Args {
     pub(super) fn limits(&self) -> Limits {
         Limits {
             max_series: self.max_series as usize,
+            max_scrape_bytes: usize::from(self.max_scrape) << 20,
+            scrape_interval: Duration::from_secs(self.scrape_interval),
             keep_ended: Duration::from_secs(self.keep_ended),
         }
     }

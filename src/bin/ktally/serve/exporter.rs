@@ -1,29 +1,39 @@
 //! From frames to what a scrape shows. Nothing here touches the machine.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use ktally::view::{Period, Record, View};
-use ktally::{Frame, Header, Losses};
+use ktally::{EventInfo, Frame, Header, Losses};
 
 use super::cost::Cost;
 use super::exposition::Scrape;
-use super::store::{Limits, Series, SeriesStore};
+use super::families::{Family, Quantity, families, text_size};
+use super::store::{Limits, Scope, Series, SeriesStore};
 
 #[derive(Debug)]
 pub(super) struct Exporter {
     view: Arc<View>,
+    events: Arc<[EventInfo]>,
+    families: Arc<[Family]>,
+    started: SystemTime,
     pub losses: Losses,
     store: SeriesStore,
 }
 
 impl Exporter {
-    pub fn new(mut view: View, limits: Limits) -> Self {
+    /// `can_multiplex` has an entry for each event of the header.
+    pub fn new(mut view: View, header: &Header, can_multiplex: &[bool], limits: Limits) -> Self {
         view.period = Period::Total;
-        let has_metrics = view.columns.metrics().events_of_named().next().is_some();
+        let families = families(header, can_multiplex, &view);
+        let has_metrics = (families.iter()).any(|family| family.quantity == Quantity::Metrics);
         Self {
             view: Arc::new(view),
             losses: Losses::default(),
-            store: SeriesStore::new(limits, has_metrics),
+            store: SeriesStore::new(limits, |scope| text_size(&families, scope), has_metrics),
+            events: Arc::clone(&header.events),
+            families: families.into(),
+            started: SystemTime::now(),
         }
     }
 
@@ -32,15 +42,18 @@ impl Exporter {
         self.store.add(frame, &self.view.query);
     }
 
-    pub fn scrape(&mut self, header: &Header, cost: Cost) -> Scrape {
+    pub fn scrape(&mut self, cost: Cost) -> Scrape {
         let (mut page, view) = (self.store.scrape(), &self.view);
         let weigh = |series: &Series| {
             let number = view.sort_number::<Record>(&series.usage, &[], page.elapsed);
             (number, series.usage.cpu_time)
         };
-        page.series = view.sorted(page.series, |series| &series.group, weigh);
+        let containers = &mut page.series[Scope::Containers as usize];
+        *containers = view.sorted(std::mem::take(containers), |series| &series.group, weigh);
         Scrape {
-            events: Arc::clone(&header.events),
+            events: Arc::clone(&self.events),
+            families: Arc::clone(&self.families),
+            started: self.started,
             view: Arc::clone(view),
             page,
             losses: self.losses,

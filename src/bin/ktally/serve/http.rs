@@ -2,14 +2,18 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::task::{Context, Poll};
 use std::time::Duration;
-use std::{fmt, io};
 
 use hyper::body::{Body, Bytes, Frame, Incoming};
-use hyper::header::{ACCEPT, ALLOW, CONTENT_TYPE, HeaderMap, HeaderValue};
+use hyper::header::{
+    ACCEPT, ACCEPT_ENCODING, ALLOW, CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName,
+    HeaderValue, VARY,
+};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Response, StatusCode};
@@ -21,7 +25,8 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use super::exposition::{self, Format};
+use super::exposition::{self, Format, Scrape};
+use super::gzip;
 use super::sampler::Request;
 
 /// One more closes the oldest, so that idle connections cannot lock a scraper out.
@@ -106,10 +111,9 @@ async fn respond(request: hyper::Request<Incoming>, sampler: &Sender<Request>) -
         return response;
     }
     let answer = match request.uri().path() {
-        "/metrics" => ask(sampler, Request::Scrape).await.map(|scrape| {
-            let format = preferred_format(request.headers());
-            response(format.content_type(), exposition::chunks(scrape, format))
-        }),
+        "/metrics" => ask(sampler, Request::Scrape)
+            .await
+            .map(|scrape| metrics(scrape, request.headers())),
         "/ready" => ask(sampler, Request::Ping)
             .await
             .map(|()| plain(StatusCode::OK, "ready\n")),
@@ -130,28 +134,36 @@ async fn ask<T>(
     timeout(SAMPLER_TIMEOUT, answer).await.ok()?.ok()
 }
 
+fn metrics(scrape: Arc<Scrape>, request: &HeaderMap) -> Response<Chunks> {
+    let format = preferred_format(request);
+    let text = exposition::chunks(scrape, format);
+    let mut response = if quality(request, ACCEPT_ENCODING, "gzip") > 0.0 {
+        let mut response = response(format.content_type(), gzip::compress(text));
+        (response.headers_mut()).insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+        response
+    } else {
+        response(format.content_type(), text)
+    };
+    (response.headers_mut()).insert(VARY, HeaderValue::from_static("Accept, Accept-Encoding"));
+    response
+}
+
+/// How a header such as `Accept` rates a choice; 0 if it does not name it.
+fn quality(headers: &HeaderMap, header: HeaderName, wanted: &str) -> f32 {
+    let values = headers.get_all(header).into_iter();
+    let choices = (values.filter_map(|value| value.to_str().ok())).flat_map(|list| list.split(','));
+    let qualities = choices.filter_map(|choice| {
+        let mut parts = choice.split(';').map(str::trim);
+        (parts.next()).filter(|name| name.eq_ignore_ascii_case(wanted))?;
+        let given = parts.find_map(|part| part.strip_prefix("q=")?.parse().ok());
+        Some(given.unwrap_or(1.0))
+    });
+    qualities.fold(0.0, f32::max)
+}
+
 /// OpenMetrics if the client names it and rates plain text no higher.
 fn preferred_format(headers: &HeaderMap) -> Format {
-    let quality_of = |wanted: &str| {
-        let values = headers
-            .get_all(ACCEPT)
-            .iter()
-            .filter_map(|value| value.to_str().ok());
-        let qualities = values
-            .flat_map(|value| value.split(','))
-            .filter_map(|range| {
-                let mut parts = range.split(';').map(str::trim);
-                parts
-                    .next()
-                    .filter(|name| name.eq_ignore_ascii_case(wanted))?;
-                Some(
-                    parts
-                        .find_map(|part| part.strip_prefix("q=")?.parse().ok())
-                        .unwrap_or(1.0),
-                )
-            });
-        qualities.fold(0.0, f32::max)
-    };
+    let quality_of = |wanted| quality(headers, ACCEPT, wanted);
     let open_metrics = quality_of("application/openmetrics-text");
     if open_metrics > 0.0 && open_metrics >= quality_of("text/plain") {
         Format::OpenMetrics
@@ -168,7 +180,7 @@ fn plain(status: StatusCode, text: &'static str) -> Response<Chunks> {
 
 fn response(
     content_type: &'static str,
-    chunks: impl Iterator<Item = Result<Bytes, fmt::Error>> + Send + 'static,
+    chunks: impl Iterator<Item = io::Result<Bytes>> + Send + 'static,
 ) -> Response<Chunks> {
     let mut response = Response::new(Chunks(Box::new(chunks)));
     response
@@ -178,16 +190,16 @@ fn response(
 }
 
 /// A body that is made only as fast as the client takes it.
-struct Chunks(Box<dyn Iterator<Item = Result<Bytes, fmt::Error>> + Send>);
+struct Chunks(Box<dyn Iterator<Item = io::Result<Bytes>> + Send>);
 
 impl Body for Chunks {
     type Data = Bytes;
-    type Error = fmt::Error;
+    type Error = io::Error;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         _: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, fmt::Error>>> {
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         Poll::Ready(self.0.next().map(|chunk| chunk.map(Frame::data)))
     }
 }

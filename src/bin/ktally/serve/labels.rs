@@ -2,9 +2,9 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use ktally::Name;
 use ktally::view::{By, Query};
-use ktally::workloads::{Identity, Kind, short_id};
+use ktally::workloads::{Identity, Kind};
+use ktally::{GroupKey, Name};
 
 /// The most bytes in the `id` label, and in any other.
 const MAX_ID_BYTES: usize = 1024;
@@ -12,7 +12,6 @@ const MAX_NAME_BYTES: usize = 256;
 
 /// The `id` of series that are no cgroup; that of a cgroup begins with `/`.
 pub(super) const IDLE: &str = "(idle)";
-pub(super) const ENDED: &str = "(ended)";
 pub(super) const OVERFLOW: &str = "(overflow)";
 
 /// Labels as they are exported. Series are keyed by this text and not by the kernel's bytes, so
@@ -74,44 +73,53 @@ impl Labels {
         labels
     }
 
-    /// The lasting series into which this one is folded. It keeps the labels that the runs of a job
-    /// have in common; outside Kubernetes a container's name is often made up for one run, and so
-    /// is the id that stands for a pause container's name.
-    pub fn once_ended(&self) -> Self {
-        let mut ended = Self::with_id(ENDED);
-        if self.id != ENDED {
-            ended.image.clone_from(&self.image);
-            ended.namespace.clone_from(&self.namespace);
-            if !self.pod.is_empty() && self.container != short_id(&self.name) {
-                ended.container.clone_from(&self.container);
-            }
-            if self.workload_outlasts_it() {
-                ended.workload.clone_from(&self.workload);
-            }
-            if self.unit_outlasts_it() {
-                ended.unit.clone_from(&self.unit);
-            }
-        }
-        ended
-    }
-
-    /// False for a workload that is only this pod, container or unit under another label.
-    fn workload_outlasts_it(&self) -> bool {
-        if self.workload == self.id {
-            true
-        } else if !self.pod.is_empty() {
-            self.workload != format!("{}/{}", self.namespace, self.pod)
-        } else if !self.container.is_empty() {
-            self.workload != self.container
-        } else {
-            self.unit_outlasts_it()
+    pub fn with_workload(workload: &str) -> Self {
+        Self {
+            workload: clipped(workload, MAX_NAME_BYTES),
+            ..Self::default()
         }
     }
 
-    /// A timer runs its service again. Scopes, instances and `systemd-run` name each run anew.
-    fn unit_outlasts_it(&self) -> bool {
-        let name = self.unit.rsplit('/').next().unwrap_or_default();
-        name.ends_with(".service") && !name.contains('@') && !name.starts_with("run-")
+    /// The labels of the lasting series in which a cgroup is counted, whatever the grouping.
+    pub fn of_workload(identity: &Identity, query: &Query) -> Self {
+        if !query.selects(identity) || identity.workload.as_bytes().is_empty() {
+            return Self::with_workload(&GroupKey::unselected(identity).label().text());
+        }
+        Self {
+            namespace: clipped(&identity.namespace.text(), MAX_NAME_BYTES),
+            ..Self::with_workload(&identity.workload.text())
+        }
+    }
+
+    /// The names and values that a container's series has.
+    pub fn container_pairs(&self) -> [(&'static str, &str); 8] {
+        [
+            ("container", &self.container),
+            ("id", &self.id),
+            ("image", &self.image),
+            ("name", &self.name),
+            ("namespace", &self.namespace),
+            ("pod", &self.pod),
+            ("unit", &self.unit),
+            ("workload", &self.workload),
+        ]
+    }
+
+    pub fn workload_pairs(&self) -> [(&'static str, &str); 2] {
+        [("namespace", &self.namespace), ("workload", &self.workload)]
+    }
+
+    /// The most bytes that they take in a line.
+    pub fn width(&self) -> usize {
+        let width = |(name, value): &(&str, &str)| {
+            let escapes = value.matches(['"', '\\']).count();
+            name.len() + r#"="","#.len() + value.len() + escapes
+        };
+        let generation = r#"generation="4294967295","#.len();
+        match self.id.is_empty() {
+            true => self.workload_pairs().iter().map(width).sum(),
+            false => self.container_pairs().iter().map(width).sum::<usize>() + generation,
+        }
     }
 }
 
@@ -135,58 +143,5 @@ mod tests {
             ['a', 'b'].map(|end| Labels::with_id(&format!("{}{end}", "é".repeat(MAX_ID_BYTES))));
         assert_eq!(a.id.len(), MAX_ID_BYTES - 1);
         assert_ne!(a, b);
-    }
-
-    #[test]
-    fn the_runs_of_a_job_end_in_one_series() {
-        let run = |pod: &str, container: &str, id: &str| Labels {
-            id: format!("/{id}"),
-            name: id.into(),
-            image: "backup:2".into(),
-            pod: pod.into(),
-            namespace: String::new(),
-            container: container.into(),
-            ..Labels::default()
-        };
-        let ended = run("backup-1", "dump", "a").once_ended();
-        assert_eq!(ended, run("backup-2", "dump", "b").once_ended());
-        assert_eq!((&*ended.container, &*ended.image), ("dump", "backup:2"));
-        assert_eq!(
-            run("", "odd_ada", "a").once_ended(),
-            run("", "shy_bo", "b").once_ended()
-        );
-        assert_eq!(ended.once_ended(), Labels::with_id(ENDED));
-        let pause = |pod, digit: &str| run(pod, &digit.repeat(12), &digit.repeat(64)).once_ended();
-        assert_eq!(pause("backup-1", "a"), pause("backup-2", "b"));
-    }
-
-    #[test]
-    fn an_ended_series_keeps_only_names_that_come_again() {
-        for (pod, container, unit, workload, kept) in [
-            ("backup-7xk2p", "dump", "", "ci/backup", "|ci/backup"),
-            ("debug", "sh", "", "ci/debug", "|"),
-            ("", "shop-db-1", "", "shop/db", "|shop/db"),
-            ("", "slurm/47", "", "slurm/47", "|"),
-            (
-                "",
-                "",
-                "apt.service",
-                "apt.service",
-                "apt.service|apt.service",
-            ),
-            ("", "", "session-5.scope", "session-5.scope", "|"),
-            ("", "", "sshd@7.service", "sshd@7.service", "|"),
-        ] {
-            let labels = Labels {
-                namespace: "ci".into(),
-                pod: pod.into(),
-                container: container.into(),
-                unit: unit.into(),
-                workload: workload.into(),
-                ..Labels::with_id("/a")
-            };
-            let ended = labels.once_ended();
-            assert_eq!(format!("{}|{}", ended.unit, ended.workload), kept);
-        }
     }
 }

@@ -5,6 +5,8 @@ mod capabilities;
 mod cost;
 mod exporter;
 mod exposition;
+mod families;
+mod gzip;
 mod http;
 mod labels;
 mod sampler;
@@ -31,6 +33,7 @@ use crate::process::signals::{GRACE, Signals};
 use crate::process::wait;
 use crate::wording::Worded;
 use ktally::Monitor;
+use ktally::event::Event;
 use ktally::plan::Plan;
 use ktally::view::View;
 
@@ -87,6 +90,7 @@ fn spawn<T: Send + 'static>(
 }
 
 fn start_counting(args: &Args, plan: Plan, view: View) -> Result<Sampler> {
+    let can_multiplex = Vec::from_iter(plan.events.iter().map(Event::can_multiplex));
     let mut monitor = Monitor::open(plan, &args.monitor.view.monitor_options(false))?;
     let first = monitor.frame()?;
     first.warnings.iter().map(Worded::worded).for_each(warn);
@@ -110,7 +114,7 @@ fn start_counting(args: &Args, plan: Plan, view: View) -> Result<Sampler> {
         view.query.selects(&row.identity);
     }
     unmatched_notices(&view.query).for_each(warn);
-    let mut exporter = Exporter::new(view, args.limits());
+    let mut exporter = Exporter::new(view, monitor.header(), &can_multiplex, args.limits());
     exporter.add(&first);
     Ok(Sampler::new(monitor, exporter))
 }

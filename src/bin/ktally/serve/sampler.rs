@@ -91,7 +91,7 @@ impl Sampler {
         }
         self.sample()?;
         let cost = Cost::measure(self.last_sample.1, self.monitor.hook_cost());
-        let scrape = Arc::new(self.exporter.scrape(self.monitor.header(), cost));
+        let scrape = Arc::new(self.exporter.scrape(cost));
         self.sent.push((Arc::downgrade(&scrape), Instant::now()));
         Ok(scrape)
     }

@@ -163,14 +163,8 @@ fn need_counters(plan: &Plan) -> Vec<Vec<usize>> {
 }
 
 fn needs_counter(event: &Event) -> bool {
-    use perf_event_open_sys::bindings::{
-        PERF_TYPE_BREAKPOINT, PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT,
-    };
-    event.perf().is_some_and(|perf| {
-        let in_software = matches!(
-            perf.encoding.type_,
-            PERF_TYPE_SOFTWARE | PERF_TYPE_TRACEPOINT | PERF_TYPE_BREAKPOINT
-        );
-        !in_software && !matches!(perf.scope, Scope::Uncore(_))
-    })
+    event.can_multiplex()
+        && !event
+            .perf()
+            .is_some_and(|perf| matches!(perf.scope, Scope::Uncore(_)))
 }

@@ -27,6 +27,7 @@ pub(crate) fn row(id: u64, path: &str, usage: Usage) -> FrameRow {
     if let ["k8s", namespace, pod, container] = path.split('/').collect::<Vec<_>>()[..] {
         (identity.namespace, identity.pod) = (namespace.into(), pod.into());
         (identity.container, identity.id) = (container.into(), container.into());
+        identity.workload = format!("{namespace}/{pod}").as_str().into();
     } else {
         identity.unit = path.into();
     }

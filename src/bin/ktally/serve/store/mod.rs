@@ -1,115 +1,141 @@
-//! The exported series and their lives, from frames.
+//! The exported series, from frames. Each row is counted twice: in its container, and in its workload.
 //!
-//! `rate()` sees a series grow, but not the value that it had when it was first scraped, and for a
-//! short job that value is everything. So when a series is dropped, that value and no more is added
-//! to a lasting `(ended)` series: `sum(increase())` then meets every event once.
+//! `increase()` sees a series grow, but not the value that it had when it was first scraped, and for
+//! a short job that value is everything. So a workload's series outlasts its containers, and reads
+//! zero until every scraper has seen it.
 
 mod generations;
+mod pairs;
+mod series;
+mod table;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ktally::view::Query;
-use ktally::{Frame, FrameRow, GroupKey, Identity, Name, RowId, Usage};
-use rustc_hash::FxHashMap;
+use ktally::{Frame, FrameRow, GroupKey, Identity, Name, RowId, Usage, Waits};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::generations::Generations;
-use super::labels::{ENDED, IDLE, Labels, OVERFLOW};
+pub(super) use self::pairs::Pair;
+use self::pairs::Pairs;
+pub(super) use self::series::{Others, Series};
+pub(super) use self::table::TextSize;
+use self::table::{Policy, Slot, Table};
+use super::labels::{IDLE, Labels, OVERFLOW};
 
-/// How long an `(ended)` series with labels stays after the last fold into it.
-const ENDED_LIFE: Duration = Duration::from_secs(3600);
-/// What a series holds when it is first scraped at a greater age is history from before anyone
-/// watched. Folding it would put a spike into `rate()`.
-const MAX_UNSEEN_AGE: Duration = Duration::from_secs(300);
+/// How long a workload's series stays after its last cgroup has gone.
+const WORKLOAD_LIFE: Duration = Duration::from_secs(3600);
+/// What the workloads hold at a first scrape that comes later is history from before anyone watched.
+/// Holding it back would put a spike into `rate()`.
+const MAX_UNWATCHED: Duration = Duration::from_secs(300);
 /// Metrics cover at least this much of the recent past, and about twice as much at most. It does
 /// not depend on scrapes, so that several scrapers see the same.
 const METRIC_WINDOW: Duration = Duration::from_secs(30);
+/// The part of a scrape that is kept for pairs and for the series that always exist.
+const RESERVED_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Limits {
-    /// The most label sets, beside `(idle)`, `(ended)` and `(overflow)`.
+    /// The most containers, and the most workloads.
     pub max_series: usize,
-    /// How long a series stays after its last cgroup has gone.
+    pub max_scrape_bytes: usize,
+    /// How long a container's series stays after its last cgroup has gone.
     pub keep_ended: Duration,
+    /// The longest time between two scrapes by one scraper.
+    pub scrape_interval: Duration,
 }
 
-/// One label set and its totals. A copy shares the totals until they change.
-#[derive(Clone, Debug)]
-pub(super) struct Series {
-    pub labels: Arc<Labels>,
-    /// The view's group, of which it may be a part.
-    pub group: GroupKey,
-    /// How many dropped series had these labels before.
-    pub generation: u32,
-    pub usage: Arc<Usage>,
-    /// The totals at the starts of the metrics' current and next window.
-    window_starts: [Option<Arc<Usage>>; 2],
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Scope {
+    /// Or whatever `--by` chose.
+    Containers,
+    Workloads,
 }
 
-/// A series that can end.
-#[derive(Debug)]
-struct Tracked {
-    series: Series,
-    born: Duration,
-    /// How many living rows are counted in it.
-    members: usize,
-    /// When it will be dropped; `None` while it lives.
-    expires: Option<Duration>,
-    /// What `rate()` has missed of it; `None` until it is scraped.
-    unseen: Option<Arc<Usage>>,
+/// How one row was held up by another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Contact {
+    /// It waited while the other held the CPU.
+    Behind,
+    /// It ran while the other ran on the sibling hyperthread.
+    Beside,
 }
 
 /// The state of a store at one moment.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Page {
-    pub series: Vec<Series>,
-    /// What left with dropped series. With all series it adds up to all frames.
+    /// By [`Scope`].
+    pub series: [Vec<Series>; 2],
+    /// By [`Contact`].
+    pub pairs: [Vec<Pair>; 2],
+    /// What left with dropped containers. With all containers it adds up to all frames.
     pub expired: Usage,
-    /// The cgroups of the last frame that were counted in `(overflow)`.
+    /// The cgroups of the last frame that were counted in an `(overflow)`.
     pub overflowing: usize,
     /// The length of all frames, and of the time that [`Series::recent`] covers.
     pub elapsed: Duration,
     pub window: Duration,
 }
 
+/// A row whose name is settled.
+#[derive(Debug)]
+struct Named {
+    /// `None` for the idle tasks.
+    cgroup: Option<Name>,
+    identity: Arc<Identity>,
+}
+
 #[derive(Debug)]
 pub(super) struct SeriesStore {
-    limits: Limits,
-    tracked: BTreeMap<Arc<Labels>, Tracked>,
-    /// Both are exported from the start, so that `rate()` sees their first step.
-    ended: Series,
-    overflow: Series,
-    /// It needs no room, since in `(overflow)` it would pass for work.
-    idle: Option<Series>,
-    /// For each living row that has run, its series and the identity that chose it.
-    members: FxHashMap<RowId, (Arc<Labels>, Arc<Identity>)>,
+    tables: [Table; 2],
+    pairs: [Pairs; 2],
+    named: FxHashMap<RowId, Named>,
     /// What the rows have used whose names may still be found.
-    waiting: FxHashMap<RowId, Usage>,
-    expired: Usage,
-    overflowing: usize,
-    generations: Generations,
+    unnamed: FxHashMap<RowId, (Usage, Waits<RowId>)>,
+    /// The time between a victim and a culprit, until both have their names.
+    contacts: FxHashMap<(Contact, [RowId; 2]), u64>,
+    /// The rows that have ended, until no contact names them.
+    ended: Vec<RowId>,
     now: Duration,
+    was_scraped: bool,
     /// `None` without metrics.
     window_starts: Option<[Duration; 2]>,
 }
 
 impl SeriesStore {
-    pub fn new(limits: Limits, has_metrics: bool) -> Self {
+    pub fn new(limits: Limits, size_of: impl Fn(Scope) -> TextSize, has_metrics: bool) -> Self {
+        let bytes = limits.max_scrape_bytes.saturating_sub(RESERVED_BYTES);
+        let containers = Policy {
+            max_series: limits.max_series,
+            max_bytes: bytes / 3 * 2,
+            size: size_of(Scope::Containers),
+            keep_ended: limits.keep_ended,
+            hold: Duration::ZERO,
+        };
+        // A scrape can be a little late.
+        let hold = limits.scrape_interval + Duration::from_secs(1).max(limits.scrape_interval / 10);
+        let workloads = Policy {
+            max_bytes: bytes / 3,
+            size: size_of(Scope::Workloads),
+            keep_ended: WORKLOAD_LIFE.max(2 * hold + MAX_UNWATCHED),
+            hold,
+            ..containers
+        };
         Self {
-            limits,
-            tracked: BTreeMap::new(),
-            ended: Series::new(Labels::with_id(ENDED), GroupKey::Other, 0),
-            overflow: Series::new(Labels::with_id(OVERFLOW), GroupKey::Other, 0),
-            idle: None,
-            members: FxHashMap::default(),
-            waiting: FxHashMap::default(),
-            expired: Usage::default(),
-            overflowing: 0,
-            generations: Generations::new(limits.max_series),
+            tables: [
+                Table::new(containers, Labels::with_id(OVERFLOW)),
+                Table::new(workloads, Labels::with_workload(OVERFLOW)),
+            ],
+            pairs: Default::default(),
+            named: FxHashMap::default(),
+            unnamed: FxHashMap::default(),
+            contacts: FxHashMap::default(),
+            ended: Vec::new(),
             now: Duration::ZERO,
+            was_scraped: false,
             window_starts: has_metrics.then(Default::default),
         }
     }
@@ -117,146 +143,166 @@ impl SeriesStore {
     pub fn add(&mut self, frame: &Frame, query: &Query) {
         self.advance_window();
         self.now += frame.length;
-        self.overflowing = 0;
-        for row in &frame.rows {
-            if !row.identity.settled {
-                *self.waiting.entry(row.id).or_default() += &row.usage;
-            } else if let Some(mut usage) = self.waiting.remove(&row.id) {
-                usage += &row.usage;
-                self.add_row(row, &usage, query);
-            } else {
-                self.add_row(row, &row.usage, query);
-            }
+        for table in &mut self.tables {
+            table.begin_frame(self.now);
         }
-        self.mark_ended();
-        self.fold_expired();
+        for row in &frame.rows {
+            self.add_row(row, query);
+        }
+        self.add_contacts(query);
+        self.let_ended_rows_go();
+        self.tables.iter_mut().for_each(Table::drop_expired);
+        let workloads = &self.tables[Scope::Workloads as usize];
+        for pairs in &mut self.pairs {
+            pairs.pass(frame.length, |slot| workloads.has(slot));
+        }
     }
 
     /// The series as they stand, which count as seen from now on.
     pub fn scrape(&mut self) -> Page {
-        for tracked in self.tracked.values_mut() {
-            let is_young = self.now - tracked.born <= MAX_UNSEEN_AGE;
-            tracked.unseen.get_or_insert_with(|| match is_young {
-                true => Arc::clone(&tracked.series.usage),
-                false => Arc::default(),
-            });
+        if !mem::replace(&mut self.was_scraped, true) && self.now <= MAX_UNWATCHED {
+            self.tables[Scope::Workloads as usize].watched_since = self.now;
         }
+        let [containers, workloads] = &self.tables;
+        let overflowing = containers.overflowing.union(&workloads.overflowing).count();
         Page {
-            series: self.all_series().map(|series| series.clone()).collect(),
-            expired: self.expired.clone(),
-            overflowing: self.overflowing,
+            series: self.tables.each_mut().map(Table::scrape),
+            pairs: self.pairs.each_ref().map(Pairs::largest),
+            expired: self.tables[Scope::Containers as usize].expired.clone(),
+            overflowing,
             elapsed: self.now,
             window: self.now - self.window_starts.unwrap_or_default()[0],
         }
     }
 
-    fn all_series(&mut self) -> impl Iterator<Item = &mut Series> {
-        let tracked = self.tracked.values_mut().map(|tracked| &mut tracked.series);
-        (tracked.chain(&mut self.idle)).chain([&mut self.ended, &mut self.overflow])
-    }
-
-    fn add_row(&mut self, row: &FrameRow, usage: &Usage, query: &Query) {
-        let Some(cgroup) = row.cgroup() else {
-            let open = || Series::new(Labels::with_id(IDLE), GroupKey::Idle, 0);
-            return self.idle.get_or_insert_with(open).add(usage);
-        };
-        let ran = !usage.is_zero();
-        let member = self.members.get(&row.id);
-        let is_renamed = member.is_some_and(|(_, identity)| *identity != row.identity);
-        if is_renamed || (ran && member.is_none()) {
-            self.leave(row.id);
-            self.join(row, cgroup, query, ran);
-        }
-        if ran {
-            let member = self.members.get(&row.id);
-            match member.and_then(|(labels, _)| self.tracked.get_mut(labels)) {
-                Some(tracked) => tracked.series.add(usage),
-                None => {
-                    self.overflow.add(usage);
-                    self.overflowing += 1;
+    fn add_row(&mut self, row: &FrameRow, query: &Query) {
+        let waits = row.waits.as_deref();
+        if let Some(waits) = waits {
+            for (contact, others) in [
+                (Contact::Behind, &waits.neighbours),
+                (Contact::Beside, &waits.siblings),
+            ] {
+                for &(other, ns) in others {
+                    *self.contacts.entry((contact, [row.id, other])).or_default() += ns;
                 }
             }
         }
+        if !row.identity.settled {
+            let (usage, held) = self.unnamed.entry(row.id).or_default();
+            *usage += &row.usage;
+            if let Some(waits) = waits {
+                held.add(row.id, waits, |&other| Some(other));
+                held.tidy();
+            }
+            return;
+        }
+        self.learn_name(row, query);
+        if let Some((usage, waits)) = self.unnamed.remove(&row.id) {
+            let waits = Some(&waits).filter(|waits| **waits != Waits::default());
+            self.add_own(row.id, &usage, waits, query);
+        }
+        self.add_own(row.id, &row.usage, waits, query);
         if row.ended {
-            self.leave(row.id);
+            self.ended.push(row.id);
         }
     }
 
-    /// Makes a row keep its series alive, if there is one or `may_open` and room allow a new one.
-    fn join(&mut self, row: &FrameRow, cgroup: &Name, query: &Query, may_open: bool) {
-        let labels = Labels::of(cgroup, &row.identity, query);
-        let tracked = match may_open {
-            true => self.open(labels, query.key(cgroup, &row.identity)),
-            false => self.tracked.get_mut(&labels),
+    /// A row whose name has changed moves to the series of the new one.
+    fn learn_name(&mut self, row: &FrameRow, query: &Query) {
+        if (self.named.get(&row.id)).is_some_and(|known| known.identity == row.identity) {
+            return;
+        }
+        let named = Named {
+            cgroup: row.cgroup().cloned(),
+            identity: Arc::clone(&row.identity),
         };
-        if let Some(tracked) = tracked {
-            (tracked.members, tracked.expires) = (tracked.members + 1, None);
-            let member = (tracked.series.labels.clone(), row.identity.clone());
-            self.members.insert(row.id, member);
+        self.named.insert(row.id, named);
+        if self.leave(row.id) {
+            self.place(row.id, query);
         }
     }
 
-    fn leave(&mut self, row: RowId) {
-        let member = self.members.remove(&row);
-        if let Some(tracked) = member.and_then(|(labels, _)| self.tracked.get_mut(&labels)) {
-            tracked.members -= 1;
+    fn add_own(&mut self, row: RowId, usage: &Usage, waits: Option<&Waits<RowId>>, query: &Query) {
+        if usage.is_zero() && waits.is_none() {
+            return;
+        }
+        let slots = self.place(row, query);
+        for (table, slot) in self.tables.iter_mut().zip(slots) {
+            let series = table.series(slot);
+            series.add(usage);
+            waits.inspect(|waits| series.add_waits(waits));
         }
     }
 
-    /// The series with these labels, new if need be; `None` if there is no room.
-    fn open(&mut self, labels: Labels, group: GroupKey) -> Option<&mut Tracked> {
-        // A group can be named like one of the fixed series.
-        if labels == *self.ended.labels || labels == *self.overflow.labels {
-            return None;
-        }
-        if self.tracked.len() >= self.limits.max_series || self.tracked.contains_key(&labels) {
-            return self.tracked.get_mut(&labels);
-        }
-        let generation = self.generations.next(&labels);
-        let series = Series::new(labels, group, generation);
-        let vacancy = self.tracked.entry(Arc::clone(&series.labels));
-        Some(vacancy.or_insert(Tracked {
-            series,
-            born: self.now,
-            members: 0,
-            expires: None,
-            unseen: None,
-        }))
-    }
-
-    /// Starts the grace period of the series that have lost their last row, and opens their
-    /// `(ended)` series, so that those are scraped before they grow.
-    fn mark_ended(&mut self) {
-        let expires = self.now + self.limits.keep_ended;
-        let mut successors = Vec::new();
-        for (labels, tracked) in &mut self.tracked {
-            if tracked.members == 0 && tracked.expires.is_none() {
-                tracked.expires = Some(expires);
-                successors.push(labels.once_ended());
+    fn add_contacts(&mut self, query: &Query) {
+        for ((contact, rows), ns) in mem::take(&mut self.contacts) {
+            if rows.iter().any(|row| self.unnamed.contains_key(row)) {
+                self.contacts.insert((contact, rows), ns);
+                continue;
             }
-        }
-        for labels in successors {
-            let successor = self.open(labels, GroupKey::Other);
-            if let Some(successor) = successor.filter(|tracked| tracked.members == 0) {
-                successor.expires = Some(expires + ENDED_LIFE);
+            let [victim, culprit] = rows.map(|row| self.place(row, query));
+            for scope in [Scope::Containers, Scope::Workloads] {
+                let slots = [victim[scope as usize], culprit[scope as usize]];
+                self.add_contact(scope, contact, slots, ns);
             }
         }
     }
 
-    fn fold_expired(&mut self) {
-        let now = self.now;
-        let is_due = |_: &_, tracked: &mut Tracked| tracked.expires.is_some_and(|at| at <= now);
-        let due: Vec<_> = self.tracked.extract_if(.., is_due).collect();
-        for (labels, Tracked { series, unseen, .. }) in due {
-            if unseen.is_some() {
-                self.generations.retire(&labels, series.generation);
-            }
-            let unseen = unseen.as_ref().unwrap_or(&series.usage);
-            // One that found room only later may not have been scraped yet.
-            let is_established = |other: &&mut Tracked| other.born + self.limits.keep_ended <= now;
-            let successor = (self.tracked.get_mut(&labels.once_ended())).filter(is_established);
-            (successor.map_or(&mut self.ended, |tracked| &mut tracked.series)).add(unseen);
-            self.expired += &series.usage.since(unseen);
+    fn add_contact(&mut self, scope: Scope, contact: Contact, slots: [Slot; 2], ns: u64) {
+        let (table, [victim, culprit]) = (&mut self.tables[scope as usize], slots);
+        let totals = table.series(victim).waits_mut();
+        let others = match contact {
+            Contact::Behind => &mut totals.behind,
+            Contact::Beside => &mut totals.beside,
+        };
+        // The rows in the overflow have nothing to do with each other.
+        if victim == culprit && victim != Slot::OVERFLOW {
+            others.own += ns;
+            return;
+        }
+        others.neighbour += ns;
+        if contact == Contact::Behind {
+            table.series(culprit).waits_mut().caused += ns;
+        }
+        if scope == Scope::Workloads {
+            let labels = || slots.map(|slot| Arc::clone(&table.series(slot).labels));
+            self.pairs[contact as usize].add(slots, ns, labels);
+        }
+    }
+
+    /// The series of a row in each scope, which are opened if need be.
+    fn place(&mut self, row: RowId, query: &Query) -> [Slot; 2] {
+        let Some(Named { cgroup, identity }) = self.named.get(&row) else {
+            return [Slot::OVERFLOW; 2];
+        };
+        let [containers, workloads] = &mut self.tables;
+        [
+            containers.place(row, || match cgroup {
+                Some(cgroup) => {
+                    let labels = Labels::of(cgroup, identity, query);
+                    (labels, query.key(cgroup, identity))
+                }
+                None => (Labels::with_id(IDLE), GroupKey::Idle),
+            }),
+            workloads.place(row, || match cgroup {
+                Some(_) => (Labels::of_workload(identity, query), GroupKey::Other),
+                None => (Labels::with_workload(IDLE), GroupKey::Idle),
+            }),
+        ]
+    }
+
+    /// True if the row was in any series.
+    fn leave(&mut self, row: RowId) -> bool {
+        let left = self.tables.each_mut().map(|table| table.leave(row));
+        left.contains(&true)
+    }
+
+    fn let_ended_rows_go(&mut self) {
+        let needed: FxHashSet<_> = self.contacts.keys().flat_map(|&(_, rows)| rows).collect();
+        let gone = Vec::from_iter(self.ended.extract_if(.., |row| !needed.contains(row)));
+        for row in gone {
+            self.leave(row);
+            self.named.remove(&row);
         }
     }
 
@@ -265,32 +311,8 @@ impl SeriesStore {
         let is_due = |[_, next]: &[Duration; 2]| now - *next >= METRIC_WINDOW;
         if let Some([_, next]) = self.window_starts.filter(is_due) {
             self.window_starts = Some([next, now]);
-            for series in self.all_series() {
-                let next = series.window_starts[1].take();
-                series.window_starts = [next, Some(Arc::clone(&series.usage))];
-            }
+            let containers = self.tables[Scope::Containers as usize].all_series();
+            containers.for_each(Series::advance_window);
         }
-    }
-}
-
-impl Series {
-    pub fn new(labels: Labels, group: GroupKey, generation: u32) -> Self {
-        Self {
-            labels: Arc::new(labels),
-            group,
-            generation,
-            usage: Arc::default(),
-            window_starts: [None, None],
-        }
-    }
-
-    /// What it has used in the metrics' window.
-    pub fn recent(&self) -> Usage {
-        let start = self.window_starts[0].as_deref();
-        self.usage.since(start.unwrap_or(&Usage::default()))
-    }
-
-    pub fn add(&mut self, usage: &Usage) {
-        *Arc::make_mut(&mut self.usage) += usage;
     }
 }

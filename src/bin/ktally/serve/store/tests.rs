@@ -7,20 +7,41 @@ use super::*;
 use crate::tests::made_up::{frame, row};
 use ktally::{By, Count};
 
-const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
+const ROUND: Duration = Duration::from_secs(15);
 /// The namespace of a row whose name may still be found.
 const UNKNOWN: &str = "?";
 const KEEP_ENDED: Duration = Duration::from_secs(40);
 
-/// A store, and a scraper that sums increases as Prometheus does.
+/// A store, and three scrapers that sum increases as Prometheus does.
 struct Rig {
     store: SeriesStore,
     /// The cgroups that have not ended, by path.
     living: BTreeMap<String, FrameRow>,
     rows_made: u64,
+    rounds: usize,
     charged: u64,
+    /// The last value of each container's series.
     last_seen: BTreeMap<(Arc<Labels>, u32), u64>,
-    increase: u64,
+    scrapers: [Scraper; 3],
+}
+
+#[derive(Default)]
+struct Scraper {
+    last_seen: BTreeMap<Arc<Labels>, u64>,
+    /// By workload.
+    increases: BTreeMap<String, u64>,
+}
+
+impl Scraper {
+    fn read(&mut self, page: &Page) {
+        for series in &page.series[Scope::Workloads as usize] {
+            let now = value(&series.usage);
+            if let Some(before) = self.last_seen.insert(Arc::clone(&series.labels), now) {
+                let increase = self.increases.entry(series.labels.workload.clone());
+                *increase.or_default() += now.checked_sub(before).unwrap_or(now);
+            }
+        }
+    }
 }
 
 fn value(usage: &Usage) -> u64 {
@@ -28,24 +49,31 @@ fn value(usage: &Usage) -> u64 {
 }
 
 impl Rig {
-    fn new(max_series: usize) -> Self {
+    fn unscraped(max_series: usize) -> Self {
         let limits = Limits {
             max_series,
+            max_scrape_bytes: 16 << 20,
             keep_ended: KEEP_ENDED,
+            scrape_interval: 3 * ROUND,
         };
-        let mut rig = Self {
-            store: SeriesStore::new(limits, false),
+        Self {
+            store: SeriesStore::new(limits, |_| TextSize::default(), false),
             living: BTreeMap::new(),
             rows_made: 0,
+            rounds: 0,
             charged: 0,
             last_seen: BTreeMap::new(),
-            increase: 0,
-        };
+            scrapers: Default::default(),
+        }
+    }
+
+    fn new(max_series: usize) -> Self {
+        let mut rig = Self::unscraped(max_series);
         rig.scrape();
         rig
     }
 
-    /// A frame of `(id, namespace, count, ended)`. A cgroup that is left out ends.
+    /// A frame of `(id, namespace, count, ended)`; the namespace is the workload too. A cgroup that is left out ends.
     fn round(&mut self, work: &[(&str, &str, u64, bool)]) -> &mut Self {
         let is_left_out = |path: &String, _: &mut _| work.iter().all(|row| row.0 != path);
         let mut rows: Vec<_> = self
@@ -68,6 +96,7 @@ impl Rig {
             );
             let identity = Arc::make_mut(&mut row.identity);
             (identity.namespace, identity.settled) = (namespace.into(), namespace != UNKNOWN);
+            identity.workload = namespace.into();
             row.ended = ended;
             if !row.is_last() {
                 self.living.insert(path.into(), row.clone());
@@ -75,79 +104,93 @@ impl Rig {
             rows.push(row);
             self.charged += count;
         }
-        let frame = frame(SCRAPE_INTERVAL, rows);
+        let frame = frame(ROUND, rows);
         self.store.add(&frame, &Query::new(By::Cgroup));
+        self.rounds += 1;
         self
     }
 
-    /// Checks what must hold in every scrape, and gives each series as `id namespace value`.
+    /// Checks what must hold in every scrape, and gives each container as `id namespace value`.
+    /// The scrapers take turns.
     fn scrape(&mut self) -> Vec<String> {
         let page = self.store.scrape();
-        let distinct: BTreeSet<_> = page.series.iter().map(|series| &series.labels).collect();
-        assert_eq!(
-            distinct.len(),
-            page.series.len(),
-            "a label set appears twice"
-        );
-        let fixed = 2 + usize::from(self.store.idle.is_some());
-        assert!(page.series.len() <= self.store.limits.max_series + fixed);
-        let shown: u64 = page.series.iter().map(|series| value(&series.usage)).sum();
+        self.scrapers[self.rounds % 3].read(&page);
+        for series in &page.series {
+            let distinct: BTreeSet<_> = series.iter().map(|series| &series.labels).collect();
+            assert_eq!(distinct.len(), series.len(), "a label set appears twice");
+        }
+        let [containers, _] = page.series;
+        let shown: u64 = containers.iter().map(|series| value(&series.usage)).sum();
         assert_eq!(shown + value(&page.expired), self.charged);
 
         let mut lines = Vec::new();
-        for Series {
-            labels,
-            generation,
-            usage,
-            ..
-        } in page.series
-        {
-            let value = value(&usage);
+        for series in containers {
+            let (labels, value) = (series.labels, value(&series.usage));
             lines.push(format!("{} {} {value}", labels.id, labels.namespace));
-            if let Some(before) = self.last_seen.insert((labels, generation), value) {
-                self.increase += value.checked_sub(before).expect("a counter fell");
-            }
+            let before = self.last_seen.insert((labels, series.generation), value);
+            assert!(before <= Some(value), "a counter fell");
         }
         lines
     }
 
-    fn outlast_grace(&mut self) -> Vec<String> {
-        for _ in 0..3 {
+    /// Lets every scraper see everything, and gives the increases on which they agree.
+    fn increases(&mut self) -> Vec<(&str, u64)> {
+        for _ in 0..8 {
             self.round(&[]).scrape();
         }
-        self.round(&[]).scrape()
+        let [first, second, third] = self.scrapers.each_ref().map(|scraper| {
+            let increases = scraper.increases.iter().filter(|(_, sum)| **sum > 0);
+            Vec::from_iter(increases.map(|(workload, sum)| (&**workload, *sum)))
+        });
+        assert_eq!((&first, &first), (&second, &third));
+        first
     }
 }
 
 #[test]
-fn a_short_job_stays_for_a_while_and_then_shows_as_an_increase() {
+fn a_new_workloads_first_job_is_an_increase_for_every_scraper() {
     let mut rig = Rig::new(9);
-    let during = ["(ended) ci 0", "/job ci 70", "(ended)  0", "(overflow)  0"];
+    let during = ["(overflow)  0", "/job ci 70"];
     assert_eq!(rig.round(&[("/job", "ci", 70, true)]).scrape(), during);
-    assert_eq!(rig.round(&[]).round(&[]).scrape(), during);
-    assert_eq!(rig.increase, 0);
-    let after = ["(ended) ci 70", "(ended)  0", "(overflow)  0"];
-    assert_eq!(rig.round(&[]).scrape(), after);
-    assert_eq!(rig.increase, 70);
+    assert_eq!(rig.increases(), [("ci", 70)]);
+    assert_eq!(rig.scrape(), ["(overflow)  0"]);
 }
 
 #[test]
-fn what_rate_has_seen_is_not_folded() {
+fn a_restart_shows_as_a_reset_even_if_the_same_total_is_reached_before_the_first_scrape() {
     let mut rig = Rig::new(9);
-    rig.round(&[("/web", "", 3, false)]).scrape();
-    rig.round(&[("/web", "", 1000, true)]).scrape();
-    assert_eq!(rig.outlast_grace(), ["(ended)  3", "(overflow)  0"]);
-    assert_eq!(rig.increase, 1003);
-}
-
-#[test]
-fn history_from_before_the_first_scrape_makes_no_spike() {
-    let mut rig = Rig::new(9);
-    for _ in 0..100 {
-        rig.round(&[("/web", "", 1000, false)]);
+    rig.round(&[("/job", "ci", 70, true)]).scrape();
+    rig.increases();
+    let mut rig = Rig {
+        scrapers: rig.scrapers,
+        ..Rig::unscraped(9)
+    };
+    for _ in 0..7 {
+        rig.round(&[("/job", "ci", 10, true)]);
     }
-    rig.scrape();
-    assert_eq!(rig.outlast_grace(), ["(ended)  0", "(overflow)  0"]);
+    assert_eq!(rig.increases(), [("ci", 140)]);
+}
+
+#[test]
+fn a_workload_that_was_dropped_comes_back_with_its_next_job_whole() {
+    let mut rig = Rig::new(9);
+    for _day in 0..2 {
+        rig.round(&[("/job", "ci", 70, true)]).scrape();
+        for _ in 0..250 {
+            rig.round(&[]).scrape();
+        }
+        assert_eq!(rig.store.scrape().series.map(|all| all.len()), [1, 1]);
+    }
+    assert_eq!(rig.increases(), [("ci", 140)]);
+}
+
+#[test]
+fn history_from_long_before_the_first_scrape_makes_no_spike() {
+    let mut rig = Rig::unscraped(9);
+    for _ in 0..100 {
+        rig.round(&[("/web", "shop", 1000, false)]);
+    }
+    assert_eq!(rig.increases(), []);
 }
 
 #[test]
@@ -158,7 +201,7 @@ fn a_restart_continues_its_series_and_a_cgroup_that_never_ran_has_none() {
     for _ in 0..9 {
         rig.round(&[("/web", "", 0, false)]);
     }
-    assert_eq!(rig.scrape(), ["/web  7", "(ended)  0", "(overflow)  0"]);
+    assert_eq!(rig.scrape(), ["(overflow)  0", "/web  7"]);
 }
 
 #[test]
@@ -166,40 +209,50 @@ fn counts_wait_for_a_name_even_past_the_end_and_are_added_once() {
     let mut rig = Rig::new(9);
     rig.round(&[("/job", UNKNOWN, 5, false)]);
     rig.round(&[("/job", UNKNOWN, 2, true)]);
-    assert_eq!(rig.store.scrape().series.len(), 2);
-    let named = ["(ended) ci 0", "/job ci 7", "(ended)  0", "(overflow)  0"];
+    assert_eq!(rig.store.scrape().series.map(|all| all.len()), [1, 1]);
+    let named = ["(overflow)  0", "/job ci 7"];
     assert_eq!(rig.round(&[("/job", "ci", 0, true)]).scrape(), named);
-    assert!(rig.store.waiting.is_empty() && rig.store.members.is_empty());
+    assert!(rig.store.unnamed.is_empty() && rig.store.named.is_empty());
 }
 
 #[test]
-fn past_the_cap_counts_go_to_the_overflow_series() {
+fn blame_waits_for_the_culprits_name_even_past_the_victims_end() {
+    let (mut store, query) = (Rig::new(9).store, Query::default());
+    let [mut victim, culprit] = [(1, "k8s/a/victim/c"), (2, "k8s/a/culprit/c")]
+        .map(|(id, path)| row(id, path, Usage::default()));
+    let mut waits = Waits::default();
+    waits.neighbours.push((culprit.id, 1_000_000_000));
+    (victim.waits, victim.ended) = (Some(waits.into()), true);
+    let mut unnamed = culprit.clone();
+    unnamed.identity = Arc::default();
+    store.add(&frame(ROUND, vec![victim, unnamed]), &query);
+    assert!(store.scrape().pairs[0].is_empty());
+    store.add(&frame(ROUND, vec![culprit]), &query);
+    let pairs = &store.scrape().pairs[0];
+    let pairs = (pairs.iter()).map(|pair| (&*pair.victim.workload, &*pair.culprit.workload));
+    assert_eq!(Vec::from_iter(pairs), [("a/victim", "a/culprit")]);
+    assert_eq!((store.contacts.len(), store.named.len()), (0, 1));
+}
+
+#[test]
+fn past_the_cap_finished_containers_give_way_and_then_counts_go_to_the_overflow() {
     let mut rig = Rig::new(1);
+    rig.round(&[("/job", "", 8, true)]);
     rig.round(&[
         ("/a", "", 1, false),
         ("/b", "", 2, false),
         ("/c", "", 4, true),
     ]);
-    assert_eq!(rig.scrape(), ["/a  1", "(ended)  0", "(overflow)  6"]);
-    assert_eq!(rig.store.overflowing, 2);
+    assert_eq!(rig.scrape(), ["(overflow)  6", "/a  1"]);
+    assert_eq!(rig.store.scrape().overflowing, 2);
+    assert_eq!(rig.increases(), [("(host)", 15)]);
 }
 
 #[test]
 fn idle_time_never_goes_to_the_overflow_series() {
     let mut rig = Rig::new(1);
     rig.round(&[("/a", "", 1, false), ("idle", "", 8, false)]);
-    let series = ["/a  1", "(idle)  8", "(ended)  0", "(overflow)  0"];
-    assert_eq!(rig.scrape(), series);
-}
-
-#[test]
-fn unscraped_churn_leaves_nothing_behind() {
-    let mut rig = Rig::new(1000);
-    for job in 0..500 {
-        rig.round(&[(&format!("/{job}"), &format!("n{job}"), 1, true)]);
-    }
-    rig.store.now += ENDED_LIFE * 2;
-    assert_eq!(rig.round(&[]).scrape(), ["(ended)  500", "(overflow)  0"]);
+    assert_eq!(rig.scrape(), ["(idle)  8", "(overflow)  0", "/a  1"]);
 }
 
 proptest! {
@@ -212,7 +265,7 @@ proptest! {
 
     /// Few names, so that they collide, change namespace, end and come back.
     #[test]
-    fn a_scraper_meets_every_event_once(
+    fn each_scraper_meets_every_event_once(
         max_series in prop_oneof![Just(100_usize), 1..6_usize],
         rounds in prop::collection::vec(
             prop::collection::vec(
@@ -228,13 +281,15 @@ proptest! {
         ),
     ) {
         let mut rig = Rig::new(max_series);
-        // The cap also sizes this memory, and a tiny one would forget at once.
-        rig.store.generations = Generations::new(100);
         for charges in &rounds {
-            rig.round(charges).scrape();
-            prop_assert!(rig.increase <= rig.charged);
+            rig.round(charges);
+            // The cap also sizes the memory of generations, and a tiny one forgets at once.
+            if max_series < 100 {
+                rig.last_seen.clear();
+            }
+            rig.scrape();
         }
-        rig.outlast_grace();
-        prop_assert_eq!(rig.increase, rig.charged);
+        let increase: u64 = rig.increases().iter().map(|(_, sum)| sum).sum();
+        prop_assert_eq!(increase, rig.charged);
     }
 }
