@@ -11,6 +11,8 @@ extraArgs: []
 scrapeIntervalSeconds: 30
 # On cgroup v1, write /sys/fs/cgroup/perf_event.
 cgroupRoot: /sys/fs/cgroup
+# Further directories of the node in which to look for names. They are mounted read-only.
+extraHostPaths: []
 
 # Added to BPF and PERFMON.
 # - SYS_ADMIN under CRI-O, whose seccomp profile refuses bpf or perf_event_open without it.

@@ -73,6 +73,9 @@ spec:
           volumeMounts:
             - {name: cgroups, mountPath: /host/sys/fs/cgroup, readOnly: true}
             - {name: names, mountPath: /host/var/log/containers, readOnly: true}
+            {{- range $index, $path := .Values.extraHostPaths }}
+            - {name: extra-{{ $index }}, mountPath: {{ print "/host" $path | quote }}, readOnly: true}
+            {{- end }}
             {{- if .Values.recording.enabled }}
             - {name: recording, mountPath: /recording}
             {{- end }}
@@ -82,6 +85,10 @@ spec:
         # Only links, which are read but not followed. The logs that they point to are not mounted.
         - name: names
           hostPath: {path: /var/log/containers, type: Directory}
+        {{- range $index, $path := .Values.extraHostPaths }}
+        - name: extra-{{ $index }}
+          hostPath: {path: {{ quote $path }}, type: Directory}
+        {{- end }}
         {{- if .Values.recording.enabled }}
         - name: recording
           hostPath: {path: {{ quote .Values.recording.hostPath }}, type: DirectoryOrCreate}
