@@ -72,16 +72,17 @@ static __always_inline int switch_in(struct cpu_state *cpu, struct task_struct *
 /* The outgoing task is exiting, has been moved, or was not seen to come in. */
 static __noinline int settle_previous(struct cpu_state *cpu, struct task_struct *previous)
 {
+	if (cpu->enabled) {
+		take_moves(cpu);
+		if ((u64)previous != cpu->task) {
+			begin_lookups(cpu);
+			claim_slice(cpu, enter_current_cgroup(cpu));
+			end_lookups(cpu);
+		}
+	}
+	/* Last: the above may have given its process a row, which its death has to end. */
 	if (previous->flags & PF_EXITING)
 		note_exit();
-	if (!cpu->enabled)
-		return 0;
-	take_moves(cpu);
-	if ((u64)previous != cpu->task) {
-		begin_lookups(cpu);
-		claim_slice(cpu, enter_current_cgroup(cpu));
-		end_lookups(cpu);
-	}
 	return 0;
 }
 

@@ -53,14 +53,14 @@ __noinline u32 row_of_process(u64 address, u64 cgroup, u32 cgroup_row)
 	known = bpf_map_lookup_elem(&process_rows, &birth.key);
 	if (known)
 		return *known;
-	/* A task that has been reported dead may have outlived its leader. */
-	if (birth.key.tgid == IDLE_TGID || BPF_CORE_READ(task, exit_state))
+	/* A thread that has been reported dead may have outlived its leader's memory. */
+	if (birth.key.tgid == IDLE_TGID || (task != leader && BPF_CORE_READ(task, exit_state)))
 		return cgroup_row;
 	if (bpf_map_pop_elem(&spare_processes, &birth.row)) {
 		lose(LOSS_PROCESSES_FULL);
 		return cgroup_row;
 	}
-	birth.inner_pid = innermost_id(leader);
+	birth.inner_pid = innermost_id(leader) ?: birth.key.tgid;
 	bpf_core_read(birth.command, sizeof(birth.command), &leader->comm);
 	if (bpf_map_update_elem(&process_rows, &birth.key, &birth.row, BPF_NOEXIST)) {
 		/* Another of its threads was first, on another CPU. */
