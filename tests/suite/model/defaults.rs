@@ -117,6 +117,7 @@ fn serve_never_multiplexes_by_default() {
         let mut ratios = series
             .iter()
             .filter(|(name, _)| name.contains("scaling_ratio"));
+        assert_eq!(ratios.clone().count() > 0, counters > 0);
         assert!(ratios.all(|(_, &ratio)| ratio == 1.0), "{series:#?}");
         let cpus = crate::support::machine::cpus().len() as u64;
         assert_eq!(model::statistic("live"), counters * cpus);

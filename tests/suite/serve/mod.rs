@@ -313,6 +313,7 @@ fn bad_flags_are_refused() {
             "--listen 0 -e cs/name=x/,faults/name=x/",
             "two different events",
         ),
+        ("--listen 0 --by process", "no series for processes"),
         ("--listen 0 --max-series 0", "--max-series"),
         ("--listen 0 --scrape-interval 0", "--scrape-interval"),
         ("--listen 0 --events-dir /nowhere -e a.b", "/nowhere"),

@@ -63,6 +63,11 @@ impl Args {
         let prepared = (self.monitor).prepare(SOFTWARE_EVENTS, OwnEvents::ReplaceDefaults)?;
         let (mut plan, view) = (prepared.plan, prepared.view);
         plan.backend = Backend::Bpf;
+        ensure!(
+            !view.query.by.needs_processes(),
+            "serve has no series for processes, which are too many for Prometheus; use `ktally top --by {}`",
+            view.query.by.name()
+        );
         if !prepared.left_out.is_empty() {
             warn(format_args!(
                 "left out {}: this machine has too few hardware counters; name events with -e to get estimates",
