@@ -6,7 +6,7 @@ use crate::serve::Exporter;
 use crate::support::cgroup::Cgroup;
 use crate::support::csv::Row;
 use crate::support::model::{Pace, Truth};
-use crate::support::process::ktally;
+use crate::support::process::{ktally, workload};
 use crate::support::{Backend, Need, Process, Scratch, Stat, Suite};
 
 /// More than any profile has counters for.
@@ -74,8 +74,10 @@ fn short_jobs_add_up_in_top() {
     let top = Scratch::new();
     let metrics =
         "--metric c=cycles/1000 --metric i=instructions/1000 --metric t=cpu\\\\-clock/1000";
-    let options = format!("top -b -I 50 --cumulative --by cgroup -e {EVENTS} {metrics}");
-    let mut process = Process::start(&ktally(&options));
+    // An interval cannot estimate its jobs until one like them has had a counter.
+    let options = format!("top -b -I 200 --cumulative --by cgroup -e {EVENTS} {metrics}");
+    // The emulated CPUs share one clock, so work on another would lengthen whichever job ran.
+    let mut process = Process::start(&[workload("pin 0 command"), ktally(&options)].concat());
     next_table(&mut process);
     let reader = std::thread::spawn(move || {
         let mut tables = std::iter::repeat_with(|| next_table(&mut process));
@@ -111,7 +113,10 @@ fn short_jobs_add_up_in_serve() {
 fn intervals_without_a_counter_add_up(backend: Backend) {
     let top = Scratch::new();
     let mut worker = Process::worker(&format!("pin 1 join {} name {JOB}", *top));
-    let stat = Stat::new(&format!("{} -I 2 -e {EVENTS}", backend.flag()));
+    let stat = Stat::new(&format!(
+        "{} -I 2 -e {EVENTS},r107,r108,r109,r10a",
+        backend.flag()
+    ));
     let stat = stat.cgroups(&[&top]).after("pin 1").start();
     let truth = JOB.watch();
     worker.run("spin 600");
