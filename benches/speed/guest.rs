@@ -1,6 +1,7 @@
 //! Has a copy of the benchmark measure rows in a QEMU guest.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
@@ -17,6 +18,9 @@ const MARK: &str = "results: ";
 
 /// A guest whose nanosecond is one instruction.
 pub const COUNTING_MACHINE: &str = "--icount --cpus 1 --memory 2048";
+
+/// From Debian's libbpf-tools.
+pub const RUNQLAT: &str = "/usr/sbin/runqlat";
 
 /// The programs for one architecture.
 pub struct Programs {
@@ -75,6 +79,9 @@ pub fn measure(bench: &Bench, rows: &[Row], machine: &str, programs: &Programs) 
         let program = std::path::absolute(program).unwrap().display().to_string();
         vmtest.args(["--program", &program]);
         inside.extend([option.into(), program]);
+    }
+    if programs.ktally == bench.options.ktally && Path::new(RUNQLAT).exists() {
+        vmtest.args(["--program", RUNQLAT]);
     }
     inside.extend(bench.options.quick.then(|| "--quick".into()));
     let names = rows.iter().map(|row| row.name.clone());

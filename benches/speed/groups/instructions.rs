@@ -1,13 +1,15 @@
 //! Instructions added to a context switch, in guests whose nanosecond is one instruction.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::switch::growth;
 use crate::bench::Bench;
-use crate::guest::{self, COUNTING_MACHINE, Programs};
-use crate::report::Target::{AboveEmpty, TimesLess};
-use crate::report::{Cells, Row, Target, Unit};
+use crate::guest::{self, COUNTING_MACHINE, Programs, RUNQLAT};
+use crate::report::Target::{AboveEmpty, AboveRow, AtMost, TimesLess};
+use crate::report::{Cells, Column, Row, Target, Unit};
 use crate::rig::FOUR_EVENTS;
+use crate::rig::contest::Contender;
 use crate::rig::switches::{Baseline, Game, Mode, Pace, Setting};
 
 /// The kernel's work after booting; an idle guest's clock jumps, so this takes no real time.
@@ -76,6 +78,15 @@ fn measure(bench: &Bench, setting: &Setting) -> Vec<Cells> {
         tools[0] = bench.ktally("serve");
         return setting.measure(&tools, SUSTAINED_PACE);
     }
+    if setting.mode == Mode::Waits {
+        let mut tools = vec![bench.ktally("serve --waits causes")];
+        let runqlat = Contender::new(Column::Runqlat, RUNQLAT, "");
+        tools.extend(Path::new(RUNQLAT).exists().then_some(runqlat));
+        return setting.measure(&tools, PACE);
+    }
+    if let Mode::By(_) = setting.mode {
+        return setting.measure(&[bench.ktally("stat")], PACE);
+    }
     let mut tools = bench.all_modes();
     if setting.crowd > MOST_CGROUPS_FOR_PERF {
         tools.truncate(1);
@@ -98,11 +109,38 @@ fn native_parts(bench: &Bench) -> Vec<Part> {
         row("task-inside", "-p: within the target", TimesLess(3.0)),
         row("task-unwatched", "-p: between other tasks", TimesLess(3.0)),
     ];
+    let wait_games = [Game::across(), Game::ring(16), Game::ring(64)];
+    let waits = vec![
+        row(
+            "waits",
+            "`serve` with waits, and the wake-up",
+            AtMost(700.0),
+        ),
+        row("waits-16", "the same, 16 runnable cgroups", AtMost(1200.0)),
+        row("waits-64", "the same, 64: the worst case", None),
+    ];
+    let by_process = vec![
+        row(
+            "process",
+            "`--by process`, across",
+            AboveRow(200.0, "across".into()),
+        ),
+        row(
+            "process-inside",
+            "the same, inside one cgroup",
+            AboveRow(200.0, "across".into()),
+        ),
+    ];
     let four = |games: &[Game]| Setting::new(FOUR_EVENTS, games);
     let mut parts = vec![
         (cgroups, four(&games.map(|game| game()))),
         (disabled, four(&[Game::across()]).mode(Mode::Disabled)),
         (tasks, four(&task_games).mode(Mode::Tasks)),
+        (waits, four(&wait_games).mode(Mode::Waits)),
+        (
+            by_process,
+            four(&[Game::across(), Game::inside()]).mode(Mode::By("process")),
+        ),
     ];
     let growth = growth(bench, row);
     parts.extend(growth.map(|(row, setting)| (vec![row], setting)));

@@ -12,13 +12,20 @@ pub enum Column {
     Perf,
     Hyperfine,
     PerfEvent2,
+    Runqlat,
     Empty,
     Nothing,
 }
 
 impl Column {
     /// The tools that ktally is up against. Ratios refer to the first that a row has.
-    pub const PEERS: [Self; 4] = [Self::PerfBpf, Self::Perf, Self::Hyperfine, Self::PerfEvent2];
+    pub const PEERS: [Self; 5] = [
+        Self::PerfBpf,
+        Self::Perf,
+        Self::Hyperfine,
+        Self::PerfEvent2,
+        Self::Runqlat,
+    ];
 
     pub fn title(self) -> &'static str {
         match self {
@@ -27,6 +34,7 @@ impl Column {
             Self::Perf => "perf",
             Self::Hyperfine => "hyperfine",
             Self::PerfEvent2 => "perf-event2",
+            Self::Runqlat => "runqlat",
             Self::Empty => "empty program",
             Self::Nothing => "added to",
         }
@@ -132,6 +140,8 @@ pub enum Target {
     AboveEmpty(f64),
     /// No more than this many times ktally's figure in the row of that short name.
     TimesRow(f64, String),
+    /// No more than this above the same.
+    AboveRow(f64, String),
     AtMost(f64),
 }
 
@@ -144,20 +154,23 @@ impl Target {
             Self::TimesLess(times) => format!("{times}x less"),
             Self::AboveEmpty(more) => format!("≤ empty + {}", unit.format(*more)),
             Self::TimesRow(times, name) => format!("≤ {times}x {name}"),
+            Self::AboveRow(more, name) => format!("≤ {name} + {}", unit.format(*more)),
             Self::AtMost(limit) => format!("≤ {}", unit.format(*limit)),
         }
     }
 
     /// `None` if a figure that it takes to tell is missing.
     pub fn is_met(&self, row: &Row, group: &[Row]) -> Option<bool> {
+        let of_row = |name: &str| {
+            let other = group.iter().find(|other| other.short_name() == name)?;
+            other.figure(Column::Ktally)
+        };
         let limit = match self {
             Self::TimesLess(1.0) => row.peers().next()?.1,
             Self::TimesLess(times) => row.first_peer()? / times,
             Self::AboveEmpty(more) => row.figure(Column::Empty)? + more,
-            Self::TimesRow(times, name) => {
-                let other = group.iter().find(|other| other.short_name() == name)?;
-                other.figure(Column::Ktally)? * times
-            }
+            Self::TimesRow(times, name) => of_row(name)? * times,
+            Self::AboveRow(more, name) => of_row(name)? + more,
             Self::AtMost(limit) => *limit,
         };
         Some(row.figure(Column::Ktally)? <= limit)

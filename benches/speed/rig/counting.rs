@@ -68,6 +68,11 @@ impl Counts {
         *events.and_then(|events| events.get(event)).unwrap_or(&0.0)
     }
 
+    pub fn row_with(&self, text: &str) -> &str {
+        let found = self.totals.keys().find(|row| row.contains(text));
+        found.unwrap_or_else(|| panic!("showed no row with {text}"))
+    }
+
     pub fn assert_counted(&self, cgroup: &str, event: &str) {
         let count = self.of(cgroup, event);
         assert!(count > 0.0, "counted no {event} {}", self.remarks);

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::num::NonZeroU64;
 use std::os::unix::fs::FileExt;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Child, Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
-use rustix::thread::set_current_timer_slack;
+use rustix::thread::{sched_yield, set_current_timer_slack};
 
 use super::contest::Summary;
 use super::role_command::{SUBCOMMAND, command};
@@ -28,6 +28,8 @@ pub fn play_if_asked() -> Option<ExitCode> {
         ["keeper"] => tree::keep(),
         ["rally", partner] => rally(partner),
         ["echo"] => echo(),
+        ["ring", others @ ..] => ring(others),
+        ["yielder"] => yielder(),
         ["nap"] => nap(),
         ["stopwatch", lead_in, command @ ..] => return Some(stopwatch(lead_in, command)),
         _ => return None,
@@ -35,16 +37,50 @@ pub fn play_if_asked() -> Option<ExitCode> {
     Some(ExitCode::SUCCESS)
 }
 
-/// Passes a byte to a partner in that cgroup and back: two switches, if they share a CPU.
-fn rally(cgroup: &str) {
-    let command = command("echo");
+fn start_in(cgroup: &str, role: &str) -> Child {
+    let command = command(role);
     let mut partner = Command::new(&command[0]);
     partner.args(&command[1..]);
     let partner = partner.stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut partner = partner.spawn().unwrap();
+    let partner = partner.spawn().unwrap();
     let name = cgroup.to_owned();
+    Cgroup { name }.admit(partner.id());
+    partner
+}
+
+/// Takes turns on the CPU with a partner in each of these cgroups. All stay runnable, so each wait
+/// is behind all the others.
+fn ring(cgroups: &[&str]) {
+    let mut partners = Vec::from_iter(cgroups.iter().map(|cgroup| start_in(cgroup, "yielder")));
+    let play = |turns: usize| {
+        for partner in &mut partners {
+            writeln!(partner.stdin.as_mut().unwrap(), "{}", turns + 2).unwrap();
+        }
+        sched_yield();
+        let start = Instant::now();
+        (0..turns).for_each(|_| sched_yield());
+        let time = start.elapsed();
+        for partner in &mut partners {
+            (partner.stdout.as_mut().unwrap().read_exact(&mut [0])).unwrap();
+        }
+        time * 2 / (cgroups.len() as u32 + 1)
+    };
+    println!("{}", std::process::id());
+    serve_batches(play);
+    (partners.iter_mut()).for_each(|partner| drop(partner.wait()));
+}
+
+fn yielder() {
+    for turns in io::stdin().lines().map_while(Result::ok) {
+        (0..turns.parse().unwrap()).for_each(|_: usize| sched_yield());
+        println!();
+    }
+}
+
+/// Passes a byte to a partner in that cgroup and back: two switches, if they share a CPU.
+fn rally(cgroup: &str) {
+    let mut partner = start_in(cgroup, "echo");
     let pid = partner.id();
-    Cgroup { name }.admit(pid);
     let (to, from) = (partner.stdin.as_mut(), partner.stdout.as_mut());
     let (to, from) = (to.unwrap(), from.unwrap());
     let mut play = |trips| {

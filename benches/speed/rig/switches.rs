@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use rustix::process::Signal;
+
 use super::contest::{Contender, Summary, interleave};
 use super::counting::{Counting, Counts};
 use super::serving::Serving;
@@ -47,6 +49,8 @@ pub enum Game {
     Rally(String, String),
     /// One process sleeps briefly, again and again.
     Nap(String),
+    /// So many processes, each in its own cgroup, yield the CPU to each other.
+    Ring(String, usize),
 }
 
 impl Game {
@@ -64,6 +68,10 @@ impl Game {
 
     pub fn idle() -> Self {
         Self::Nap("w/x/d".into())
+    }
+
+    pub fn ring(size: usize) -> Self {
+        Self::Ring(format!("w/x/ring{size}"), size)
     }
 
     /// Across two cgroups that have only the tree's top in common.
@@ -87,6 +95,10 @@ pub enum Mode {
     Tasks,
     /// Cgroups, after a warm-up and under the fair scheduler, which lets a tool's own threads run.
     Sustained,
+    /// Everything, with the causes of waits.
+    Waits,
+    /// Everything, with this value of `--by`.
+    By(&'static str),
 }
 
 pub struct Setting {
@@ -159,7 +171,8 @@ impl Setting {
         let cgroups = format!("-a --for-each-cgroup {}/[^u].*", tree.name);
         let pids: Vec<_> = watched.iter().map(|(_, pid)| pid.as_str()).collect();
         let target = match self.mode {
-            Mode::Cgroups | Mode::Sustained => cgroups,
+            Mode::Cgroups | Mode::Sustained | Mode::Waits => cgroups,
+            Mode::By(what) => format!("--by {what}"),
             Mode::Disabled => format!("-D -1 {cgroups}"),
             Mode::Tasks => format!("-p {}", pids.join(",")),
         };
@@ -172,8 +185,12 @@ impl Setting {
     /// Each watched process left its CPU once in each trip.
     fn check(&self, counts: &Counts, watched: &[(String, String)], trips: f64) {
         let mut known = HashMap::new();
-        for (cgroup, _) in watched {
-            let row = if self.mode == Mode::Tasks { "" } else { cgroup };
+        for (cgroup, pid) in watched {
+            let row = match self.mode {
+                Mode::Tasks => "",
+                Mode::By("process") => counts.row_with(&format!("[{pid}]")),
+                _ => cgroup,
+            };
             *known.entry(row).or_insert(0.0) += trips;
         }
         counts.assert_cgroups(known.len() + self.crowd);
@@ -227,6 +244,7 @@ pub fn added_by(
             let _link = empty::attach();
             work()
         }
+        Column::Runqlat => under_runqlat(who, &mut work),
         _ if who.is_exporter() => {
             let serving = Serving::start(who, &format!("-e {events}"));
             let figures = work();
@@ -261,6 +279,16 @@ pub fn added_by(
     rows
 }
 
+fn under_runqlat(who: &Contender, work: impl FnOnce() -> Vec<f64>) -> Vec<f64> {
+    let tool = Process::start(&who.command(""));
+    let has_attached = process::eventually(|| tool.bpf_ids("link_id").len() >= 3);
+    assert!(has_attached, "did not start: {}", tool.stderr());
+    let figures = work();
+    tool.signal(Signal::INT);
+    assert!(tool.finish().stdout.contains("usecs"), "timed no wait");
+    figures
+}
+
 /// The steps that put a process on the CPU where all switches happen.
 pub fn pin() -> String {
     format!("pin {}", machine::cpus().last().unwrap())
@@ -277,6 +305,13 @@ impl Players {
         let (role, homes) = match game {
             Game::Rally(a, b) => (format!("rally {}", tree.child(b).name), vec![a, b]),
             Game::Nap(a) => ("nap".into(), vec![a]),
+            Game::Ring(a, size) => {
+                let others = (1..*size).map(|n| tree.child(&format!("{a}-{n}")).name);
+                (
+                    format!("ring {}", Vec::from_iter(others).join(" ")),
+                    vec![a],
+                )
+            }
         };
         let steps = format!("{} {scheduler} join {}", pin(), tree.child(homes[0]));
         let mut leader = Process::start(&role_command::after(&steps, role_command::command(&role)));
