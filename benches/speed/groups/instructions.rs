@@ -12,7 +12,8 @@ use crate::rig::FOUR_EVENTS;
 use crate::rig::contest::Contender;
 use crate::rig::switches::{Baseline, Game, Mode, Pace, Setting};
 
-/// The kernel's work after booting; an idle guest's clock jumps, so this takes no real time.
+/// For the kernel's work after booting, and for its hooks to come off after the previous tool. An idle
+/// guest's clock jumps, so this takes no real time.
 const SETTLING: Duration = Duration::from_secs(8);
 /// With more cgroups perf needs minutes to start under emulation.
 const MOST_CGROUPS_FOR_PERF: usize = 1000;
@@ -40,7 +41,6 @@ type Part = (Vec<Row>, Setting);
 pub fn run(bench: &Bench) {
     let (native, model, arm64) = (native_parts(bench), model_parts(), vec![arm64_part()]);
     if bench.options.in_guest {
-        std::thread::sleep(SETTLING);
         for (rows, setting) in native.into_iter().chain(model).chain(arm64) {
             bench.measure(rows, || measure(bench, &setting));
         }
@@ -73,6 +73,7 @@ pub fn run(bench: &Bench) {
 }
 
 fn measure(bench: &Bench, setting: &Setting) -> Vec<Cells> {
+    std::thread::sleep(SETTLING);
     if setting.mode == Mode::Sustained {
         let mut tools = bench.bpf_modes();
         tools[0] = bench.ktally("serve");
