@@ -90,6 +90,13 @@ impl Monitor {
         Ok(frame)
     }
 
+    /// Stops counting, and gives the last frame. Its counts end where its waits do, even on a
+    /// machine so busy that taking a frame is slow.
+    pub fn finish(mut self) -> Result<Frame> {
+        self.session.disable()?;
+        self.frame()
+    }
+
     /// The value of a metric that the builder was given, for what was used in `length` of time.
     /// `None` if there is no such metric, or its events were not counted.
     pub fn metric(&self, name: &str, usage: &Usage, length: Duration) -> Option<f64> {

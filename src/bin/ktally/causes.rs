@@ -32,6 +32,8 @@ pub(crate) struct Cause {
 pub(crate) fn culprit_key(by: By, record: &Record) -> GroupKey {
     if let Some(key) = &record.fixed_key {
         return key.clone();
+    } else if let Some(process) = record.process.as_ref().filter(|_| by.needs_processes()) {
+        return by.key_of_process(process, &record.identity);
     }
     let root = record.is_root().then(|| GroupKey::Named(ROOT.into()));
     let key =

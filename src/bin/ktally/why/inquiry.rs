@@ -32,7 +32,11 @@ impl Inquiry {
         self.history.start_interval();
         self.history.add(frame);
         let query = &self.view.query;
-        (self.history).merge_finished(MAX_FINISHED, |record| row_key(query, record));
+        (self.history).merge_finished(MAX_FINISHED, |record| match query.by {
+            // Each process is a row, so only merging them with their container saves memory.
+            By::Process => query.key_of_cgroup(record),
+            _ => row_key(query, record),
+        });
     }
 
     pub fn query(&self) -> &Query {
@@ -63,7 +67,11 @@ impl Inquiry {
             }
         };
         let groups = self.view.arrange(&self.history, self.members(), None);
-        let is_own = |record: &&Record| Some(&record.cgroup) == own && record.identity.is_host();
+        let is_own = |record: &&Record| {
+            Some(&record.cgroup) == own
+                && record.identity.is_host()
+                && !self.culprits_by.needs_processes()
+        };
         Findings {
             span: self.history.elapsed().as_nanos() as u64,
             rows: groups.into_iter().map(row).collect(),
@@ -75,11 +83,11 @@ impl Inquiry {
     fn members(&self) -> impl Iterator<Item = (GroupKey, &Record)> {
         let records = self.view.records(&self.history);
         let keyed = records.map(|record| (row_key(&self.view.query, record), record));
-        keyed.filter(|(key, _)| matches!(key, GroupKey::Named(_)))
+        keyed.filter(|(key, _)| !matches!(key, GroupKey::Other | GroupKey::Host | GroupKey::Idle))
     }
 }
 
-/// Only a record that is selected has a named key.
+/// A record that is not selected goes to `(other)` or `(host)`.
 fn row_key(query: &Query, record: &Record) -> GroupKey {
     match record.fixed_key.is_some() || query.selects(&record.identity) {
         true => culprit_key(query.by, record),

@@ -50,8 +50,7 @@ pub(super) fn watch(args: &Args, mut take: impl FnMut(&Frame)) -> Result<u8> {
         }
         wait::until([signals.as_fd()], Some(end.map_or(due, |end| end.min(due))))?;
     }
-    take(&monitor.frame()?);
-    drop(monitor);
+    take(&monitor.finish()?);
 
     let Some(mut child) = child else { return Ok(0) };
     if let Some(exit) = child.try_wait()? {

@@ -109,6 +109,9 @@ impl Args {
         let mut monitor = (Monitor::builder().waits(detail).gauges(true))
             .host_root(self.view.monitor_options(true).host_root)
             .max_cgroups(self.cgroups.max_cgroups);
+        if self.view.needs_processes() {
+            monitor = monitor.per_process(self.cgroups.max_processes);
+        }
         if let Some(mount) = &self.cgroups.cgroup_root {
             monitor = monitor.cgroup_root(mount);
         }

@@ -1,5 +1,7 @@
 //! The findings as a report to read.
 
+use std::cmp::Reverse;
+
 use super::findings::{Findings, Row, time};
 use super::verdict;
 use crate::causes::{Cause, Kind, percent, siblings, softirqs};
@@ -78,23 +80,20 @@ fn details(findings: &Findings, row: &Row) -> Vec<String> {
     let total = row.waits.total();
     let mut lines = vec![headline(findings, row)];
     let line = |ns, label| format!("{:>5}  {:>7}  {label}", percent(ns, total), time(ns));
-    let (mut listed, mut rest) = (0, Vec::new());
-    for cause in &row.causes {
-        let is_neighbour = cause.kind == Kind::Neighbour;
-        listed += usize::from(is_neighbour);
-        if is_neighbour && listed > 1 && (listed > NEIGHBOURS || cause.ns < total / 200) {
-            rest.push(cause);
-        } else {
-            lines.push(line(cause.ns, findings.label(&cause.label())));
-        }
-    }
-    match rest[..] {
-        [] => {}
-        [only] => lines.push(line(only.ns, findings.label(&only.name))),
-        _ => {
-            let ns = (rest.iter()).fold(0_u64, |sum, cause| sum.saturating_add(cause.ns));
-            lines.push(line(ns, format!("{} more neighbours", rest.len())));
-        }
+    let neighbours = Vec::from_iter(row.causes.iter().filter(|c| c.kind == Kind::Neighbour));
+    let large = neighbours.partition_point(|cause| cause.ns >= total / 200);
+    let listed = match large.clamp(1, NEIGHBOURS) {
+        listed if listed + 1 < neighbours.len() => listed,
+        _ => neighbours.len(),
+    };
+    let (listed, rest) = neighbours.split_at(listed);
+    let others = row.causes.iter().filter(|c| c.kind != Kind::Neighbour);
+    let mut shown = Vec::from_iter(listed.iter().copied().chain(others));
+    shown.sort_by_key(|cause| Reverse(cause.ns));
+    lines.extend((shown.iter()).map(|cause| line(cause.ns, findings.label(&cause.label()))));
+    if !rest.is_empty() {
+        let ns = (rest.iter()).fold(0_u64, |sum, cause| sum.saturating_add(cause.ns));
+        lines.push(line(ns, format!("{} more neighbours", rest.len())));
     }
     if row.waits.sampled > 0 {
         let sampled = time(row.waits.sampled);
