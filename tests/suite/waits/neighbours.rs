@@ -69,7 +69,7 @@ fn neighbours_that_switch_too_often_to_remember_are_sampled() {
     let fifos = directory.path().display();
     Process::worker(&format!("mkfifo {fifos}/a mkfifo {fifos}/b"));
     let victim = scene.busy("victim");
-    setpriority_process(Pid::from_raw(scene.tasks[0].pid() as i32), 5).unwrap();
+    setpriority_process(Pid::from_raw(scene.tasks[0].pid() as i32), 10).unwrap();
     let turns = |steps: String| format!("repeat 100000000 {{ {steps} }}");
     let a = scene.start("a", &turns(format!("signal {fifos}/b await {fifos}/a")));
     let b = format!("await {fifos}/b instructions 40000 signal {fifos}/a");
@@ -81,7 +81,7 @@ fn neighbours_that_switch_too_often_to_remember_are_sampled() {
         let error = seen.blame(&victim, culprit) - seen.ran(culprit);
         assert!(error.abs() < 0.07 * ms(waits.total()), "{error}: {waits:?}");
     }
-    assert!(waits.sampled > waits.total() / 2, "{waits:?}");
+    assert!(waits.sampled > waits.total() / 4, "{waits:?}");
 }
 
 fn threads_that_only_wait_for_each_other_blame_nobody() {

@@ -99,7 +99,11 @@ pub(super) fn sized_spec(
     }
     let idle_apart = matches!(wanted.selection, Selection::Partition);
     let mut spec = spec(hierarchy.is_v1(), idle_apart, detail, rows, spare)?;
-    spec.rows.least = 2 * present + 1024;
+    // Whoever has raised the limit needs those rows, whatever memory they take.
+    spec.rows.least = match wanted.max_cgroups > plan::DEFAULT_MAX_CGROUPS {
+        true => rows,
+        false => 2 * present + 1024,
+    };
     Ok(spec)
 }
 
