@@ -1,5 +1,6 @@
 //! Frames added up: what each row has used since the start, and in the current interval.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use crate::model::frame::{Frame, FrameRow, Gauges, Usage};
 use crate::model::loss::Losses;
 use crate::model::name::Name;
 use crate::model::process::Process;
-use crate::model::snapshot::RowId;
+use crate::model::snapshot::{RowId, Subject};
 use crate::model::waits::Waits;
 use crate::workloads::Identity;
 
@@ -26,10 +27,15 @@ pub enum Period {
 }
 
 const PERIODS: [Period; 2] = [Period::Interval, Period::Total];
-/// How many exited processes keep their own records.
+/// How many exited processes, or names of those, [`History::merge_finished_for`] keeps apart.
 const MOST_EXITED: usize = 32_768;
+/// The longest that an exited process lingers, because a host may start thousands in a minute.
+const EXITED_LINGER: Duration = Duration::from_secs(5);
 /// How many neighbours a record names. The time behind the smallest of any more becomes unknown.
 const MOST_NEIGHBOURS: usize = 512;
+
+/// For each record that has been added to another, that one's id.
+type NewIds = FxHashMap<RowId, RowId>;
 
 /// A [`Record`] for each row that lives or has lived.
 #[derive(Clone, Debug, Default)]
@@ -42,8 +48,12 @@ pub struct History {
     losses: Losses,
     /// The rows that later frames may have, in the order of their birth.
     current: BTreeMap<RowId, Record>,
-    /// Oldest first.
+    /// Those among them that are cgroups, by path.
+    cgroups: FxHashMap<Name, RowId>,
+    /// The cgroups that have finished, oldest first.
     finished: VecDeque<Record>,
+    /// The same for processes.
+    exited: VecDeque<Record>,
     /// The sums of the finished records that are no longer kept apart, by group and CPU.
     merged: BTreeMap<(GroupKey, Option<u32>), Record>,
 }
@@ -67,6 +77,8 @@ pub struct Record {
     pub ended: bool,
     /// How many CPUs it used in those of the last frames in which it ran, by the frame's number.
     pub samples: VecDeque<(u64, f32)>,
+    /// The record of a process's cgroup.
+    parent: Option<RowId>,
     /// For each period.
     usage: [Usage; 2],
     /// The same, once it has waited.
@@ -111,7 +123,13 @@ impl History {
 
     /// Those that live, then those that have finished.
     pub fn records(&self) -> impl Iterator<Item = &Record> + Clone {
-        (self.current.values().chain(&self.finished)).chain(self.merged.values())
+        let gone = self.finished.iter().chain(&self.exited);
+        (self.current.values().chain(gone)).chain(self.merged.values())
+    }
+
+    fn records_mut(&mut self) -> impl Iterator<Item = &mut Record> {
+        let gone = self.finished.iter_mut().chain(&mut self.exited);
+        (self.current.values_mut().chain(gone)).chain(self.merged.values_mut())
     }
 
     /// Adds a frame to both periods.
@@ -121,7 +139,12 @@ impl History {
         self.losses += frame.losses;
         let now = self.elapsed();
         for row in &frame.rows {
-            let record = (self.current.entry(row.id)).or_insert_with(|| Record::new(row));
+            let record = (self.current.entry(row.id)).or_insert_with(|| {
+                if let Subject::Cgroup(path) = &row.subject {
+                    self.cgroups.insert(path.clone(), row.id);
+                }
+                Record::new(row)
+            });
             record.add(row, now);
             if self.samples > 0 && !row.usage.cpu_time.is_zero() {
                 if record.samples.len() == self.samples {
@@ -139,18 +162,45 @@ impl History {
                 (record.last_active, record.is_active_in_interval) = (Some(now), true);
             }
         }
-        for row in frame.rows.iter().filter(|row| row.is_last()) {
-            let record = self.current.remove(&row.id);
-            (self.finished).extend(record.filter(|record| record.last_active.is_some()));
+        for row in (frame.rows.iter()).filter(|row| row.subject.process().is_some()) {
+            self.link_to_cgroup(row.id);
         }
+        for row in frame.rows.iter().filter(|row| row.is_last()) {
+            let Some(record) = self.current.remove(&row.id) else {
+                continue;
+            };
+            if self.cgroups.get(&record.cgroup) == Some(&record.id) {
+                self.cgroups.remove(&record.cgroup);
+            }
+            match (record.last_active, &record.process) {
+                (None, _) => {}
+                (_, None) => self.finished.push_back(record),
+                (_, Some(_)) => self.exited.push_back(record),
+            }
+        }
+    }
+
+    /// A process is under the limits of its cgroup, and a cgroup is active when its processes are.
+    fn link_to_cgroup(&mut self, id: RowId) -> Option<()> {
+        let process = self.current.get(&id)?;
+        let (at, is_active) = (process.last_active, process.is_active_in_interval);
+        let parent = (process.parent).or_else(|| self.cgroups.get(&process.cgroup).copied())?;
+        let cgroup = self.current.get_mut(&parent)?;
+        cgroup.last_active = cgroup.last_active.max(at);
+        cgroup.is_active_in_interval |= is_active;
+        let gauges = cgroup.gauges.clone();
+        let process = self.current.get_mut(&id)?;
+        (process.parent, process.gauges) = (Some(parent), gauges);
+        Some(())
     }
 
     /// Sets [`Period::Interval`] to zero.
     pub fn start_interval(&mut self) {
         self.lengths[Period::Interval as usize] = Duration::ZERO;
-        let records = self.current.values_mut().chain(&mut self.finished);
-        let records = records.chain(self.merged.values_mut());
-        for record in records.filter(|record| record.is_active_in_interval) {
+        for record in self
+            .records_mut()
+            .filter(|record| record.is_active_in_interval)
+        {
             record.reset(Period::Interval);
         }
     }
@@ -167,54 +217,97 @@ impl History {
 
     /// Drops the finished records, and with them their part of the totals.
     pub fn forget_finished(&mut self) {
-        self.finished = VecDeque::new();
+        (self.finished, self.exited) = Default::default();
         self.merged.clear();
     }
 
-    /// Calls [`merge_finished`](Self::merge_finished) with a query's groups.
-    /// Each process is a group, so past a limit on those, the
-    /// oldest go to the rest of their containers.
+    /// Calls [`merge_finished`](Self::merge_finished) with a query's groups. Whatever `keep` is,
+    /// 32,768 exited processes stay apart under [`By::Process`], and as many names under
+    /// [`By::Command`].
     pub fn merge_finished_for(&mut self, query: &Query, keep: usize) {
-        match query.by {
-            By::Process => self.merge_finished(MOST_EXITED, |record| query.key_of_cgroup(record)),
-            _ => self.merge_finished(keep, |record| query.key_of(record)),
+        let mut new_ids = NewIds::default();
+        if query.by == By::Command {
+            for record in std::mem::take(&mut self.exited) {
+                let key = (query.key_of(&record), record.cpu);
+                let fits = self.merged.len() < MOST_EXITED || self.merged.contains_key(&key);
+                let key = if fits {
+                    key.0
+                } else {
+                    query.key_of_cgroup(&record)
+                };
+                self.merge(&record, key, &mut new_ids);
+            }
         }
+        self.rename(&new_ids);
+        self.return_exited(MOST_EXITED);
+        self.merge_cgroups(keep, |record| query.key_of(record));
     }
 
-    /// Keeps the last `keep` finished records apart, and adds each older one to the group that
+    /// Keeps the last `keep` finished cgroups apart, and adds each older one to the group that
     /// `key_of` names. Memory then grows with the groups and not with the cgroups.
+    ///
+    /// As many exited processes stay apart: half are the latest, and half those with the most CPU
+    /// time. Any other is added to the record of its cgroup.
     pub fn merge_finished(&mut self, keep: usize, key_of: impl Fn(&Record) -> GroupKey) {
-        let excess = self.finished.len().saturating_sub(keep);
-        let mut new_ids = FxHashMap::default();
-        for record in self.finished.drain(..excess) {
-            let key = key_of(&record);
-            // A sum goes on under the id of its first record.
-            let sum = self.merged.entry((key.clone(), record.cpu));
-            let sum = sum.or_insert_with(|| Record {
-                id: record.id,
-                ..Record::default()
-            });
-            if record.caused != [0; 2] || record.waits.is_some() {
-                new_ids.insert(record.id, sum.id);
-            }
-            for period in PERIODS {
-                let caused = &mut sum.caused[period as usize];
-                *caused = caused.saturating_add(record.caused(period));
-                if let Some(waits) = record.waits(period) {
-                    sum.add_waits(period, waits, |row| row);
-                }
-            }
-            (sum.fixed_key, sum.cpu, sum.ended) = (Some(key), record.cpu, true);
-            sum.last_active = sum.last_active.max(record.last_active);
-            sum.is_active_in_interval |= record.is_active_in_interval;
-            for (sum, usage) in sum.usage.iter_mut().zip(&record.usage) {
-                *sum += usage;
-            }
+        self.return_exited(keep);
+        self.merge_cgroups(keep, key_of);
+    }
+
+    fn merge_cgroups(&mut self, keep: usize, key_of: impl Fn(&Record) -> GroupKey) {
+        let mut new_ids = NewIds::default();
+        while self.finished.len() > keep
+            && let Some(record) = self.finished.pop_front()
+        {
+            self.merge(&record, key_of(&record), &mut new_ids);
         }
         self.finished.shrink_to(2 * keep);
+        self.rename(&new_ids);
+    }
+
+    fn merge(&mut self, record: &Record, key: GroupKey, new_ids: &mut NewIds) {
+        // A sum goes on under the id of its first record.
+        let sum = self.merged.entry((key, record.cpu));
+        let sum = sum.or_insert_with_key(|(key, cpu)| Record {
+            id: record.id,
+            fixed_key: Some(key.clone()),
+            cpu: *cpu,
+            ended: true,
+            ..Record::default()
+        });
+        sum.absorb(record, new_ids);
+    }
+
+    /// Adds all but `keep` of the exited processes to the records of their cgroups.
+    fn return_exited(&mut self, keep: usize) {
+        if self.exited.len() <= keep {
+            return;
+        }
+        let (latest, largest) = (keep / 2, keep - keep / 2);
+        let mut older = Vec::from_iter(self.exited.drain(..self.exited.len() - latest));
+        older.select_nth_unstable_by_key(largest, |r| Reverse(r.usage(Period::Total).cpu_time));
+        let ids = self.finished.iter().map(|record| record.id);
+        let mut places: FxHashMap<_, _> = ids.zip(0..).collect();
+        let mut new_ids = NewIds::default();
+        for mut record in older.drain(largest..) {
+            let parent = record.parent.unwrap_or(record.id);
+            let finished = places.get(&parent).map(|&at| &mut self.finished[at]);
+            if let Some(cgroup) = self.current.get_mut(&parent).or(finished) {
+                cgroup.absorb(&record, &mut new_ids);
+                cgroup.absorb_samples(&record, self.samples);
+            } else {
+                // Its cgroup's record has been merged, so it takes that one's place.
+                record.process = None;
+                places.insert(parent, self.finished.len());
+                self.finished.push_back(record);
+            }
+        }
+        (older.into_iter()).for_each(|record| self.exited.push_front(record));
+        self.rename(&new_ids);
+    }
+
+    fn rename(&mut self, new_ids: &NewIds) {
         if !new_ids.is_empty() {
-            let records = self.current.values_mut().chain(&mut self.finished);
-            (records.chain(self.merged.values_mut())).for_each(|record| record.rename(&new_ids));
+            self.records_mut().for_each(|record| record.rename(new_ids));
         }
     }
 }
@@ -247,6 +340,7 @@ impl Record {
             cpu: row.cpu,
             ended: false,
             samples: VecDeque::new(),
+            parent: None,
             usage: Default::default(),
             waits: None,
             caused: [0; 2],
@@ -281,7 +375,8 @@ impl Record {
         self.cgroup.as_bytes() == b"/"
     }
 
-    pub(super) fn has_been_active(&self) -> bool {
+    /// False for a cgroup whose work is all in the records of its processes.
+    pub fn has_been_active(&self) -> bool {
         !self.usage(Period::Total).is_zero() || self.waits.is_some()
     }
 
@@ -289,6 +384,10 @@ impl Record {
     pub(super) fn is_notable(&self, period: Period, now: Duration, linger: Duration) -> bool {
         let is_always_shown =
             self.identity.is_container() || self.is_root() || self.fixed_key.is_some();
+        let linger = match self.ended && self.process.is_some() {
+            true => linger.min(EXITED_LINGER),
+            false => linger,
+        };
         let is_recent = |at| self.is_active_in_interval || now.saturating_sub(at) < linger;
         (is_always_shown && !self.ended && self.process.is_none())
             || (self.last_active).is_some_and(|at| period == Period::Total || is_recent(at))
@@ -315,6 +414,33 @@ impl Record {
         }
     }
 
+    fn absorb(&mut self, other: &Self, new_ids: &mut NewIds) {
+        if other.caused != [0; 2] || other.waits.is_some() {
+            new_ids.insert(other.id, self.id);
+        }
+        for period in PERIODS {
+            let caused = &mut self.caused[period as usize];
+            *caused = caused.saturating_add(other.caused(period));
+            if let Some(waits) = other.waits(period) {
+                self.add_waits(period, waits, |row| row);
+            }
+            self.usage[period as usize] += other.usage(period);
+        }
+        self.last_active = self.last_active.max(other.last_active);
+        self.is_active_in_interval |= other.is_active_in_interval;
+    }
+
+    fn absorb_samples(&mut self, other: &Self, most: usize) {
+        for &(frame, cpus) in &other.samples {
+            match self.samples.binary_search_by_key(&frame, |&(own, _)| own) {
+                Ok(at) => self.samples[at].1 += cpus,
+                Err(at) => self.samples.insert(at, (frame, cpus)),
+            }
+        }
+        self.samples
+            .drain(..self.samples.len().saturating_sub(most));
+    }
+
     fn add_waits(&mut self, period: Period, more: &Waits<RowId>, id_of: impl Fn(RowId) -> RowId) {
         let sum = &mut self.waits.get_or_insert_default()[period as usize];
         let own = sum.own.saturating_add(more.own);
@@ -327,7 +453,7 @@ impl Record {
     }
 
     /// Makes its waits name the sums that other records have been merged into.
-    fn rename(&mut self, new_ids: &FxHashMap<RowId, RowId>) {
+    fn rename(&mut self, new_ids: &NewIds) {
         let is_outdated =
             |waits: &Waits<RowId>| waits.others().any(|row| new_ids.contains_key(row));
         if let Some(old) = self.waits.take_if(|waits| waits.iter().any(is_outdated)) {

@@ -20,7 +20,7 @@ use std::time::Duration;
 pub use self::blame::{Blame, caused_by};
 pub use self::columns::{Cell, Column, Columns, Sort};
 pub use self::history::{History, Period, Record};
-pub use self::process_key::ProcessKey;
+pub use self::process_key::{ProcessId, ProcessKey};
 pub use self::query::{By, Field, GroupKey, Query};
 use crate::model::frame::{Frame, Usage};
 

@@ -1,16 +1,24 @@
-//! What tells one process's group from another's.
+//! What tells one group of processes from another.
 
 use crate::model::name::Name;
 use crate::model::process::Process;
 
-/// A process in a container. It may have run in several of that container's cgroups.
+/// One process of a container, all that have one name, or the rest of that container.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub struct ProcessKey {
-    /// The label of its container, or `(host)`.
+    /// The label of the container. Outside containers, it is that of the unit, or `(host)`.
     pub container: Name,
-    /// See [`Process::command`].
-    pub command: Name,
+    /// See [`Process::command`]. `None` for the work that is not kept apart by process.
+    pub command: Option<Name>,
+    /// Which process it is, if it is only one. It may have run in several cgroups of the container.
+    pub id: Option<ProcessId>,
+}
+
+/// The fields of a [`Process`] that tell it from others of its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub struct ProcessId {
     /// See [`Process::pid`].
     pub pid: u32,
     /// See [`Process::container_pid`].
@@ -21,24 +29,30 @@ pub struct ProcessKey {
     pub exited: bool,
 }
 
-impl ProcessKey {
-    pub(super) fn new(container: Name, process: &Process) -> Self {
+impl ProcessId {
+    pub(super) fn of(process: &Process) -> Self {
         Self {
-            container,
-            command: process.command.clone(),
             pid: process.pid,
             container_pid: process.container_pid,
             start_time: process.start_time,
             exited: process.exited,
         }
     }
+}
 
-    /// Such as `nginx[4711/7]`, with its pids on the host and in the container, or `ls[815] (exited)`.
+impl ProcessKey {
+    /// Its label without the container: `nginx`, `nginx[4711/7]` with the pids on the host and in the
+    /// container, `ls[815] (exited)`, or `(other)`.
     pub fn short_label(&self) -> Name {
-        let (pid, inner) = (self.pid, self.container_pid);
-        let inner = (inner != pid).then(|| format!("/{inner}"));
-        let mark = if self.exited { " (exited)" } else { "" };
-        let suffix = format!("[{pid}{}]{mark}", inner.unwrap_or_default());
-        [self.command.as_bytes(), suffix.as_bytes()].concat()[..].into()
+        let Some(command) = &self.command else {
+            return "(other)".into();
+        };
+        let Some(id) = self.id else {
+            return command.clone();
+        };
+        let inner = (id.container_pid != id.pid).then(|| format!("/{}", id.container_pid));
+        let mark = if id.exited { " (exited)" } else { "" };
+        let suffix = format!("[{}{}]{mark}", id.pid, inner.unwrap_or_default());
+        [command.as_bytes(), suffix.as_bytes()].concat()[..].into()
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use glob::{MatchOptions, Pattern};
 
-use super::process_key::ProcessKey;
+use super::process_key::{ProcessId, ProcessKey};
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::name::Name;
 use crate::model::process::Process;
@@ -42,7 +42,7 @@ pub enum By {
 pub enum GroupKey {
     /// A container, a pod or whatever else [`By`] chose.
     Named(Name),
-    /// A process, under [`By::Process`].
+    /// Some of the processes of a container, under [`By::Process`] and [`By::Command`].
     Process(Arc<ProcessKey>),
     /// Containers that were not selected, and groups for which a table had no room.
     Other,
@@ -115,11 +115,32 @@ impl By {
 
     /// The group of a process's row.
     pub fn key_of_process(self, process: &Process, identity: &Identity) -> GroupKey {
-        let container = || Self::Container.key(&process.cgroup, identity).label();
-        match self {
-            Self::Command => GroupKey::Named(join(&container(), &process.command)),
-            Self::Process => GroupKey::Process(ProcessKey::new(container(), process).into()),
-            _ => self.key(&process.cgroup, identity),
+        match self.needs_processes() {
+            true => self.part_of_container(&process.cgroup, identity, Some(process)),
+            false => self.key(&process.cgroup, identity),
+        }
+    }
+
+    /// Without a process, the part is the rest of the container.
+    fn part_of_container(
+        self,
+        cgroup: &Name,
+        identity: &Identity,
+        process: Option<&Process>,
+    ) -> GroupKey {
+        let whole = Self::naming(identity).key(cgroup, identity);
+        GroupKey::Process(Arc::new(ProcessKey {
+            container: whole.label(),
+            command: process.map(|process| process.command.clone()),
+            id: process.filter(|_| self == Self::Process).map(ProcessId::of),
+        }))
+    }
+
+    /// The grouping that says most about a cgroup: by container, or outside those by unit.
+    pub fn naming(identity: &Identity) -> Self {
+        match identity.is_host() {
+            true => Self::Unit,
+            false => Self::Container,
         }
     }
 
@@ -134,14 +155,13 @@ impl By {
         };
         GroupKey::Named(match (self, own) {
             (_, Some(own)) => own,
+            (Self::Command | Self::Process, _) => {
+                return self.part_of_container(cgroup, identity, None);
+            }
             _ if identity.is_host() => return GroupKey::Host,
             (Self::Container | Self::Workload | Self::Unit | Self::Cgroup, _) => {
                 let container = or(&identity.container, "(pod)");
                 pod(identity).map_or(container.clone(), |pod| join(&pod, &container))
-            }
-            (Self::Command | Self::Process, _) => {
-                let container = Self::Container.key(cgroup, identity);
-                join(&container.label(), &GroupKey::Other.label())
             }
             (Self::Pod, _) => pod(identity).unwrap_or_else(|| "(no pod)".into()),
             (Self::Namespace, _) => or(&identity.namespace, "(no namespace)"),

@@ -144,3 +144,58 @@ fn units_are_shown_only_by_default_and_without_containers() {
     assert_eq!(grouping(true, "", &[]), By::Container);
     assert_eq!(grouping(false, "sshd.service", &[]), By::Container);
 }
+
+/// A frame with the cgroup of the container `web`, and exited processes that ran so many milliseconds.
+fn with_processes(cgroup: &str, millis: impl Iterator<Item = u64>) -> Frame {
+    let exited = (2..).zip(millis).map(|(id, millis)| (id, "web!", millis));
+    let mut frame = frame(&Vec::from_iter([(1, cgroup, 0)].into_iter().chain(exited)));
+    for row in &mut frame.rows[1..] {
+        row.subject = Subject::Process(Arc::new(crate::Process {
+            cgroup: "1".into(),
+            command: format!("p{}", row.id.0).as_str().into(),
+            exited: true,
+            ..Default::default()
+        }));
+    }
+    frame
+}
+
+fn totals(history: &History, by: By) -> Vec<(String, u128)> {
+    let view = View {
+        query: Query::new(by),
+        period: Period::Total,
+        ..View::default()
+    };
+    let groups = view.groups(history).into_iter();
+    Vec::from_iter(groups.map(|g| (g.key.to_string(), g.usage.cpu_time.as_millis())))
+}
+
+#[test]
+fn the_largest_and_latest_exited_processes_stay_and_the_rest_go_to_their_container() {
+    for cgroup in ["web", "web!"] {
+        let mut history = History::default();
+        history.add(&with_processes(cgroup, [4, 100, 8, 1].into_iter()));
+        history.merge_finished(2, |_| GroupKey::Other);
+        let expected = [("web/p3", 100), ("web/(other)", 12), ("web/p5", 1)];
+        let expected = expected.map(|(name, millis)| (name.to_owned(), millis));
+        assert_eq!(totals(&history, By::Command), expected);
+        assert_eq!(totals(&history, By::Container), [("web".into(), 113)]);
+    }
+}
+
+#[test]
+fn a_fork_storm_with_ever_new_names_is_bounded_and_adds_up() {
+    let frame = with_processes("web", std::iter::repeat_n(1, 33_000));
+    for by in [By::Process, By::Command] {
+        let mut history = History::default();
+        history.add(&frame);
+        history.merge_finished_for(&Query::new(by), 0);
+        let groups = totals(&history, by);
+        assert_eq!(
+            history.records().count(),
+            groups.len() + usize::from(by == By::Command)
+        );
+        assert_eq!(groups[0], ("web/(other)".into(), 33_000 - 32_768));
+        assert_eq!(groups.iter().map(|(_, ms)| ms).sum::<u128>(), 33_000);
+    }
+}

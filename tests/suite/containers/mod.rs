@@ -2,6 +2,7 @@
 
 mod check;
 mod monitor;
+mod processes;
 mod report;
 mod stat;
 mod tmux;
@@ -21,6 +22,7 @@ const NEEDS: [Need; 2] = [Need::Bpf, Need::Cgroups];
 pub fn register(suite: &mut Suite) {
     check::register(suite);
     monitor::register(suite);
+    processes::register(suite);
     report::register(suite);
     stat::register(suite);
     top::register(suite);

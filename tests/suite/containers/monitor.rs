@@ -64,6 +64,9 @@ fn frames_have_names_counts_and_metrics() {
 }
 
 fn an_event_of_the_whole_machine_is_refused() {
-    let error = Monitor::builder().events("user_time").open().unwrap_err();
+    let error = Monitor::builder()
+        .events("duration_time")
+        .open()
+        .unwrap_err();
     assert_eq!(error.kind(), ErrorKind::InvalidEvent, "{error}");
 }

@@ -109,7 +109,7 @@ fn sigterm_ends_it_while_the_terminal_takes_nothing() {
     assert!(!is_raw());
 }
 
-fn start_top(tmux: &Tmux, options: &str) {
+pub fn start_top(tmux: &Tmux, options: &str) {
     let command = format!("{} top -I 100 {options}", ktally("")[0]);
     tmux.press(&[&command, "Enter"]);
     tmux.wait_for("q quit");

@@ -15,6 +15,7 @@ pub fn register(suite: &mut Suite) {
     suite.test(&NEEDS, the_neighbour_is_blamed_and_the_bystander_is_not);
     suite.test(&NEEDS, a_culprit_that_has_gone_is_still_named);
     suite.test(&NEEDS, processes_are_blamed_by_name);
+    suite.test(&NEEDS, victims_and_culprits_can_be_processes);
     suite.test(&NEEDS, stat_counts_and_sorts_by_waits);
     suite.test(&super::NEEDS, a_command_or_a_signal_ends_it);
     suite.test(&super::NEEDS, bad_flags_are_refused);
@@ -88,6 +89,20 @@ fn blame(row: &Value, kind: &str, name: &str) -> f64 {
     let causes = row["causes"].as_array().unwrap().iter();
     let causes = causes.filter(|cause| cause["kind"] == kind && cause["name"] == name);
     causes.map(|cause| cause["seconds"].as_f64().unwrap()).sum()
+}
+
+fn victims_and_culprits_can_be_processes() {
+    let pods = Pods::contest();
+    let rows = pods.json("--namespace why --by process --timeout 600", &[]);
+    let all = format!("{rows:#?}");
+    let row = |task: usize| {
+        rows.iter()
+            .find(|row| row["pid"] == pods.0.tasks[task].pid())
+    };
+    let (victim, hog) = (row(1).expect(&all), row(2).expect(&all));
+    assert!(hog["container"] == "why/pod2/hog" && hog["exited"] == false);
+    let behind_hog = blame(victim, "neighbour", hog["name"].as_str().unwrap());
+    assert_near(behind_hog, seconds(hog, "run"), 0.1, &all);
 }
 
 /// A task that always wants the CPU waits behind another for as long as that one runs.

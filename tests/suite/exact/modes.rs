@@ -2,7 +2,10 @@
 
 use ktally::Monitor;
 
+use crate::containers::top::next_table;
+use crate::serve::Exporter;
 use crate::support::cgroup::Cgroup;
+use crate::support::process::{eventually, ktally};
 use crate::support::{Need, Process, Scratch, Stat, Suite, machine, retry};
 
 pub fn register(suite: &mut Suite) {
@@ -11,6 +14,7 @@ pub fn register(suite: &mut Suite) {
         needs,
         each_cgroup_has_its_own_and_the_command_keeps_its_line,
     );
+    suite.test(needs, metrics_top_and_serve_have_them);
     suite.test(needs, short_processes_add_up_in_a_cgroup_that_is_gone);
 }
 
@@ -45,6 +49,53 @@ fn each_cgroup_has_its_own_and_the_command_keeps_its_line() {
     // The command's own split is made process by process, so only its sum compares.
     let sum = |[user, system]: [f64; 2]| [user + system, 0.0];
     assert_near(sum(times("")), sum(books(&top)));
+}
+
+fn metrics_top_and_serve_have_them() {
+    let scratch = Scratch::new();
+    let job = scratch.child("job");
+    let metrics = "-j --metric-only --metric usr=user_time*1e9 --metric sys=system_time*1e9";
+    let selections = ["--by cgroup", &format!("--for-each-cgroup {}", job.name)];
+    let stats = selections.map(|rows| Stat::new(&format!("{metrics} {rows}")).start());
+    let exporter = Exporter::start("-e user_time,system_time");
+    let options = "top -I 200 --cumulative --by cgroup -e user_time,system_time";
+    let mut top = Process::start(&ktally(options));
+    next_table(&mut top);
+    let mut worker = Process::worker(&format!("join {job}"));
+    while books(&job).iter().sum::<f64>() < 1e9 {
+        worker.run(&format!("{IN_KERNEL} instructions 50000000"));
+    }
+    let books = books(&job);
+
+    for report in stats.map(|running| running.stop()) {
+        let line = report.text.lines().find(|line| line.contains(&job.name));
+        let row: serde_json::Value = serde_json::from_str(line.expect(&report.text)).unwrap();
+        let number = |key| row[key].as_str().expect(&report.text).parse().unwrap();
+        assert_near(["usr", "sys"].map(number), books);
+    }
+    let scrape = exporter.scrape();
+    let seconds = |mode| {
+        scrape
+            .values("ktally_cpu_seconds_total", &[&job.name, mode])
+            .sum::<f64>()
+    };
+    let modes = ["mode=\"user\"", "mode=\"system\""];
+    assert_near(modes.map(|mode| 1e9 * seconds(mode)), books);
+    let mut shown = [0.0; 2];
+    eventually(|| {
+        let table = next_table(&mut top);
+        if let Some(line) = table.iter().find(|line| line.ends_with(&job.name)) {
+            shown = [2, 1].map(|n| {
+                line.split_whitespace()
+                    .nth_back(n)
+                    .unwrap()
+                    .parse()
+                    .unwrap()
+            });
+        }
+        shown[0] + shown[1] > 0.98 * (books[0] + books[1])
+    });
+    assert_near(shown, books);
 }
 
 fn short_processes_add_up_in_a_cgroup_that_is_gone() {

@@ -75,7 +75,7 @@ impl ViewFlags {
         self.chooses_rows() || self.sort.is_some()
     }
 
-    fn chooses_rows(&self) -> bool {
+    pub fn chooses_rows(&self) -> bool {
         self.by.is_some() || self.selects()
     }
 

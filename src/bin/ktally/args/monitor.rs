@@ -79,6 +79,16 @@ pub(crate) struct Prepared {
 }
 
 impl MonitorFlags {
+    /// The same plan with rows for processes, unless it has them already.
+    pub fn with_processes(&self, plan: &Plan) -> Option<Plan> {
+        let mut plan = plan.clone();
+        let Target::Cgroups(cgroups) = &mut plan.target else {
+            return None;
+        };
+        let before = cgroups.max_processes.replace(self.cgroups.max_processes);
+        before.is_none().then_some(plan)
+    }
+
     /// The default events are those of the list `software`, and the hardware events that fit.
     pub fn prepare(&self, software: &str, own_events: OwnEvents) -> Result<Prepared> {
         let catalog = Catalog::new(event::Options {

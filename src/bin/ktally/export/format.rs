@@ -7,6 +7,7 @@ use super::{Split, number};
 use ktally::Count;
 use ktally::host::Level;
 use ktally::metric::Value;
+use ktally::view::ProcessKey;
 
 /// Each method appends to `out`. Names reach the other methods already passed through `name`.
 pub(super) trait LineWriter: std::fmt::Debug {
@@ -44,6 +45,8 @@ pub(super) struct Origin<'a> {
     pub time: Option<Duration>,
     pub id: Id<'a>,
     pub cgroup: Option<&'a str>,
+    /// The parts of `cgroup`, if that names processes.
+    pub process: Option<&'a ProcessKey>,
     pub cgroup_width: usize,
 }
 

@@ -76,6 +76,18 @@ fn cgroup(out: &mut String, origin: &Origin<'_>) {
     if let Some(name) = origin.cgroup {
         key(out, "cgroup").push_str(name);
     }
+    let Some(process) = origin.process else {
+        return;
+    };
+    string(key(out, "container"), &process.container.text());
+    if let Some(command) = &process.command {
+        string(key(out, "command"), &command.text());
+    }
+    if let Some(id) = process.id {
+        number::integer(key(out, "pid"), id.pid);
+        number::integer(key(out, "container-pid"), id.container_pid);
+        key(out, "exited").push_str(if id.exited { "true" } else { "false" });
+    }
 }
 
 /// A metric that cannot be computed has an empty value.

@@ -10,6 +10,7 @@ use super::json::Json;
 use super::table::{CountTable, Place, Whose};
 use super::text::Text;
 use super::{CgroupColumn, Layout, Split, Style, number};
+use ktally::GroupKey;
 use ktally::Name;
 use ktally::Subject;
 use ktally::event::Event;
@@ -295,6 +296,10 @@ impl<'a> Page<'a> {
             time: self.time,
             id,
             cgroup: (layout.cgroups != CgroupColumn::None).then_some(subject),
+            process: match &place.subject {
+                Whose::Group(GroupKey::Process(process)) => Some(process),
+                _ => None,
+            },
             cgroup_width: self.cgroup_width,
         }
     }

@@ -77,9 +77,8 @@ impl CountTable {
             .iter()
             .take_while(|_| fit)
             .map(|place| match &place.subject {
-                Whose::Row(Subject::Cgroup(name)) | Whose::Group(GroupKey::Named(name)) => {
-                    number::width(&name.text())
-                }
+                Whose::Row(Subject::Cgroup(name)) => number::width(&name.text()),
+                Whose::Group(key) => number::width(&key.label().text()),
                 _ => 0,
             });
         widths

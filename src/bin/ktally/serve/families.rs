@@ -19,6 +19,7 @@ const LINE_BYTES: usize = "_bucket{=\"\"} \n".len() + 24;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Quantity {
     Events,
+    Modes,
     Ratios,
     Metrics,
     Waits,
@@ -71,6 +72,14 @@ pub(super) fn families(header: &Header, can_multiplex: &[bool], view: &View) -> 
     let numbered = |names: &[&str]| names.iter().map(|&name| name.into()).enumerate().collect();
     let lines = |quantity| match quantity {
         Events => (Some("event"), events.clone()),
+        Modes => {
+            let line = |mode: &str| {
+                let at = *header.positions(&format!("{mode}_time")).first()?;
+                Some((at, mode.to_owned()))
+            };
+            let lines = ["user", "system"].into_iter().filter_map(line);
+            (Some("mode"), lines.collect())
+        }
         Ratios => {
             let lines = events.iter().filter(|&&(at, _)| can_multiplex[at]);
             (Some("event"), lines.cloned().collect())
@@ -95,12 +104,14 @@ pub(super) fn families(header: &Header, can_multiplex: &[bool], view: &View) -> 
     let all = [
         (Containers, Events, "container_perf_events"),
         (Containers, Ratios, "container_perf_events_scaling_ratio"),
+        (Containers, Modes, "ktally_cpu_seconds"),
         (Containers, Metrics, "ktally_metric"),
         (Containers, Waits, "ktally_cpu_wait_seconds"),
         (Containers, Caused, "ktally_cpu_wait_caused_seconds"),
         (Containers, Softirqs, "ktally_softirq_seconds"),
         (Containers, Siblings, "ktally_sibling_seconds"),
         (Workloads, Events, "ktally_workload_events"),
+        (Workloads, Modes, "ktally_workload_cpu_seconds"),
         (Workloads, Waits, "ktally_workload_cpu_wait_seconds"),
         (Workloads, Caused, "ktally_workload_cpu_wait_caused_seconds"),
         (
@@ -136,6 +147,7 @@ impl Quantity {
     fn help(self) -> &'static str {
         match self {
             Self::Events => "Events counted here and in no other series, scaled if multiplexed.",
+            Self::Modes => "CPU time in user mode and in the kernel.",
             Self::Ratios => "Share of its running time for which the event had a counter.",
             Self::Metrics => "The value of a metric over the last 30 to 60 seconds.",
             Self::Waits => "Time for which its tasks were runnable but not running, by cause.",
@@ -153,7 +165,7 @@ impl Quantity {
 
     fn needs(self) -> WaitDetail {
         match self {
-            Self::Events | Self::Ratios | Self::Metrics => WaitDetail::Off,
+            Self::Events | Self::Modes | Self::Ratios | Self::Metrics => WaitDetail::Off,
             Self::Waits | Self::Caused | Self::Sampled | Self::Lengths => WaitDetail::Causes,
             Self::Softirqs | Self::Siblings => WaitDetail::Interference,
         }
@@ -204,6 +216,7 @@ impl Family {
                 let [neighbour, own, unknown] = split(waits.behind);
                 [neighbour, own, unknown, waits.throttled, waits.wakeup][at]
             }
+            Quantity::Modes => count().value,
             Quantity::Caused => waits.caused,
             Quantity::Sampled => waits.sampled,
             Quantity::Softirqs => waits.softirqs[at],

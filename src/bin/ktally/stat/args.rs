@@ -39,6 +39,12 @@ pub(crate) struct Args {
 impl Args {
     /// True if the rows are the view's groups.
     pub(super) fn shows_containers(&self) -> bool {
+        self.has_view()
+            && (self.containers.chooses_rows() || !self.split.per_thread || self.split.no_aggr)
+    }
+
+    /// True if the rows are selected, sorted or cut off.
+    pub(super) fn has_view(&self) -> bool {
         self.containers.is_given() || self.top.top.is_some()
     }
 }

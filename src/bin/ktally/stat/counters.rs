@@ -11,7 +11,7 @@ use ktally::Result;
 use ktally::Session;
 use ktally::event::Group;
 use ktally::monitor::Framer;
-use ktally::plan::Plan;
+use ktally::plan::{Plan, Target};
 use ktally::{Count, EventInfo, Frame, Snapshot, Subject};
 
 /// How often to look whether many cgroups have ended.
@@ -32,6 +32,8 @@ pub(super) struct Counters {
     /// With one, the cgroups' counts go into frames, and snapshots hold only the other rows.
     framer: Option<Framer>,
     frames: Vec<Frame>,
+    /// Exited processes count against their limit until they are forgotten, so a low one lowers this.
+    worth_forgetting: usize,
     /// When [`Counters::forget_ended`] next has to be called.
     pub next_check: Option<Instant>,
 }
@@ -45,7 +47,13 @@ struct Mask {
 
 impl Counters {
     pub fn open(plan: Plan, framer: Option<Framer>) -> Result<Self> {
+        let max_processes = match &plan.target {
+            Target::Cgroups(cgroups) => cgroups.max_processes,
+            _ => None,
+        };
+        let share = max_processes.map_or(usize::MAX, |limit| limit.div_ceil(16) as usize);
         Ok(Self {
+            worth_forgetting: WORTH_FORGETTING.min(share),
             groups: plan.events.iter().map(|event| event.group).collect(),
             is_on: vec![false; plan.events.len()],
             mask: None,
@@ -102,7 +110,7 @@ impl Counters {
     pub fn forget_ended(&mut self) -> Result<()> {
         if self.next_check.is_some_and(|due| due <= Instant::now()) {
             self.next_check = Some(Instant::now() + CHECK_PERIOD);
-            if self.session.ended_cgroups() >= WORTH_FORGETTING {
+            if self.session.ended_cgroups() >= self.worth_forgetting {
                 self.snapshot()?;
             }
         }

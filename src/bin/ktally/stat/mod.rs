@@ -19,6 +19,7 @@ mod settings;
 mod target;
 #[cfg(test)]
 pub(crate) mod tests;
+mod threads;
 
 use anyhow::{Result, anyhow};
 use libbpf_rs::PrintLevel;
@@ -112,6 +113,7 @@ fn prepare(args: &Args, settings: Settings) -> Result<Runner> {
     let Settings {
         mut plan,
         containers,
+        threads,
         schedule,
         prints_totals,
         ..
@@ -122,7 +124,7 @@ fn prepare(args: &Args, settings: Settings) -> Result<Runner> {
         Framer::attach(&mut plan, &args.containers.monitor_options(gauges))
     });
     let framer = framer.transpose().or_exit(exit::INVALID)?;
-    reporter.containers = containers;
+    (reporter.containers, reporter.threads) = (containers, threads);
     let counts_command = target::is_command(&plan.target);
     let attached = Attached::of(&plan.target).filter(|_| args.command.is_empty());
     let mut counters = open_counters(plan, framer, args)?;

@@ -1,5 +1,6 @@
 //! Takes what was counted to the output: grouped, arranged, averaged and formatted.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -9,6 +10,7 @@ use super::containers::Containers;
 use super::messages::Messages;
 use super::output::Output;
 use super::settings::Settings;
+use super::threads::ThreadOrder;
 use crate::export::{Arranger, Footer, GroupCounts, Printer, Repeats};
 use ktally::event::{Event, PerfEvent, Scope, parts_of_sums};
 use ktally::host::{nmi_watchdog_is_on, sysfs};
@@ -21,6 +23,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 pub(super) struct Reporter {
     pub messages: Messages,
     pub containers: Option<Containers>,
+    pub threads: Option<ThreadOrder>,
     /// Whether any cgroup has had a row.
     pub saw_cgroup: bool,
     arranger: Arranger,
@@ -48,6 +51,7 @@ impl Reporter {
         Self {
             messages,
             containers: None,
+            threads: None,
             saw_cgroup: false,
             arranger: Arranger::new(events, settings.layout, &sysfs()),
             printer: Printer::new(events, settings.metrics.clone(), settings.layout, style),
@@ -70,8 +74,8 @@ impl Reporter {
     }
 
     pub fn interval(&mut self, counted: &Snapshot, time: Duration) -> Result<()> {
-        let groups = self.groups(counted, Period::Interval);
-        let table = self.arranger.arrange(&groups, counted);
+        let (groups, counted) = self.groups(counted, Period::Interval);
+        let table = self.arranger.arrange(&groups, &counted);
         if self.clear_screen {
             self.buffer.push_str(CLEAR_SCREEN);
             self.printer.start_page();
@@ -96,9 +100,9 @@ impl Reporter {
 
     /// Adds a run to the totals.
     pub fn add_run(&mut self, counted: &Snapshot) {
-        let groups = self.groups(counted, Period::Total);
+        let (groups, counted) = self.groups(counted, Period::Total);
         self.repeats
-            .add(self.arranger.arrange_owned(&groups, counted));
+            .add(self.arranger.arrange_owned(&groups, &counted));
         let of_groups = groups.iter().flat_map(|group| &group.by_cpu);
         let of_rows = counted.rows.iter().map(|row| &row.counts);
         let starved = (of_rows.chain(of_groups.map(|(_, counts)| counts))).any(|counts| {
@@ -126,8 +130,12 @@ impl Reporter {
         self.flush()
     }
 
-    /// The view's groups, if they are what is shown.
-    fn groups(&mut self, counted: &Snapshot, period: Period) -> Vec<GroupCounts> {
+    /// The view's groups, if they are what is shown, and the rows that are in none.
+    fn groups<'a>(
+        &mut self,
+        counted: &'a Snapshot,
+        period: Period,
+    ) -> (Vec<GroupCounts>, Cow<'a, Snapshot>) {
         self.saw_cgroup |= counted
             .rows
             .iter()
@@ -135,7 +143,9 @@ impl Reporter {
         let groups = self.containers.as_mut().map(|all| all.groups(period));
         let groups = groups.unwrap_or_default();
         self.messages.raw_counts(&groups, counted);
-        groups
+        let mut rest = Cow::Borrowed(counted);
+        let threads = (self.threads.as_ref()).map(|order| order.take_from(rest.to_mut()));
+        (threads.unwrap_or(groups), rest)
     }
 
     fn flush(&mut self) -> Result<()> {

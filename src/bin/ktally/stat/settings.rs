@@ -8,6 +8,7 @@ use super::args::Args;
 use super::containers::Containers;
 use super::schedule::Schedule;
 use super::target::{self, Chosen, is_all_threads};
+use super::threads::ThreadOrder;
 use crate::exit::{self, OrExit};
 use crate::export::{CgroupColumn, Layout, Split};
 use crate::wording::Worded;
@@ -15,12 +16,13 @@ use ktally::event::{self, Catalog, Event};
 use ktally::host::Level;
 use ktally::metric::{self, Metrics};
 use ktally::plan::{CpuRows, Plan, Selection, Target};
-use ktally::view::Columns;
+use ktally::view::{Columns, View};
 
 pub(super) struct Settings {
     pub plan: Plan,
     pub metrics: Metrics,
     pub containers: Option<Containers>,
+    pub threads: Option<ThreadOrder>,
     pub schedule: Schedule,
     /// False if only intervals are printed.
     pub prints_totals: bool,
@@ -71,10 +73,20 @@ impl Settings {
 
         let layout = layout(args, &plan.target, split, &schedule);
         check_output(args, &layout)?;
-        let containers = args.shows_containers();
-        let containers = containers.then(|| self::containers(args, &plan, &metrics, prints_totals));
+        let view = args.has_view().then(|| view(args, &plan, &metrics));
+        let (containers, threads) = match view.transpose()? {
+            None => (None, None),
+            Some(view) if split == Split::Threads => {
+                (None, Some(ThreadOrder::new(view, &plan.events)?))
+            }
+            Some(view) => (
+                Some(Containers::new(view, &plan.events, prints_totals)),
+                None,
+            ),
+        };
         Ok(Self {
-            containers: containers.transpose()?,
+            containers,
+            threads,
             prints_totals,
             plan,
             metrics,
@@ -144,12 +156,12 @@ fn events(args: &Args, target: &Target, catalog: &Catalog) -> Result<Vec<Event>>
     Ok(events)
 }
 
-fn containers(args: &Args, plan: &Plan, metrics: &Metrics, totals: bool) -> Result<Containers> {
+fn view(args: &Args, plan: &Plan, metrics: &Metrics) -> Result<View> {
     let header = ktally::monitor::describe(&plan.events);
     let columns = Columns::new(&header, &[], metrics.clone());
     let mut view = args.containers.view(columns, &header)?;
     view.top = args.top.top;
-    Ok(Containers::new(view, &plan.events, totals))
+    Ok(view)
 }
 
 fn layout(args: &Args, target: &Target, split: Split, schedule: &Schedule) -> Layout {

@@ -105,6 +105,9 @@ impl Chosen {
 
     pub fn check(&self, split: Split) -> Result<()> {
         match (split, &self.target) {
+            (Split::Cpus(_), Target::Cgroups(cgroups)) if cgroups.max_processes.is_some() => bail!(
+                "--by process and --by command add all CPUs up; leave out -A and the --per-core family, or choose CPUs with -C"
+            ),
             (Split::None, _) | (Split::Cpus(_), Target::Cpus(_) | Target::Cgroups(_)) => Ok(()),
             (Split::Threads, Target::Tasks(_)) if !is_command(&self.target) => Ok(()),
             (Split::Threads, _) => bail!("--per-thread needs -p, -t or -a, without -C and cgroups"),

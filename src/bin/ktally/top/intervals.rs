@@ -4,6 +4,8 @@ use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use ktally::monitor::Options;
+use ktally::plan::Plan;
 use ktally::view::{History, View};
 use ktally::{Monitor, Warning};
 
@@ -17,6 +19,10 @@ pub(super) struct Intervals {
     pub history: History,
     /// When the next frame is to be taken.
     pub due: Instant,
+    /// How many frames have been taken.
+    pub taken: u64,
+    /// The plan and options of a monitor that keeps processes apart, while this one does not.
+    pub with_processes: Option<(Plan, Options)>,
     monitor: Monitor,
     length: Duration,
     limit: Option<NonZeroU64>,
@@ -28,6 +34,8 @@ impl Intervals {
         Self {
             history: History::with_samples(table::GRAPH_LENGTH),
             due: Instant::now() + length,
+            taken: 0,
+            with_processes: None,
             monitor,
             length,
             limit,
@@ -44,13 +52,25 @@ impl Intervals {
             self.due = now + self.length;
         }
         self.warnings.append(&mut frame.warnings);
+        self.taken += 1;
         table::add_interval(&mut self.history, &frame);
         Ok(())
     }
 
+    /// Keeps processes apart from now on. True if that is new, and has emptied the history.
+    pub fn count_processes(&mut self) -> ktally::Result<bool> {
+        let Some((plan, options)) = &self.with_processes else {
+            return Ok(false);
+        };
+        self.monitor = Monitor::open(plan.clone(), options)?;
+        self.history = History::with_samples(table::GRAPH_LENGTH);
+        (self.with_processes, self.due) = (None, Instant::now() + self.length);
+        Ok(true)
+    }
+
     /// True once `--iterations` have passed.
     pub fn are_over(&self) -> bool {
-        self.limit.is_some_and(|n| self.history.frames() >= n.get())
+        self.limit.is_some_and(|n| self.taken >= n.get())
     }
 
     /// The table of `history`, which is this one's own or a copy from before a pause.

@@ -52,6 +52,10 @@ impl Controls {
         }
     }
 
+    pub fn needs_processes(&self) -> bool {
+        self.view.query.by.needs_processes() || !self.outline.with_processes.is_empty()
+    }
+
     pub fn selected_index(&self, table: &Table) -> Option<usize> {
         let selected = self.selected.as_ref()?;
         table.rows.iter().position(|row| row.path == *selected)
@@ -108,8 +112,14 @@ impl Controls {
             Char('>' | 's') => view.sort = next(sorts(table), view.sort),
             Char('<' | 'S') => view.sort = next(sorts(table).rev(), view.sort),
             Char('r') => view.reversed ^= true,
-            Char('b') => view.query.by = next(By::ALL.iter().copied(), view.query.by),
-            Char('t') => (outline.tree, outline.toggled) = (!outline.tree, Default::default()),
+            Char('b') => {
+                view.query.by = next(By::ALL.iter().copied(), view.query.by);
+                outline.with_processes.clear();
+            }
+            Char('t') => {
+                (outline.tree, outline.toggled) = (!outline.tree, Default::default());
+                outline.with_processes.clear();
+            }
             Char('c') => {
                 view.period = next([Period::Interval, Period::Total].into_iter(), view.period)
             }
@@ -144,6 +154,8 @@ impl Controls {
             self.selected = Some(outer.to_vec());
         } else if row.open.is_some() {
             self.outline.set_open(&row.path, open(was_open));
+        } else if open(false) && row.can_open_into_processes() {
+            self.outline.with_processes.insert(row.path.clone());
         }
     }
 }

@@ -4,8 +4,8 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use ktally::GroupKey;
 use ktally::view::View;
+use ktally::{By, GroupKey};
 use ratatui::crossterm::event::Event;
 
 use super::intervals::Intervals;
@@ -16,6 +16,7 @@ use super::table::Table;
 use super::terminal::{Input, Signals, Terminal};
 use crate::args::unmatched_notices;
 use crate::sys::signal::die_by;
+use crate::wording::Worded;
 
 /// The first interval is short, so that the screen is not empty for long.
 const FIRST_INTERVAL: Duration = Duration::from_millis(250);
@@ -59,13 +60,16 @@ pub(super) fn run(
             Action::Clear => terminal.clear()?,
             Action::Draw | Action::Rebuild => {}
         }
+        if controls.needs_processes() {
+            count_processes(&mut intervals, &mut controls);
+        }
         paused = (controls.paused).then(|| paused.unwrap_or_else(|| intervals.history.clone()));
         if Instant::now() >= intervals.due {
             if intervals.are_over() {
                 return Ok(());
             }
             intervals.advance()?;
-            if intervals.history.frames() == 1 {
+            if intervals.taken == 1 {
                 greet(&intervals, &mut controls);
             }
             action = Action::Rebuild;
@@ -80,6 +84,26 @@ pub(super) fn run(
             let unmatched = unmatched_notices(&controls.view.query).last();
             let screen = Screen { table, unmatched };
             terminal.draw(|frame| screen.draw(frame, &mut controls))?;
+        }
+    }
+}
+
+/// Processes cost something at each context switch, so they are counted only once they are wanted.
+fn count_processes(intervals: &mut Intervals, controls: &mut Controls) {
+    match intervals.count_processes() {
+        Ok(false) => {}
+        Ok(true) => {
+            intervals.due = intervals.due.min(Instant::now() + FIRST_INTERVAL);
+            controls.paused = false;
+            (controls.notices)
+                .push("counting processes from now on; the totals start again".into());
+        }
+        Err(error) => {
+            (controls.notices).push(format!("cannot count processes: {}", error.worded()));
+            controls.outline.with_processes.clear();
+            if controls.view.query.by.needs_processes() {
+                controls.view.query.by = By::default();
+            }
         }
     }
 }

@@ -92,9 +92,12 @@ pub(super) fn run(args: Args) -> Result<u8> {
         true => Output::Screen(terminal::Signals::catch()?),
         false => Output::Batch(Signals::catch()?),
     };
-    let monitor = Monitor::open(plan, &args.monitor.view.monitor_options(true))?;
+    let options = args.monitor.view.monitor_options(true);
+    let with_processes = args.monitor.with_processes(&plan);
+    let monitor = Monitor::open(plan, &options)?;
     let length = Duration::from_millis(args.interval);
-    let intervals = Intervals::new(monitor, length, args.iterations);
+    let mut intervals = Intervals::new(monitor, length, args.iterations);
+    intervals.with_processes = with_processes.map(|plan| (plan, options));
     match output {
         Output::Screen(signals) => live::run(intervals, view, outline, signals)?,
         Output::Batch(signals) => batch::run(intervals, view, &outline, &signals)?,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ktally::view::{Blame, Cell, Group, History, Period, Record, View};
-use ktally::{Frame, GroupKey, Header, Losses, Name, Waits};
+use ktally::{By, Frame, GroupKey, Header, Losses, Name, Waits};
 
 use super::outline::Outline;
 use crate::causes::{Cause, causes, culprit_key};
@@ -12,7 +12,8 @@ use crate::causes::{Cause, causes, culprit_key};
 pub(super) const GRAPH_LENGTH: usize = 60;
 /// For how long a cgroup that has finished or gone quiet stays in the view of the last interval.
 pub(super) const LINGER: Duration = Duration::from_secs(60);
-/// Beyond this, the oldest finished cgroups are added to `(other)` or `(host)`.
+/// Beyond this, the oldest finished cgroups are added to `(other)` or `(host)`, and exited
+/// processes to the rest of their containers.
 pub(super) const MAX_FINISHED: usize = 10_000;
 
 /// Makes `frame` the last interval.
@@ -74,6 +75,8 @@ struct Builder<'a> {
     view: &'a View,
     outline: &'a Outline,
     blame: Blame,
+    /// For the processes inside rows that have been opened.
+    blame_of_processes: Option<Blame>,
 }
 
 impl Table {
@@ -93,13 +96,13 @@ impl Table {
         });
         let members: Vec<_> = members.collect();
         let mut rows = Vec::new();
+        let blame = |by| Blame::new(history, view.period, |record| culprit_key(by, record));
         let builder = Builder {
             history,
             view,
             outline,
-            blame: Blame::new(history, view.period, |record| {
-                culprit_key(view.query.by, record)
-            }),
+            blame: blame(view.query.by),
+            blame_of_processes: (!outline.with_processes.is_empty()).then(|| blame(By::Process)),
         };
         builder.add_level(&[], members.iter().collect(), &mut rows);
         let total = Group::whole(history, Period::Total).usage;
@@ -135,6 +138,7 @@ impl Builder<'_> {
         let path: Vec<_> = outer.iter().chain([&group.key]).cloned().collect();
         let mut records = group.members.iter().map(|member| member.record);
         let is_rest = group.key == GroupKey::Other;
+        let is_process = matches!(group.key, GroupKey::Process(_));
         let has_inner = !is_rest && group.members.iter().any(|m| m.path.len() > path.len());
         let frames = self.history.frames();
         let mut history = vec![0.0; GRAPH_LENGTH.min(frames as usize)];
@@ -149,14 +153,17 @@ impl Builder<'_> {
         let period = self.view.period;
         let has_waited = records.clone().any(|record| record.waits(period).is_some());
         let waits = has_waited.then(|| {
-            let waits = self.blame.waits(&group.key, &group.members);
+            let blame = (self.blame_of_processes.as_ref()).filter(|_| is_process);
+            let waits = (blame.unwrap_or(&self.blame)).waits(&group.key, &group.members);
             let causes = causes(&group.key, &waits, &group.members, period);
             Box::new((waits, causes))
         });
         Row {
             waits,
-            open: has_inner.then(|| self.outline.is_open(&path)),
-            finished: !is_rest && records.all(|record| record.ended),
+            open: (has_inner || self.outline.with_processes.contains(&path))
+                .then(|| self.outline.is_open(&path)),
+            // A process has a mark of its own in its label.
+            finished: !is_rest && !is_process && records.all(|record| record.ended),
             cells: self.view.cells(self.history, group),
             history,
             busiest: busiest.unwrap_or_default(),
@@ -174,9 +181,24 @@ impl Row {
         self.path.len() - 1
     }
 
+    /// True if it has no rows inside it, and could have processes.
+    pub fn can_open_into_processes(&self) -> bool {
+        self.open.is_none()
+            && match self.key() {
+                GroupKey::Named(_) => true,
+                GroupKey::Process(key) => key.command.is_some() && key.id.is_none(),
+                GroupKey::Host | GroupKey::Other | GroupKey::Idle => false,
+            }
+    }
+
     /// Its name, without what the row around it already says.
     pub fn label(&self) -> String {
-        let own = self.key().label();
+        let own = match self.key() {
+            GroupKey::Process(key) if self.path[0] == GroupKey::Host && self.depth() > 0 => {
+                key.short_label()
+            }
+            key => key.label(),
+        };
         let label = own.text();
         let outer = self.path.iter().nth_back(1).map(GroupKey::label);
         let short = outer.and_then(|outer| label.strip_prefix(&*outer.text())?.strip_prefix('/'));

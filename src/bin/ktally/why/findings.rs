@@ -1,7 +1,9 @@
 //! What `why` has found, as plain data. All times are in nanoseconds.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
+use ktally::view::ProcessKey;
 use ktally::{GroupKey, Waits};
 
 use crate::causes::Cause;
@@ -20,6 +22,8 @@ pub(super) struct Findings {
 #[derive(Debug)]
 pub(super) struct Row {
     pub name: String,
+    /// The parts of its name, if it stands for processes.
+    pub process: Option<Arc<ProcessKey>>,
     pub ran: u64,
     /// For how long other groups waited behind it.
     pub caused: u64,

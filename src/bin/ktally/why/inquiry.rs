@@ -1,12 +1,15 @@
 //! Adds frames up, wherever they come from, and works out the findings. Pure.
 
+use std::sync::Arc;
+
 use ktally::view::{Blame, Group, History, Period, Query, Record, View, caused_by};
 use ktally::{By, Frame, GroupKey, Losses, Name};
 
 use super::findings::{Findings, Row};
 use crate::causes::{causes, culprit_key};
 
-/// Beyond this, the oldest finished cgroups are added to their rows.
+/// Beyond this, the oldest finished cgroups are added to their rows, and exited processes to the
+/// rest of their containers.
 const MAX_FINISHED: usize = 10_000;
 
 #[derive(Debug)]
@@ -31,12 +34,12 @@ impl Inquiry {
     pub fn add(&mut self, frame: &Frame) {
         self.history.start_interval();
         self.history.add(frame);
+        if self.view.is_grouping_open {
+            self.view.suit_host(&self.history);
+            self.culprits_by = self.view.query.by;
+        }
         let query = &self.view.query;
-        (self.history).merge_finished(MAX_FINISHED, |record| match query.by {
-            // Each process is a row, so only merging them with their container saves memory.
-            By::Process => query.key_of_cgroup(record),
-            _ => row_key(query, record),
-        });
+        (self.history).merge_finished(MAX_FINISHED, |record| row_key(query, record));
     }
 
     pub fn query(&self) -> &Query {
@@ -60,6 +63,10 @@ impl Inquiry {
             let waits = blame.waits(&group.key, &group.members);
             Row {
                 name: group.key.to_string(),
+                process: match &group.key {
+                    GroupKey::Process(process) => Some(Arc::clone(process)),
+                    _ => None,
+                },
                 ran: group.usage.cpu_time.as_nanos() as u64,
                 caused: caused_by(&group.members, Period::Total),
                 causes: causes(&group.key, &waits, &group.members, Period::Total),

@@ -9,6 +9,8 @@ use crate::causes::{Kind, siblings, softirqs};
 #[derive(Serialize)]
 struct Line<'a> {
     name: &'a str,
+    #[serde(flatten)]
+    process: Option<Processes>,
     elapsed_seconds: f64,
     run_seconds: f64,
     wait_seconds: f64,
@@ -21,6 +23,22 @@ struct Line<'a> {
     cpus: Vec<u32>,
     softirqs: Vec<Part>,
     siblings: Vec<Part>,
+}
+
+#[derive(Serialize)]
+struct Processes {
+    container: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<String>,
+    #[serde(flatten)]
+    id: Option<Id>,
+}
+
+#[derive(Serialize)]
+struct Id {
+    pid: u32,
+    container_pid: u32,
+    exited: bool,
 }
 
 #[derive(Serialize)]
@@ -51,6 +69,15 @@ fn line(row: &Row, span: u64) -> Line<'_> {
         (row.causes.iter()).map(|cause| part(Some(cause.kind), cause.name.clone(), cause.ns));
     Line {
         name: &row.name,
+        process: row.process.as_ref().map(|key| Processes {
+            container: key.container.to_string(),
+            command: key.command.as_ref().map(ToString::to_string),
+            id: key.id.map(|id| Id {
+                pid: id.pid,
+                container_pid: id.container_pid,
+                exited: id.exited,
+            }),
+        }),
         elapsed_seconds: seconds(span),
         run_seconds: seconds(row.ran),
         wait_seconds: seconds(waits.total()),
