@@ -102,7 +102,8 @@ impl Files {
         let beside = |name, file| {
             Some(hierarchy.with_file_name(name)).filter(|mount| mount.join(file).exists())
         };
-        let v1 = beside("cpu", "cpu.cfs_period_us");
+        let mut names = ["cpu", "cpu,cpuacct", "cpuacct,cpu"].into_iter();
+        let v1 = names.find_map(|name| beside(name, "cpu.cfs_period_us"));
         Self {
             is_v1: v1.is_some(),
             mount: (v1.or_else(|| beside("unified", "cgroup.controllers")))

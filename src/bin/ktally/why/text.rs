@@ -125,7 +125,7 @@ fn headline(findings: &Findings, row: &Row) -> String {
     match cpus.len() {
         0 => line,
         1 => format!("{line}, on CPU {}", cpus[0]),
-        ..=NAMED => format!("{line}, on CPUs {}", cpus.join(", ")),
+        2..=NAMED => format!("{line}, on CPUs {}", cpus.join(", ")),
         count => format!("{line}, on {count} CPUs"),
     }
 }
