@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rustix::fs::{AtFlags, Mode, mkdirat, unlinkat};
 use rustix::process::Signal;
 
 use crate::support::cgroup::Cgroup;
@@ -19,6 +20,7 @@ pub fn register(suite: &mut Suite) {
     suite.test(alone, rows_of_removed_cgroups_are_used_again);
     suite.test(alone, a_cgroup_born_without_a_spare_row_gets_one_later);
     suite.test(alone, a_cgroup_past_the_limit_gets_the_next_free_row);
+    suite.test(alone, a_path_that_is_too_long_is_reported);
     suite.test(alone, a_full_ring_is_reported_and_loses_no_counts);
 }
 
@@ -158,4 +160,24 @@ fn a_cgroup_past_the_limit_gets_the_next_free_row() {
     let report = stat.stop();
     assert_eq!(report.sum(GETPPID, &second.name), 7001.0, "{report}");
     report.assert_says(&["--max-cgroups"]);
+}
+
+fn a_path_that_is_too_long_is_reported() {
+    let top = Scratch::new();
+    let name = "n".repeat(250);
+    let deepest = top.child(&[&*name; 15].join("/"));
+    let (parent, below) = (
+        std::fs::File::open(deepest.path()).unwrap(),
+        [name.clone(), format!("{name}/{name}")],
+    );
+    let make = || (below.iter()).for_each(|path| mkdirat(&parent, path, Mode::RWXU).unwrap());
+    let running = watch_subtree(&top).start();
+    make();
+    let made_meanwhile = running.stop();
+    let made_before = watch_subtree(&top).workload("").outcome();
+    for path in below.iter().rev() {
+        unlinkat(&parent, path, AtFlags::REMOVEDIR).unwrap();
+    }
+    made_meanwhile.assert_says(&["more than 4,095 bytes"]);
+    made_before.assert_says(&["more than 4,095 bytes"]);
 }
