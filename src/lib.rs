@@ -42,6 +42,7 @@ pub mod metric;
 mod model;
 pub mod monitor;
 pub mod probe;
+pub mod recording;
 #[allow(unsafe_code)]
 mod sys;
 pub mod view;

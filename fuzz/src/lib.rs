@@ -11,6 +11,8 @@ use ktally::plan::{MAX_EVENTS, Plan};
 use ktally::workloads::{Identity, Kind, short_id};
 use ktally::{Count, Error, Name, metric};
 
+pub mod recording;
+
 // These two parsers belong to the command line, which no other crate can import.
 #[path = "../../src/bin/ktally/stat/control_command.rs"]
 mod control;

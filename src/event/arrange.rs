@@ -54,6 +54,10 @@ impl Catalog {
     pub(super) fn expand(&self, list: &str) -> Result<Expansion> {
         check_length(list)?;
         let mut expansion = Expansion::default();
+        if let Some(recorded) = &self.recorded {
+            expansion.events = recorded.parse(list)?;
+            return Ok(expansion);
+        }
         let batches = self.batches(list, &mut expansion);
         let batches = batches.map_err(|fault| fault.into_error(list))?;
         for mut batch in batches {

@@ -1,13 +1,16 @@
 //! The events of this machine, looked up on demand.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::lazy::get_or_try_init;
 use super::pmu::{Pmu, Pmus};
+use super::recorded::Recorded;
 use super::vendor::Tables;
 use crate::host::tracefs::Tracefs;
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::event::Event;
 use crate::model::warning::Warning;
 
 /// Settings that apply to every event.
@@ -47,6 +50,8 @@ pub struct Catalog {
     pub(super) pmus: Pmus,
     pub(super) tables: OnceCell<Tables>,
     pub(super) tracefs: OnceCell<Tracefs>,
+    /// If it is there, names mean these events and no others.
+    pub(crate) recorded: Option<Recorded>,
     groups: Cell<usize>,
     pub(super) last_item_len: Cell<usize>,
     pub(super) warnings: RefCell<Vec<Warning>>,
@@ -73,10 +78,31 @@ impl Catalog {
             forced_cpu_id: None,
             tables: OnceCell::new(),
             tracefs: OnceCell::new(),
+            recorded: None,
             groups: Cell::new(0),
             last_item_len: Cell::new(0),
             warnings: RefCell::default(),
         }
+    }
+
+    /// The catalog of a recording. It reads nothing of this machine but the vendors' tables.
+    pub(crate) fn of_recording(
+        options: Options,
+        events: Vec<Event>,
+        constants: BTreeMap<String, f64>,
+        cpu_id: String,
+    ) -> Self {
+        Self {
+            recorded: Some(Recorded { events, constants }),
+            forced_cpu_id: Some(cpu_id),
+            ..Self::with_sysfs(options, "/dev/null".into())
+        }
+    }
+
+    /// Whether a recording has an event of exactly this name.
+    pub(crate) fn has_recorded(&self, name: &str) -> bool {
+        let mut events = self.recorded.iter().flat_map(|recorded| &recorded.events);
+        events.any(|event| event.name == name)
     }
 
     /// How many events, at the end of the last parsed list, its last item stands for. perf's
@@ -87,7 +113,9 @@ impl Catalog {
 
     /// Whether `name` is built in or listed in sysfs. It loads neither tables nor libpfm4.
     pub(crate) fn has_event_without_tables(&self, name: &str) -> bool {
-        super::builtin::find(name).is_some() || self.pmus.all().iter().any(|pmu| pmu.lists(name))
+        super::builtin::find(name).is_some()
+            || self.has_recorded(name)
+            || self.pmus.all().iter().any(|pmu| pmu.lists(name))
     }
 
     /// The directory from which it reads the PMUs.

@@ -24,6 +24,7 @@ mod modifiers;
 mod pfm;
 mod pfm_list;
 mod pmu;
+mod recorded;
 mod resolve;
 mod spec;
 mod syntax;

@@ -158,9 +158,10 @@ fn where_listed(
     pmus_listing(catalog, event).flat_map(for_pmu).collect()
 }
 
-/// The x86 core PMUs whose sysfs directory lists `event`.
+/// The x86 core PMUs whose sysfs directory lists `event`. A recording stands in for sysfs.
 pub(super) fn pmus_listing(catalog: &Catalog, event: &str) -> impl Iterator<Item = &'static str> {
     let devices = catalog.sysfs().join("bus/event_source/devices");
     let lists_it = move |pmu: &&str| devices.join(pmu).join("events").join(event).exists();
-    ["cpu", "cpu_core", "cpu_atom"].into_iter().filter(lists_it)
+    let listing = ["cpu", "cpu_core", "cpu_atom"].into_iter().filter(lists_it);
+    listing.chain(catalog.has_recorded(event).then_some("cpu"))
 }

@@ -201,7 +201,11 @@ impl Vocabulary for Compiler<'_> {
         if let Some(&value) = self.constants.get(name) {
             return Ok(value);
         }
-        let value = constants::read(name, self.definitions.catalog.sysfs(), self.target)?;
+        let catalog = self.definitions.catalog;
+        let value = match &catalog.recorded {
+            Some(recorded) => constants::recorded(name, &recorded.constants)?,
+            None => constants::read(name, catalog.sysfs(), self.target)?,
+        };
         self.constants.insert(name.to_owned(), value);
         Ok(value)
     }

@@ -1,5 +1,6 @@
 //! The `#constants` of formulas. Each is read from the host only when a formula uses it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use rustc_hash::FxHashSet;
@@ -8,6 +9,33 @@ use crate::host::cpus::CpuSet;
 use crate::host::read_value;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::plan::Target;
+
+#[rustfmt::skip]
+const NAMES: [&str; 11] = [
+    "num_cpus", "num_cpus_online", "num_cores", "num_dies", "num_packages", "smt_on", "core_wide",
+    "target_cpu", "has_pmem", "slots", "system_tsc_freq",
+];
+
+/// Each constant that this machine has a value for.
+pub(crate) fn known_constants(sysfs: &Path, target: &Target) -> BTreeMap<String, f64> {
+    let value = |name| read(name, sysfs, target).ok().filter(|n| n.is_finite());
+    let known = NAMES.map(|name| Some((name.to_owned(), value(name)?)));
+    known.into_iter().flatten().collect()
+}
+
+/// The value of `#name` among those that a recording has kept; NaN if its machine did not say.
+pub(super) fn recorded(name: &str, known: &BTreeMap<String, f64>) -> Result<f64> {
+    let own = NAMES.iter().find(|own| own.eq_ignore_ascii_case(name));
+    let own = own.ok_or_else(|| unknown(name))?;
+    Ok(known.get(*own).copied().unwrap_or(f64::NAN))
+}
+
+fn unknown(name: &str) -> Error {
+    let [others @ .., last] = NAMES;
+    let others = others.join(", #");
+    let message = format!("there is no constant #{name:.40}; there are #{others} and #{last}");
+    Error::new(ErrorKind::InvalidInput, message)
+}
 
 /// The value of `#name`; NaN if this machine does not say.
 pub(super) fn read(name: &str, sysfs: &Path, target: &Target) -> Result<f64> {
@@ -26,12 +54,7 @@ pub(super) fn read(name: &str, sysfs: &Path, target: &Target) -> Result<f64> {
         "has_pmem" => Ok(sysfs.join("firmware/acpi/tables/NFIT").exists().into()),
         "slots" => Ok(slots_per_cycle(sysfs).unwrap_or(f64::NAN)),
         "system_tsc_freq" => Ok(tsc_from_cpuid().or_else(tsc_from_model).unwrap_or(f64::NAN)),
-        _ => {
-            let message = format!(
-                "there is no constant #{name:.40}; there are #num_cpus, #num_cpus_online, #num_cores, #num_dies, #num_packages, #smt_on, #core_wide, #target_cpu, #has_pmem, #slots and #system_tsc_freq"
-            );
-            Err(Error::new(ErrorKind::InvalidInput, message))
-        }
+        _ => Err(unknown(name)),
     }
 }
 

@@ -19,6 +19,7 @@ mod request;
 mod tests;
 mod value;
 
+pub(crate) use constants::known_constants;
 pub use definitions::{Listed, list};
 pub use planner::add_default_topdown;
 pub use request::Request;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rustc_hash::FxHashMap;
 
@@ -41,6 +41,7 @@ type NewIds = FxHashMap<RowId, RowId>;
 #[derive(Clone, Debug, Default)]
 pub struct History {
     frames: u64,
+    time: Option<SystemTime>,
     /// For how many frames each record remembers its use of the CPUs.
     samples: usize,
     /// For each period.
@@ -106,6 +107,11 @@ impl History {
         self.frames
     }
 
+    /// When the last frame ended, by the wall clock.
+    pub fn time(&self) -> SystemTime {
+        self.time.unwrap_or(SystemTime::UNIX_EPOCH)
+    }
+
     /// The sum of the lengths of the frames in a period.
     pub fn length(&self, period: Period) -> Duration {
         self.lengths[period as usize]
@@ -135,6 +141,7 @@ impl History {
     /// Adds a frame to both periods.
     pub fn add(&mut self, frame: &Frame) {
         self.frames += 1;
+        self.time = Some(frame.time);
         self.lengths = (self.lengths).map(|length| length.saturating_add(frame.length));
         self.losses += frame.losses;
         let now = self.elapsed();

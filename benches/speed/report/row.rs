@@ -13,18 +13,20 @@ pub enum Column {
     Hyperfine,
     PerfEvent2,
     Runqlat,
+    Atop,
     Empty,
     Nothing,
 }
 
 impl Column {
     /// The tools that ktally is up against. Ratios refer to the first that a row has.
-    pub const PEERS: [Self; 5] = [
+    pub const PEERS: [Self; 6] = [
         Self::PerfBpf,
         Self::Perf,
         Self::Hyperfine,
         Self::PerfEvent2,
         Self::Runqlat,
+        Self::Atop,
     ];
 
     pub fn title(self) -> &'static str {
@@ -35,6 +37,7 @@ impl Column {
             Self::Hyperfine => "hyperfine",
             Self::PerfEvent2 => "perf-event2",
             Self::Runqlat => "runqlat",
+            Self::Atop => "atop",
             Self::Empty => "empty program",
             Self::Nothing => "added to",
         }
@@ -57,6 +60,7 @@ impl Unit {
     pub fn format(self, value: f64) -> String {
         let (divisor, suffix) = match (self, value.abs()) {
             (Self::Instructions | Self::Errors, _) => (1.0, ""),
+            (Self::Bytes, ..1e4) => (1.0, " B"),
             (Self::Bytes, _) => (1e6, " MB"),
             (Self::Nanoseconds, ..1e5) => (1.0, " ns"),
             (Self::Nanoseconds, ..1e10) => (1e6, " ms"),

@@ -9,6 +9,9 @@ mod export;
 mod generate;
 mod list;
 mod process;
+mod record;
+mod recorder;
+mod replay;
 mod serve;
 mod stat;
 #[allow(unsafe_code)]
@@ -16,6 +19,7 @@ mod sys;
 #[cfg(test)]
 mod tests;
 mod top;
+mod wall_clock;
 mod why;
 mod wording;
 
@@ -35,6 +39,8 @@ enum Command {
     Top(top::Args),
     /// Say who made a container wait for a CPU, and for how long
     Why(why::Args),
+    /// Keep what containers do in a directory, for --replay
+    Record(record::Args),
     /// Export counts per container to Prometheus
     Serve(serve::Args),
     /// Compare the counts of two or more commands
@@ -66,6 +72,7 @@ fn run() -> u8 {
         Command::List(args) => list::run(args),
         Command::Top(args) => top::run(args),
         Command::Why(args) => why::run(args),
+        Command::Record(args) => record::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Compare(args) => compare::run(args),
         Command::Check(args) => check::run(args),

@@ -3,6 +3,7 @@
 mod check;
 mod monitor;
 mod processes;
+mod recording;
 mod report;
 mod stat;
 mod tmux;
@@ -23,6 +24,7 @@ pub fn register(suite: &mut Suite) {
     check::register(suite);
     monitor::register(suite);
     processes::register(suite);
+    recording::register(suite);
     report::register(suite);
     stat::register(suite);
     top::register(suite);

@@ -1,6 +1,7 @@
 //! Every other feature, at a usual size and at ten times that.
 
 mod library;
+mod recording;
 mod size;
 mod stat;
 mod subcommands;
@@ -17,6 +18,7 @@ pub fn run(bench: &Bench) {
     if !bench.options.in_guest {
         stat::run(bench);
         subcommands::run(bench);
+        recording::run(bench);
         library::run(bench);
     }
     growth_in_instructions(bench);

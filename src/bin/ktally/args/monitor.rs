@@ -5,6 +5,7 @@ use ktally::WaitDetail;
 use ktally::event::{self, Catalog, sum_kinds_of_core};
 use ktally::monitor::describe;
 use ktally::plan::{Cgroups, Plan, Selection, Target};
+use ktally::recording::{Recording, Replay};
 use ktally::view::{Columns, View};
 
 use super::containers::ViewFlags;
@@ -13,6 +14,7 @@ use super::default_events::DefaultEvents;
 use super::events::{EventList, TablesFlag};
 use super::metrics::MetricFlags;
 use crate::exit::warn;
+use crate::replay::ensure_recorded;
 use crate::wording::Worded;
 
 #[derive(Debug, clap::Args)]
@@ -87,6 +89,44 @@ impl MonitorFlags {
         };
         let before = cgroups.max_processes.replace(self.cgroups.max_processes);
         before.is_none().then_some(plan)
+    }
+
+    /// The ids of those that steer counting, and so mean nothing to a replay.
+    pub const ONLY_LIVE: [&str; 9] = [
+        "cpu_list",
+        "max_overhead",
+        "waits",
+        "cgroup_root",
+        "max_cgroups",
+        "max_processes",
+        "exclude_guests",
+        "pfm_events",
+        "filter",
+    ];
+
+    /// The frames have all recorded events. Those of `-e` get a column.
+    pub fn prepare_replay(&self, recording: Recording) -> Result<(Replay, View)> {
+        let catalog = recording.catalog(self.tables.options());
+        let mut plan = Plan {
+            events: recording.events(),
+            ..Plan::default()
+        };
+        let own = self.events.resolve(&catalog)?;
+        let own_positions = Vec::from_iter(own.into_iter().map(|event| {
+            plan.events
+                .iter()
+                .position(|known| *known == event)
+                .unwrap_or_else(|| {
+                    plan.events.push(event);
+                    plan.events.len() - 1
+                })
+        }));
+        let metrics = self.metrics.plan(&mut plan, &catalog)?;
+        let replay = Replay::new(recording, &plan.events);
+        let columns = Columns::new(replay.header(), &own_positions, metrics);
+        let view = self.view.view(columns, replay.header())?;
+        ensure_recorded(&replay, &view, WaitDetail::Off)?;
+        Ok((replay, view))
     }
 
     /// The default events are those of the list `software`, and the hardware events that fit.

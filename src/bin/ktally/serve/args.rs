@@ -1,12 +1,13 @@
 //! The flags of `ktally serve`.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
 use super::store::Limits;
-use crate::args::{MonitorFlags, OwnEvents};
+use crate::args::{MonitorFlags, OwnEvents, RetentionFlags};
 use crate::exit::warn;
 use ktally::plan::{Backend, Plan};
 use ktally::view::View;
@@ -45,6 +46,12 @@ pub(crate) struct Args {
           value_parser = clap::value_parser!(u64).range(1..=86_400))]
     keep_ended: u64,
 
+    /// Also keep a frame of each second in DIR, as `ktally record` does
+    #[arg(long, value_name = "DIR", help_heading = "Recording")]
+    pub(super) record: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub(super) retention: RetentionFlags,
     #[command(flatten)]
     pub(super) monitor: MonitorFlags,
 }

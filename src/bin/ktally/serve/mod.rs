@@ -19,7 +19,7 @@ use std::net::TcpListener;
 use std::os::fd::AsFd;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::event::PollFlags;
@@ -31,10 +31,12 @@ use super::exit::{self, OrExit, say, warn};
 use crate::args::unmatched_notices;
 use crate::process::signals::{GRACE, Signals};
 use crate::process::wait;
+use crate::recorder::Recorder;
 use crate::wording::Worded;
 use ktally::Monitor;
 use ktally::event::Event;
 use ktally::plan::Plan;
+use ktally::recording::Setup;
 use ktally::view::View;
 
 pub(super) fn run(args: Args) -> Result<u8> {
@@ -91,7 +93,8 @@ fn spawn<T: Send + 'static>(
 
 fn start_counting(args: &Args, plan: Plan, view: View) -> Result<Sampler> {
     let can_multiplex = Vec::from_iter(plan.events.iter().map(Event::can_multiplex));
-    let mut monitor = Monitor::open(plan, &args.monitor.view.monitor_options(false))?;
+    let setup = args.record.is_some().then(|| Setup::new(&plan));
+    let mut monitor = Monitor::open(plan, &args.monitor.view.monitor_options(setup.is_some()))?;
     let first = monitor.frame()?;
     first.warnings.iter().map(Worded::worded).for_each(warn);
 
@@ -116,7 +119,15 @@ fn start_counting(args: &Args, plan: Plan, view: View) -> Result<Sampler> {
     unmatched_notices(&view.query).for_each(warn);
     let mut exporter = Exporter::new(view, monitor.header(), &can_multiplex, args.limits());
     exporter.add(&first);
-    Ok(Sampler::new(monitor, exporter))
+    let recorder = args.record.as_ref().zip(setup).map(|(directory, setup)| {
+        let (retention, interval) = (args.retention.retention(), Duration::from_secs(1));
+        let mut recorder =
+            Recorder::start(directory, retention, setup, monitor.header(), interval)?;
+        recorder.add(first);
+        anyhow::Ok(recorder)
+    });
+    let recorder = recorder.transpose()?;
+    Ok(Sampler::new(monitor, exporter, recorder))
 }
 
 /// Sleeps until a signal asks us to stop, or else one of the pipes is closed.

@@ -10,6 +10,7 @@ use super::cost::Cost;
 use super::exporter::Exporter;
 use super::exposition::Scrape;
 use crate::exit::warn;
+use crate::recorder::Recorder;
 use crate::wording::LossLog;
 use ktally::Monitor;
 
@@ -30,6 +31,7 @@ pub(super) enum Request {
 pub(super) struct Sampler {
     monitor: Monitor,
     exporter: Exporter,
+    recorder: Option<Recorder>,
     loss_log: LossLog,
     /// When the last frame was done, and how long it took.
     last_sample: (Instant, Duration),
@@ -38,10 +40,11 @@ pub(super) struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(monitor: Monitor, exporter: Exporter) -> Self {
+    pub fn new(monitor: Monitor, exporter: Exporter, recorder: Option<Recorder>) -> Self {
         Self {
             monitor,
             exporter,
+            recorder,
             loss_log: LossLog::default(),
             last_sample: (Instant::now(), Duration::ZERO),
             sent: Vec::new(),
@@ -50,13 +53,26 @@ impl Sampler {
 
     /// Runs until it is told to stop. It never waits for a client.
     pub fn run(mut self, requests: &Receiver<Request>) -> ktally::Result<()> {
+        let outcome = self.answer(requests);
+        if let Some(mut recorder) = self.recorder {
+            (self.monitor.frame().into_iter()).for_each(|last| recorder.add(last));
+            recorder.finish();
+        }
+        outcome
+    }
+
+    fn answer(&mut self, requests: &Receiver<Request>) -> ktally::Result<()> {
         loop {
             let (sampled, took) = self.last_sample;
-            if sampled.elapsed() >= TICK {
+            let due = self
+                .recorder
+                .as_ref()
+                .map_or(sampled + TICK, |recorder| recorder.due);
+            if Instant::now() >= due {
                 self.sample()?;
                 continue;
             }
-            let first = match requests.recv_timeout(TICK.saturating_sub(sampled.elapsed())) {
+            let first = match requests.recv_timeout(due.saturating_duration_since(Instant::now())) {
                 Ok(request) => request,
                 Err(RecvTimeoutError::Timeout) => continue,
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
@@ -98,7 +114,11 @@ impl Sampler {
 
     fn sample(&mut self) -> ktally::Result<()> {
         let began = Instant::now();
-        self.exporter.add(&self.monitor.frame()?);
+        let frame = self.monitor.frame()?;
+        self.exporter.add(&frame);
+        if let Some(recorder) = &mut self.recorder {
+            recorder.add(frame);
+        }
         // Each kind is logged once; the series have the rest.
         (self.loss_log.note(self.exporter.losses).iter()).for_each(warn);
         self.last_sample = (Instant::now(), began.elapsed());

@@ -7,11 +7,22 @@ use clap::{Arg, ArgAction};
 
 use super::bound_cgroups::BoundCgroups;
 use crate::args::{
-    CgroupFlags, CpuFlag, EventList, MetricFlags, OverheadFlag, TablesFlag, TopFlag, ViewFlags,
+    CgroupFlags, CpuFlag, EventList, MetricFlags, OverheadFlag, ReplayFlags, TablesFlag, TopFlag,
+    ViewFlags,
 };
 
+/// The options that say how or where to count, which a recording has settled.
+#[rustfmt::skip]
+const ONLY_LIVE: &[&str] = &[
+    "command", "pid", "tid", "bpf_prog", "cpu_list", "no_inherit", "cgroup", "for_each_cgroup",
+    "cgroup_root", "max_cgroups", "max_processes", "bpf_counters", "no_bpf_counters", "max_overhead", "pfm_events",
+    "filter", "detailed", "all_user", "all_kernel", "cputype", "exclude_guests", "timeout", "delay",
+    "control", "repeat", "pre", "post", "sync", "no_aggr", "per_thread", "per_core", "per_cache",
+    "per_cluster", "per_die", "per_socket", "per_node",
+];
+
 #[derive(Debug, clap::Args)]
-#[command(args_override_self = true, args = negations())]
+#[command(args_override_self = true, args = negations(), mut_arg("replay", |arg| arg.conflicts_with_all(ONLY_LIVE)))]
 pub(crate) struct Args {
     #[command(flatten, next_help_heading = "Events")]
     pub(super) events: EventArgs,
@@ -30,6 +41,8 @@ pub(crate) struct Args {
     #[command(flatten, next_help_heading = "Output")]
     pub(super) output: OutputArgs,
     #[command(flatten)]
+    pub(super) replay: ReplayFlags,
+    #[command(flatten)]
     pub(super) refused: RefusedArgs,
     /// The command to run, and its arguments
     #[arg(trailing_var_arg = true, help_heading = "Arguments", value_hint = clap::ValueHint::CommandWithArguments)]
@@ -45,7 +58,7 @@ impl Args {
 
     /// True if the rows are selected, sorted or cut off.
     pub(super) fn has_view(&self) -> bool {
-        self.containers.is_given() || self.top.top.is_some()
+        self.replay.is_given() || self.containers.is_given() || self.top.top.is_some()
     }
 }
 
@@ -133,6 +146,7 @@ pub(super) struct TimingArgs {
         short,
         long,
         value_name = "N",
+        alias = "rep",
         default_value_t = 1,
         hide_default_value = true
     )]

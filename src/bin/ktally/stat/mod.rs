@@ -11,6 +11,7 @@ mod counters;
 mod lists;
 mod messages;
 mod output;
+mod replay;
 mod reporter;
 mod run;
 mod schedule;
@@ -46,6 +47,9 @@ use ktally::plan::Plan;
 
 pub(super) fn run(args: Args) -> Result<u8> {
     crate::sys::heap::use_one_heap();
+    if let Some(recording) = args.replay.open().or_exit(exit::INVALID)? {
+        return replay::run(&args, recording);
+    }
     let settings = Settings::new(&args).or_exit(exit::INVALID)?;
     let mut series = Series::new(&args).or_exit(exit::USAGE)?;
     let mut runner = prepare(&args, settings).or_exit(exit::FATAL)?;

@@ -16,6 +16,7 @@ use ktally::event::{self, Catalog, Event};
 use ktally::host::Level;
 use ktally::metric::{self, Metrics};
 use ktally::plan::{CpuRows, Plan, Selection, Target};
+use ktally::recording::Recording;
 use ktally::view::{Columns, View};
 
 pub(super) struct Settings {
@@ -33,6 +34,11 @@ pub(super) struct Settings {
 
 impl Settings {
     pub fn new(args: &Args) -> Result<Self> {
+        Self::with_source(args, None)
+    }
+
+    /// With a recording, the plan says only which of its events are shown.
+    pub fn with_source(args: &Args, recording: Option<&Recording>) -> Result<Self> {
         refuse_missing_features(args).or_exit(exit::USAGE)?;
         let mut warnings = Vec::new();
         let schedule = Schedule::new(&args.timing, &mut warnings)?;
@@ -43,9 +49,12 @@ impl Settings {
             cgroups.forget_ended = !prints_totals;
         }
 
-        let catalog = catalog(args).or_exit(exit::USAGE)?;
+        let catalog = match recording {
+            Some(recording) => recording.catalog(args.events.tables.options()),
+            None => catalog(args).or_exit(exit::USAGE)?,
+        };
         let mut plan = Plan {
-            events: events(args, &chosen.target, &catalog).or_exit(exit::USAGE)?,
+            events: events(args, &chosen.target, &catalog, recording).or_exit(exit::USAGE)?,
             target: chosen.target.clone(),
             backend: target::backend(&args.target),
             max_overhead: args.target.overhead.uncapped_by_default()?,
@@ -133,12 +142,20 @@ fn catalog(args: &Args) -> Result<Catalog> {
     }))
 }
 
-fn events(args: &Args, target: &Target, catalog: &Catalog) -> Result<Vec<Event>> {
+fn events(
+    args: &Args,
+    target: &Target,
+    catalog: &Catalog,
+    recording: Option<&Recording>,
+) -> Result<Vec<Event>> {
     let mut events = args.events.cgroups.resolve(&args.events.list, catalog)?;
     if args.events.null {
         return Ok(events);
     }
-    if events.is_empty() && !args.metrics.any() {
+    let takes_defaults = events.is_empty() && !args.metrics.any();
+    if let Some(recording) = recording.filter(|_| takes_defaults) {
+        events = recording.events();
+    } else if takes_defaults {
         events = catalog.defaults(
             matches!(target, Target::Cpus(_) | Target::Cgroups(_)) || is_all_threads(target),
         )?;

@@ -1,4 +1,4 @@
-//! `--batch`: a plain table after each interval.
+//! `--batch`: a plain table, or records for scripts, after each interval.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -7,8 +7,9 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use ktally::view::View;
 
-use super::intervals::Intervals;
+use super::intervals::{Intervals, Source};
 use super::outline::Outline;
+use super::records;
 use super::table::{Row, Table};
 use super::text;
 use crate::args::{ensure_matched, unmatched_notices};
@@ -17,16 +18,32 @@ use crate::process::signals::Signals;
 use crate::process::wait;
 use crate::process::write::write_all;
 use crate::sys::signal::die_by;
+use crate::wall_clock;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Format {
+    /// A table to read
+    #[default]
+    Text,
+    /// One object on each line
+    Json,
+    /// Values between commas, below one line of names
+    Csv,
+}
 
 pub(super) fn run(
     mut intervals: Intervals,
     mut view: View,
     outline: &Outline,
+    format: Format,
     signals: &Signals,
 ) -> Result<()> {
     let mut warnings = Vec::new();
     let mut losses = Default::default();
     while !intervals.are_over() {
+        if let Source::Recorded(_) = intervals.source {
+            intervals.due = Instant::now();
+        }
         wait::until([signals.as_fd()], Some(intervals.due))?;
         if let Some(signal) = signals.take_stop() {
             // This gives the hardware counters back sooner than our death would.
@@ -36,7 +53,11 @@ pub(super) fn run(
         } else if Instant::now() < intervals.due {
             continue;
         }
-        intervals.advance()?;
+        let has_frame = intervals.advance()?;
+        intervals.take_replay_notices().into_iter().for_each(warn);
+        if !has_frame {
+            break;
+        }
         view.suit_host(&intervals.history);
         let table = intervals.table(&intervals.history, &view, outline);
         if intervals.history.frames() == 1 {
@@ -47,7 +68,13 @@ pub(super) fn run(
             warnings.extend(text::losses(&table));
         }
         warnings.drain(..).for_each(warn);
-        let written = write_all(io::stdout(), &render(&table, &view));
+        let records = || records::of(&intervals.history, intervals.header(), &view, &table.shown);
+        let output = match format {
+            Format::Text => render(&table, &view),
+            Format::Json => records::json(&records())?,
+            Format::Csv => records::csv(&records(), intervals.history.frames() == 1)?,
+        };
+        let written = write_all(io::stdout(), &output);
         written.context("cannot write to standard output")?;
     }
     ensure_matched(&view.query)
@@ -79,7 +106,8 @@ pub(super) fn render(table: &Table, view: &View) -> String {
     // A mark on each number would keep scripts from reading it.
     let estimates = text::estimates(table, view).map(|note| format!("; {note}"));
     let estimates = estimates.unwrap_or_default();
-    let mut output = format!("# at {elapsed:.1} s, {summary}{estimates}\n");
+    let time = wall_clock::local_rfc_3339(table.time);
+    let mut output = format!("# at {elapsed:.1} s, {summary}{estimates}; {time}\n");
     for (cells, name) in &lines {
         for (cell, width) in cells.iter().zip(&widths) {
             output.extend(std::iter::repeat_n(' ', width - cell.chars().count()));

@@ -5,6 +5,7 @@ use ktally::{By, GroupKey};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::outline::Outline;
+use super::player::Jump;
 use super::table::Table;
 
 const MAX_FILTER_BYTES: usize = 256;
@@ -15,6 +16,8 @@ pub(super) enum Action {
     Draw,
     /// The view has changed.
     Rebuild,
+    /// In a recording.
+    Jump(Jump),
     Clear,
     Suspend,
     Quit,
@@ -54,6 +57,16 @@ impl Controls {
 
     pub fn needs_processes(&self) -> bool {
         self.view.query.by.needs_processes() || !self.outline.with_processes.is_empty()
+    }
+
+    /// Keeps the last few, so that they leave room for the table.
+    pub fn add_notices(&mut self, notices: Vec<String>) {
+        const MOST: usize = 4;
+        if !notices.is_empty() {
+            self.notices.extend(notices);
+            self.notices
+                .drain(..self.notices.len().saturating_sub(MOST));
+        }
     }
 
     pub fn selected_index(&self, table: &Table) -> Option<usize> {
@@ -124,6 +137,15 @@ impl Controls {
                 view.period = next([Period::Interval, Period::Total].into_iter(), view.period)
             }
             Char('p') => self.paused ^= true,
+            Char(',') => return Action::Jump(Jump::Frames(-1)),
+            Char('.') => return Action::Jump(Jump::Frames(1)),
+            Char('[') => return Action::Jump(Jump::Seconds(-60)),
+            Char(']') => return Action::Jump(Jump::Seconds(60)),
+            Char('{') => return Action::Jump(Jump::Seconds(-3600)),
+            Char('}') => return Action::Jump(Jump::Seconds(3600)),
+            Char('w') => return Action::Jump(Jump::Peak),
+            Char('$') => return Action::Jump(Jump::Tenths(10)),
+            Char(digit @ '0'..='9') => return Action::Jump(Jump::Tenths(digit as u8 - b'0')),
             Char('/') => self.mode = Mode::Filter,
             Char('?' | 'h') | F(1) => self.mode = Mode::Help,
             Esc => (outline.filter, self.selected) = (String::new(), None),

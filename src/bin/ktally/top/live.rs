@@ -11,6 +11,7 @@ use ratatui::crossterm::event::Event;
 use super::intervals::Intervals;
 use super::keys::{Action, Controls};
 use super::outline::Outline;
+use super::player::Player;
 use super::screen::Screen;
 use super::table::Table;
 use super::terminal::{Input, Signals, Terminal};
@@ -34,6 +35,10 @@ pub(super) fn run(
     let mut terminal = Terminal::take()?;
     terminal.send_keys_to(sender);
     let mut controls = Controls::new(view, outline);
+    let mut player = Player::new(&intervals);
+    if player.is_some() {
+        (controls.paused, intervals.due) = (!intervals.is_limited(), Instant::now());
+    }
     // Counting goes on during a pause; this is the history as it was.
     let mut paused = None;
     let mut table: Option<Table> = None;
@@ -58,22 +63,44 @@ pub(super) fn run(
             Action::Quit => return Ok(()),
             Action::Suspend => terminal.suspend()?,
             Action::Clear => terminal.clear()?,
-            Action::Draw | Action::Rebuild => {}
+            Action::Draw | Action::Rebuild | Action::Jump(_) => {}
         }
         if controls.needs_processes() {
             count_processes(&mut intervals, &mut controls);
         }
-        paused = (controls.paused).then(|| paused.unwrap_or_else(|| intervals.history.clone()));
-        if Instant::now() >= intervals.due {
-            if intervals.are_over() {
-                return Ok(());
-            }
-            intervals.advance()?;
-            if intervals.taken == 1 {
-                greet(&intervals, &mut controls);
-            }
-            action = Action::Rebuild;
+        let (is_due, is_first) = (Instant::now() >= intervals.due, table.is_none());
+        if is_due && intervals.are_over() {
+            return Ok(());
         }
+        if let Some(player) = &mut player {
+            let jump = match action {
+                Action::Jump(jump) => Some(jump),
+                _ => None,
+            };
+            controls.paused |= jump.is_some();
+            if player.update(
+                &mut intervals,
+                controls.view.period,
+                jump,
+                is_due && !controls.paused,
+            ) {
+                action = Action::Rebuild;
+            }
+            controls.paused |= player.is_at_end();
+            if is_due {
+                intervals.count_update();
+            }
+        } else {
+            paused = (controls.paused).then(|| paused.unwrap_or_else(|| intervals.history.clone()));
+            if is_due {
+                intervals.advance()?;
+                action = Action::Rebuild;
+            }
+        }
+        if is_first && intervals.history.frames() > 0 {
+            greet(&intervals, &mut controls);
+        }
+        controls.add_notices(intervals.take_replay_notices());
         let history = paused.as_ref().unwrap_or(&intervals.history);
         if action == Action::Rebuild && history.frames() > 0 {
             table = Some(intervals.table(history, &controls.view, &controls.outline));
@@ -82,7 +109,11 @@ pub(super) fn run(
         pending = inputs.try_recv().ok();
         if let (Some(table), None) = (&table, &pending) {
             let unmatched = unmatched_notices(&controls.view.query).last();
-            let screen = Screen { table, unmatched };
+            let screen = Screen {
+                table,
+                unmatched,
+                timeline: player.as_ref().map(Player::timeline),
+            };
             terminal.draw(|frame| screen.draw(frame, &mut controls))?;
         }
     }

@@ -10,12 +10,16 @@ use unicode_width::UnicodeWidthStr;
 use super::keys::{Controls, Mode};
 use super::table::{GRAPH_LENGTH, Row, Table};
 use super::text::{self, ESTIMATE, NUMBER_WIDTH};
+use super::timeline::Timeline;
+use crate::wall_clock;
 use ktally::GroupKey;
 use ktally::metric::Level;
 use ktally::view::{Sort, View};
 
 const HELP: &str = include_str!("help.txt");
 const HINTS: &str = "q quit  ? help  < > sort  / filter  b group  t tree  c cumulative  p pause";
+const REPLAY_HINTS: &str =
+    "q quit  ? help  p play  , . step  [ ] minute  { } hour  0-9 $ jump  w most waiting";
 const MIN_NAME_WIDTH: usize = 20;
 const MIN_GRAPH_WIDTH: usize = 5;
 
@@ -24,6 +28,8 @@ pub(super) struct Screen<'a> {
     pub table: &'a Table,
     /// The notice of a flag that has matched nothing yet.
     pub unmatched: Option<String>,
+    /// Only in a replay.
+    pub timeline: Option<Timeline<'a>>,
 }
 
 /// The widths of what fits on the screen.
@@ -40,7 +46,12 @@ impl Screen<'_> {
             return frame.render_widget(Paragraph::new(HELP), frame.area());
         }
         let width = usize::from(frame.area().width);
-        let notes = self.notes(controls, width);
+        let mut notes = self.notes(controls, width);
+        notes.extend(
+            self.timeline
+                .iter()
+                .flat_map(|timeline| timeline.lines(width)),
+        );
         let heights = [1, 1].map(Constraint::Length).into_iter().chain([
             Constraint::Fill(1),
             Constraint::Length(notes.len() as u16),
@@ -61,6 +72,7 @@ impl Screen<'_> {
                 frame.set_cursor_position((prompt.width().min(width) as u16, footer.y));
                 Line::from(prompt)
             }
+            _ if self.timeline.is_some() => Line::from(REPLAY_HINTS).dim(),
             _ => Line::from(HINTS).dim(),
         };
         frame.render_widget(hints, footer);
@@ -68,6 +80,13 @@ impl Screen<'_> {
 
     fn title(&self, controls: &Controls) -> Line<'static> {
         let mut spans = vec!["ktally ".bold()];
+        if self.timeline.is_some() {
+            spans.push(
+                format!("{} ", wall_clock::local(self.table.time))
+                    .cyan()
+                    .bold(),
+            );
+        }
         if controls.paused {
             spans.extend(["PAUSED".yellow().reversed(), " ".into()]);
         }

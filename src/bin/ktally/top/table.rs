@@ -1,6 +1,6 @@
 //! The view's groups as the rows of a tree.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use ktally::view::{Blame, Cell, Group, History, Period, Record, View};
 use ktally::{By, Frame, GroupKey, Header, Losses, Name, Waits};
@@ -34,6 +34,8 @@ pub(super) struct Table {
     pub whole: Vec<Cell>,
     /// The time that the numbers cover.
     pub span: Duration,
+    /// When it ended, by the wall clock.
+    pub time: SystemTime,
     /// The time since the start.
     pub elapsed: Duration,
     /// The seconds of CPU time of containers, of the host and of nobody.
@@ -111,6 +113,7 @@ impl Table {
             shown: view.columns.available(header, &total),
             whole: view.cells(history, &Group::whole(history, view.period)),
             span: history.length(view.period),
+            time: history.time(),
             elapsed: history.elapsed(),
             split,
             losses: history.losses(),

@@ -137,6 +137,7 @@ impl Rig {
         let mut terminal = ratatui::Terminal::new(TestBackend::new(width, height)).unwrap();
         let screen = Screen {
             table: &self.table(),
+            timeline: None,
             unmatched: None,
         };
         terminal
@@ -209,7 +210,10 @@ fn counters_that_count_nothing_lose_their_columns() {
     let table = rig.table();
     let absent = text::absent_columns(&table, &rig.controls.view).unwrap();
     assert!(absent.contains("IPC, CMPKI, BMPKI"), "{absent}");
-    insta::assert_snapshot!(batch::render(&table, &rig.controls.view), @r"
+    let time = format!("; {}", crate::wall_clock::local_rfc_3339(table.time));
+    let text = batch::render(&table, &rig.controls.view);
+    assert!(text.lines().next().unwrap().ends_with(&time), "{text}");
+    insta::assert_snapshot!(text.replace(&time, ""), @r"
     # at 1.0 s, 2 CPUs, last 1.0 s: 68% containers, 8% host, 25% idle
       CPU%  LIMIT   THR%  WAIT%  P99ms  CAUS%   NET%   CS/s  FLT/s  CONTAINER
      100.0      -      -      0      -     45    -45  30000   2000  ci/build/cc (done)
@@ -363,4 +367,41 @@ fn numbers_and_names_fit_their_width() {
         "a.slice/docker-cccccccccccc.scope"
     );
     assert_eq!(text::elide("名前空間名前空間", 7), "名…間");
+}
+
+#[test]
+fn a_jump_in_a_recording_shows_what_playing_up_to_there_shows() {
+    use super::intervals::{Intervals, Source};
+    use super::player::{Jump, Player};
+
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/recording-v1");
+    for flags in ["", "--cumulative"] {
+        let show = |jumps: &[Jump]| {
+            let args = parse::<Args>(flags);
+            let recording = ktally::recording::Recording::open(fixture).unwrap();
+            let (replay, mut view) = args.monitor.prepare_replay(recording).unwrap();
+            let outline = args.arrange(&mut view);
+            let mut intervals = Intervals::new(Source::Recorded(replay.into()), None, None);
+            let mut player = Player::new(&intervals).unwrap();
+            for jump in [None].into_iter().chain(jumps.iter().copied().map(Some)) {
+                player.update(&mut intervals, view.period, jump, false);
+            }
+            let table = intervals.table(&intervals.history, &view, &outline);
+            let rows = table
+                .rows
+                .iter()
+                .map(|row| (row.label(), &row.cells, &row.history));
+            let [bars, _] = player.timeline().lines(33);
+            (
+                table.time,
+                format!("{:?}", Vec::from_iter(rows)),
+                bars.to_string(),
+            )
+        };
+        let played = show(&[Jump::Frames(1); 70]);
+        assert_eq!(show(&[Jump::Peak]), played);
+        assert_eq!(show(&[Jump::Tenths(10), Jump::Frames(-28)]), played);
+        assert_eq!(show(&[Jump::Frames(10), Jump::Seconds(60)]), played);
+        assert_eq!(played.2, "▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▇▁▁▁▁▁▁╎▁▁");
+    }
 }

@@ -42,6 +42,10 @@ impl Inquiry {
         (self.history).merge_finished(MAX_FINISHED, |record| row_key(query, record));
     }
 
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
     pub fn query(&self) -> &Query {
         &self.view.query
     }

@@ -17,14 +17,18 @@ use std::io;
 
 use anyhow::{Context, Result, ensure};
 use ktally::host::Hierarchy;
+use ktally::recording::{Recording, Replay};
 use ktally::view::{Columns, Period, View};
 use ktally::{By, Header, Monitor, MonitorBuilder, Name, WaitDetail};
 
 use self::inquiry::Inquiry;
-use crate::args::{CgroupFlags, CpuFlag, TopFlag, ViewFlags, WaitsFlag, ensure_matched};
+use crate::args::{
+    CgroupFlags, CpuFlag, ReplayFlags, TopFlag, ViewFlags, WaitsFlag, ensure_matched,
+};
 use crate::exit::warn;
 use crate::process::cgroup::own_cgroup;
 use crate::process::write::write_all;
+use crate::replay;
 use crate::wording::Worded;
 
 #[derive(Debug, clap::Args)]
@@ -34,6 +38,7 @@ use crate::wording::Worded;
     mut_arg("sort", |arg| arg.default_value("victim")
         .help("Order the selected rows, and those in JSON, by victim, culprit, wait, p99, cpu or name")),
     mut_arg("top", |arg| arg.help("Show at most N rows in each list [default: 3 without a selection, all in JSON]")),
+    mut_arg("replay", |arg| arg.conflicts_with_all(["timeout", "waits", "cpu_list", "cgroup_root", "max_cgroups", "max_processes", "command"])),
     mut_arg("waits", |arg| arg.help("How much to find out [default: interference]"))
 )]
 pub(super) struct Args {
@@ -60,6 +65,8 @@ pub(super) struct Args {
     top: TopFlag,
     #[command(flatten)]
     cgroups: CgroupFlags,
+    #[command(flatten)]
+    replay: ReplayFlags,
 
     /// Watch for as long as this command runs
     #[arg(trailing_var_arg = true, value_name = "COMMAND", help_heading = None::<&str>)]
@@ -76,6 +83,10 @@ enum Format {
 
 pub(super) fn run(args: Args) -> Result<u8> {
     let mut inquiry = args.inquiry()?;
+    if let Some(recording) = args.replay.open()? {
+        add_recording(&mut inquiry, recording)?;
+        return args.report(&inquiry, None).map(|()| 0);
+    }
     let status = live::watch(&args, |frame| {
         frame.warnings.iter().map(Worded::worded).for_each(warn);
         inquiry.add(frame);
@@ -84,6 +95,16 @@ pub(super) fn run(args: Args) -> Result<u8> {
     let own = hierarchy.ok().and_then(|tree| own_cgroup(&tree).ok()?);
     args.report(&inquiry, own.as_ref())?;
     Ok(status)
+}
+
+fn add_recording(inquiry: &mut Inquiry, recording: Recording) -> Result<()> {
+    let mut frames = Replay::new(recording, &[]);
+    replay::ensure_recorded(&frames, inquiry.view(), WaitDetail::Causes)?;
+    while let Some(frame) = frames.long_frame() {
+        inquiry.add(&frame);
+    }
+    replay::notices(&mut frames).into_iter().for_each(warn);
+    Ok(())
 }
 
 impl Args {
