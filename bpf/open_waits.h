@@ -67,6 +67,7 @@ int ktally_migrate(u64 *arguments)
 {
 	u64 task = arguments[0];
 	struct wait_stamp *stamp;
+	struct cpu_state *source;
 
 	/* Most migrations place a task that is being woken, and has not begun to wait. */
 	if (state_of((struct task_struct *)task, false) == TASK_WAKING)
@@ -74,7 +75,14 @@ int ktally_migrate(u64 *arguments)
 	stamp = find_stamp(task);
 	if (!stamp)
 		return 0;
-	charge_open_wait(stamp->cpu, task);
+	source = cpu_at(stamp->cpu);
+	if (source && source->enabled) {
+		charge_open_wait(stamp->cpu, task);
+	} else {
+		/* A wait on a CPU that is not counted must not pass for one on the next. */
+		stamp->since = bpf_ktime_get_ns();
+		stamp_queue(stamp, queue_of((struct task_struct *)task, false), false);
+	}
 	stamp->cpu = (u32)arguments[1];
 	return 0;
 }

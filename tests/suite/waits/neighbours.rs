@@ -30,6 +30,7 @@ pub fn register(suite: &mut Suite) {
         &guest,
         a_starved_task_shows_before_it_runs_and_after_it_moves,
     );
+    suite.test(&guest, a_wait_on_a_cpu_that_is_not_counted_stays_there);
 }
 
 #[track_caller]
@@ -154,6 +155,28 @@ fn a_starved_task_shows_before_it_runs_and_after_it_moves() {
     );
     assert!(second.blame(&victim, &neighbour) <= since);
     scene.tasks.truncate(2);
+}
+
+fn a_wait_on_a_cpu_that_is_not_counted_stays_there() {
+    let (mut scene, [_, other]) = (Scene::new(), Scene::cpus());
+    let victim = scene.busy("victim");
+    scene.start("hog", "realtime say started spin 1000000");
+    scene.tasks[1].expect("started");
+    let builder = ktally::Session::builder().events("cpu-clock");
+    let builder = builder.every_cgroup().waits(WaitDetail::Causes);
+    let mut session = builder.cpus([other as u32]).open().unwrap();
+    session.enable().unwrap();
+    std::thread::sleep(LENGTH / 4);
+    let mut cpus = CpuSet::new();
+    cpus.set(other);
+    let moved = std::time::Instant::now();
+    sched_setaffinity(Pid::from_raw(scene.tasks[0].pid() as i32), &cpus).unwrap();
+    std::thread::sleep(Duration::from_millis(20));
+    let waits = Seen(session.snapshot().unwrap()).waits(&victim);
+    assert!(
+        Duration::from_nanos(waits.total()) <= moved.elapsed(),
+        "{waits:?}"
+    );
 }
 
 /// Jobs on the victim's CPU take turns with jobs on another, which inherit their rows.
