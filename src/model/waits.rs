@@ -116,6 +116,7 @@ impl<Key> Waits<Key> {
         ] {
             let dropped = list.drain(most.min(list.len())..);
             *rest = dropped.fold(*rest, |sum, (_, ns)| sum.saturating_add(ns));
+            list.shrink_to(most);
         }
     }
 }

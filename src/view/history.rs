@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::query::{By, GroupKey, Query};
 use crate::model::frame::{Frame, FrameRow, Gauges, Usage};
@@ -31,7 +31,10 @@ const PERIODS: [Period; 2] = [Period::Interval, Period::Total];
 const MOST_EXITED: usize = 32_768;
 /// The longest that an exited process lingers, because a host may start thousands in a minute.
 const EXITED_LINGER: Duration = Duration::from_secs(5);
-/// How many neighbours a record names. The time behind the smallest of any more becomes unknown.
+/// How many neighbours and siblings all records together may name. One victim of a fork storm
+/// needs thousands.
+const MOST_PAIRS: usize = 1 << 19;
+/// How many each record keeps beyond that. The time behind its smallest ones becomes unknown.
 const MOST_NEIGHBOURS: usize = 512;
 
 /// For each record that has been added to another, that one's id.
@@ -140,6 +143,8 @@ impl History {
 
     /// Adds a frame to both periods.
     pub fn add(&mut self, frame: &Frame) {
+        // Not at the end, where finished records have yet to be merged, which leaves fewer pairs.
+        self.limit_pairs();
         self.frames += 1;
         self.time = Some(frame.time);
         self.lengths = (self.lengths).map(|length| length.saturating_add(frame.length));
@@ -184,6 +189,15 @@ impl History {
                 (_, None) => self.finished.push_back(record),
                 (_, Some(_)) => self.exited.push_back(record),
             }
+        }
+    }
+
+    fn limit_pairs(&mut self) {
+        let all = self.records().filter_map(|record| record.waits.as_deref());
+        let pairs = all.flatten().map(|w| w.neighbours.len() + w.siblings.len());
+        if pairs.sum::<usize>() > MOST_PAIRS {
+            let all = self.records_mut().filter_map(|r| r.waits.as_deref_mut());
+            (all.flatten()).for_each(|waits| waits.keep_first(MOST_NEIGHBOURS));
         }
     }
 
@@ -312,9 +326,16 @@ impl History {
         self.rename(&new_ids);
     }
 
+    /// Call it after records have absorbed others.
     fn rename(&mut self, new_ids: &NewIds) {
-        if !new_ids.is_empty() {
-            self.records_mut().for_each(|record| record.rename(new_ids));
+        if new_ids.is_empty() {
+            return;
+        }
+        let sums: FxHashSet<_> = new_ids.values().collect();
+        for record in self.records_mut() {
+            if record.rename(new_ids) || sums.contains(&record.id) {
+                record.tidy_waits();
+            }
         }
     }
 }
@@ -408,6 +429,7 @@ impl Record {
         self.usage.iter_mut().for_each(|sum| *sum += &row.usage);
         if let Some(waits) = &row.waits {
             (PERIODS.into_iter()).for_each(|period| self.add_waits(period, waits, |row| row));
+            self.tidy_waits();
         }
         if let Some(more) = &row.gauges {
             let sums = self.gauges.get_or_insert_default();
@@ -455,19 +477,23 @@ impl Record {
         // What has turned from a wait behind it into its own is no longer a wait that it caused.
         let caused = &mut self.caused[period as usize];
         *caused = caused.saturating_sub(sum.own - own);
-        sum.tidy();
-        sum.keep_first(MOST_NEIGHBOURS);
     }
 
-    /// Makes its waits name the sums that other records have been merged into.
-    fn rename(&mut self, new_ids: &NewIds) {
+    fn tidy_waits(&mut self) {
+        (self.waits.as_deref_mut().into_iter().flatten()).for_each(Waits::tidy);
+    }
+
+    /// Makes its waits name the sums that other records have been merged into. True if any changed.
+    fn rename(&mut self, new_ids: &NewIds) -> bool {
         let is_outdated =
             |waits: &Waits<RowId>| waits.others().any(|row| new_ids.contains_key(row));
-        if let Some(old) = self.waits.take_if(|waits| waits.iter().any(is_outdated)) {
-            for (period, waits) in PERIODS.into_iter().zip(old.iter()) {
-                self.add_waits(period, waits, |row| *new_ids.get(&row).unwrap_or(&row));
-            }
+        let Some(old) = self.waits.take_if(|waits| waits.iter().any(is_outdated)) else {
+            return false;
+        };
+        for (period, waits) in PERIODS.into_iter().zip(old.iter()) {
+            self.add_waits(period, waits, |row| *new_ids.get(&row).unwrap_or(&row));
         }
+        true
     }
 
     fn reset(&mut self, period: Period) {

@@ -119,6 +119,34 @@ fn blame_follows_groups_and_outlives_the_culprit() {
     }
 }
 
+/// So many rows of `web` that each wait a nanosecond behind each of 3,000 finished jobs.
+fn behind_many_jobs(victims: u64) -> History {
+    let jobs = victims..victims + 3000;
+    let name = |id| if id < victims { "web" } else { "job!" };
+    let mut frame = frame(&Vec::from_iter((0..jobs.end).map(|id| (id, name(id), 1))));
+    for row in &mut frame.rows[..victims as usize] {
+        row.waits.get_or_insert_default().neighbours =
+            Vec::from_iter(jobs.clone().map(|id| (RowId(id), 1)));
+    }
+    let mut history = History::default();
+    history.add(&frame);
+    history.add(&self::frame(&[]));
+    history
+}
+
+#[test]
+fn thousands_of_short_culprits_keep_their_blame_within_a_bound_on_all_pairs() {
+    let first_victim = |history: &History| {
+        let waits = history.records().next().unwrap().waits(Period::Total);
+        waits.map(|waits| (waits.neighbours.len(), waits.unknown, waits.total()))
+    };
+    let mut history = behind_many_jobs(2);
+    assert_eq!(first_victim(&history), Some((3000, 0, 3000)));
+    history.merge_finished(0, |record| Query::default().key_of(record));
+    assert_eq!(first_victim(&history), Some((1, 0, 3000)));
+    assert_eq!(first_victim(&behind_many_jobs(90)), Some((512, 2488, 3000)));
+}
+
 #[test]
 fn units_are_shown_only_by_default_and_without_containers() {
     let grouping = |is_grouping_open, unit: &str, containers: &[(u64, &str, u64)]| {
