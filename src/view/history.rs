@@ -190,6 +190,35 @@ impl History {
                 (_, Some(_)) => self.exited.push_back(record),
             }
         }
+        self.follow_departed();
+    }
+
+    /// A process can outlive its row, whose cgroup is removed or renamed. That row then takes the
+    /// name and the exit from a row that the process still has.
+    fn follow_departed(&mut self) {
+        fn departed(record: &Record) -> Option<(u32, u64)> {
+            let process = record.process.as_ref().filter(|_| record.ended)?;
+            (!process.exited).then_some((process.pid, process.start_time))
+        }
+        let all = self.exited.iter().filter_map(departed);
+        let mut latest: FxHashMap<_, _> = all.map(|process| (process, None)).collect();
+        if latest.is_empty() {
+            return;
+        }
+        for record in self.records().filter(|record| departed(record).is_none()) {
+            if let Some(process) = &record.process
+                && let Some(latest) = latest.get_mut(&(process.pid, process.start_time))
+            {
+                *latest = Some(Arc::clone(process));
+            }
+        }
+        for record in &mut self.exited {
+            let latest = departed(record).and_then(|process| latest[&process].as_ref());
+            if let Some((own, latest)) = record.process.as_mut().zip(latest) {
+                let own = Arc::make_mut(own);
+                (own.command, own.exited) = (latest.command.clone(), latest.exited);
+            }
+        }
     }
 
     fn limit_pairs(&mut self) {

@@ -227,3 +227,31 @@ fn a_fork_storm_with_ever_new_names_is_bounded_and_adds_up() {
         assert_eq!(groups.iter().map(|(_, ms)| ms).sum::<u128>(), 33_000);
     }
 }
+
+#[test]
+fn a_process_that_outlives_one_of_its_cgroups_stays_one_row() {
+    let with_processes = |mut frame: Frame, command: &str, exited| {
+        for row in &mut frame.rows {
+            row.subject = Subject::Process(Arc::new(crate::Process {
+                pid: 7,
+                container_pid: 7,
+                command: command.into(),
+                exited,
+                ..Default::default()
+            }));
+        }
+        frame
+    };
+    let mut history = History::default();
+    let first = frame(&[(1, "web!", 1), (2, "web", 2)]);
+    history.add(&with_processes(first, "sh", false));
+    history.add(&with_processes(frame(&[(2, "web!", 4)]), "ls", true));
+    let view = View {
+        query: Query::new(By::Process),
+        period: Period::Total,
+        ..View::default()
+    };
+    let groups = view.groups(&history).into_iter();
+    let groups = groups.map(|g| format!("{}={}", g.key, g.usage.cpu_time.as_millis()));
+    assert_eq!(Vec::from_iter(groups), ["web/ls[7] (exited)=7"]);
+}
