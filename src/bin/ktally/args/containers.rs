@@ -121,6 +121,18 @@ impl ViewFlags {
         Ok(missing)
     }
 
+    /// For a subcommand that counts no events of the user's choice.
+    pub fn ensure_sorted_by_one_of(&self, keys: &[&str]) -> Result<()> {
+        let key = self.sort.as_deref().map_or("cpu", str::trim);
+        ensure!(
+            keys.iter().any(|known| known.eq_ignore_ascii_case(key)),
+            "cannot sort by '{}'; give --sort one of: {}",
+            key.escape_debug(),
+            keys.join(", ")
+        );
+        Ok(())
+    }
+
     pub fn view(&self, mut columns: Columns, header: &Header) -> Result<View> {
         let mut query = Query::new(self.by.unwrap_or_default());
         for (field, lists) in self.lists() {

@@ -109,6 +109,8 @@ fn add_recording(inquiry: &mut Inquiry, recording: Recording) -> Result<()> {
 
 impl Args {
     fn inquiry(&self) -> Result<Inquiry> {
+        self.view
+            .ensure_sorted_by_one_of(&["victim", "culprit", "wait", "p99", "cpu", "name"])?;
         let mut view = View {
             period: Period::Total,
             ..self.view.view(Columns::default(), &Header::default())?
