@@ -91,12 +91,12 @@ impl MonitorFlags {
         before.is_none().then_some(plan)
     }
 
-    /// The ids of those that steer counting, and so mean nothing to a replay.
-    pub const ONLY_LIVE: [&str; 9] = [
+    /// The ids of those that steer counting, and so mean nothing to a replay. Those that the
+    /// environment can set are ignored instead.
+    pub const ONLY_LIVE: [&str; 8] = [
         "cpu_list",
         "max_overhead",
         "waits",
-        "cgroup_root",
         "max_cgroups",
         "max_processes",
         "exclude_guests",

@@ -13,16 +13,20 @@ pub(super) struct Csv {
     pub mark_summary: bool,
 }
 
+/// Adds a name in such a way that no spreadsheet runs it as a formula.
+pub(crate) fn push_as_text(out: &mut String, name: &str) {
+    match name.as_bytes().first() {
+        Some(first @ (b'=' | b'+' | b'-' | b'@')) => {
+            let _ = write!(out, "\\x{first:02x}{}", &name[1..]);
+        }
+        _ => out.push_str(name),
+    }
+}
+
 impl LineWriter for Csv {
     fn name(&self, out: &mut String, name: &str) {
         let start = out.len();
-        match name.as_bytes().first() {
-            // A spreadsheet would run it as a formula.
-            Some(first @ (b'=' | b'+' | b'-' | b'@')) => {
-                let _ = write!(out, "\\x{first:02x}{}", &name[1..]);
-            }
-            _ => out.push_str(name),
-        }
+        push_as_text(out, name);
         if self.needs_quotes(&out[start..]) {
             let field = out.split_off(start);
             let _ = write!(out, "\"{}\"", field.replace('"', "\"\""));

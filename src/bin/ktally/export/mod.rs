@@ -19,6 +19,7 @@ mod tests;
 mod text;
 
 pub(crate) use arrange::{Arranger, GroupCounts};
+pub(crate) use csv::push_as_text;
 pub(crate) use footer::Footer;
 pub(crate) use layout::{CgroupColumn, Layout, Split, Style, TextStyle};
 pub(crate) use printer::Printer;

@@ -15,7 +15,7 @@ use crate::args::{
 #[rustfmt::skip]
 const ONLY_LIVE: &[&str] = &[
     "command", "pid", "tid", "bpf_prog", "cpu_list", "no_inherit", "cgroup", "for_each_cgroup",
-    "cgroup_root", "max_cgroups", "max_processes", "bpf_counters", "no_bpf_counters", "max_overhead", "pfm_events",
+    "max_cgroups", "max_processes", "bpf_counters", "no_bpf_counters", "max_overhead", "pfm_events",
     "filter", "detailed", "all_user", "all_kernel", "cputype", "exclude_guests", "timeout", "delay",
     "control", "repeat", "pre", "post", "sync", "no_aggr", "per_thread", "per_core", "per_cache",
     "per_cluster", "per_die", "per_socket", "per_node",

@@ -7,6 +7,7 @@ use serde::Serializer;
 use serde_json::Value;
 
 use crate::causes::{causes, culprit_key};
+use crate::export::push_as_text;
 use crate::wall_clock;
 
 /// A field that does not apply, or was not counted, is null.
@@ -178,7 +179,11 @@ pub(super) fn csv(records: &[Fields], with_names: bool) -> Result<String> {
     for Fields(fields) in records {
         output.write_record(fields.iter().map(|(_, value)| match value {
             Value::Null => String::new(),
-            Value::String(text) => text.clone(),
+            Value::String(text) => {
+                let mut field = String::new();
+                push_as_text(&mut field, text);
+                field
+            }
             other => other.to_string(),
         }))?;
     }

@@ -38,7 +38,7 @@ use crate::wording::Worded;
     mut_arg("sort", |arg| arg.default_value("victim")
         .help("Order the selected rows, and those in JSON, by victim, culprit, wait, p99, cpu or name")),
     mut_arg("top", |arg| arg.help("Show at most N rows in each list [default: 3 without a selection, all in JSON]")),
-    mut_arg("replay", |arg| arg.conflicts_with_all(["timeout", "waits", "cpu_list", "cgroup_root", "max_cgroups", "max_processes", "command"])),
+    mut_arg("replay", |arg| arg.conflicts_with_all(["timeout", "waits", "cpu_list", "max_cgroups", "max_processes", "command"])),
     mut_arg("waits", |arg| arg.help("How much to find out [default: interference]"))
 )]
 pub(super) struct Args {
