@@ -1,6 +1,6 @@
 //! Frames from a live session.
 
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 use super::framer::{Framer, Options};
 use crate::count::Session;
@@ -31,6 +31,8 @@ use crate::model::warning::Warning;
 pub struct Monitor {
     session: Session,
     framer: Framer,
+    /// When counting began.
+    started: Instant,
     /// The last one, whose memory the next one uses.
     snapshot: Snapshot,
     pub(super) metrics: Metrics,
@@ -67,6 +69,7 @@ impl Monitor {
         Ok(Self {
             session,
             framer,
+            started: Instant::now(),
             snapshot,
             metrics: Metrics::default(),
             warnings_told: 0,
@@ -84,6 +87,10 @@ impl Monitor {
     pub fn frame(&mut self) -> Result<Frame> {
         self.session.snapshot_into(&mut self.snapshot)?;
         let mut frame = self.framer.frame(&mut self.snapshot);
+        // On an overloaded machine, the interval may have ended seconds ago. A time that late would
+        // look like a step of the clock.
+        let since_end = self.started.elapsed().saturating_sub(self.snapshot.elapsed);
+        frame.time = SystemTime::now() - since_end;
         frame.warnings = self.session.warnings()[self.warnings_told..].to_vec();
         self.warnings_told += frame.warnings.len();
         frame.warnings.extend(self.own_warning.take());

@@ -1,7 +1,7 @@
 //! What it costs to record a node of 110 busy pods once a second, beside `atop -w`.
 
 use std::fs;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ktally::recording::{Recording, Replay};
 
@@ -9,7 +9,7 @@ use crate::bench::Bench;
 use crate::options::output_of;
 use crate::report::Target::{AtMost, TimesLess};
 use crate::report::{Cells, Column, Row, Unit};
-use crate::rig::contest::{Contender, once};
+use crate::rig::contest::{Contender, Summary, interleave, once};
 use crate::rig::tree::Tree;
 use crate::rig::usage;
 use crate::support::{Process, process};
@@ -29,6 +29,13 @@ pub fn run(bench: &Bench) {
         .target(TimesLess(2.0)),
         row("-disk", "its disk space an hour", Unit::Bytes).target(TimesLess(2.0)),
         row("-row", "the same for each row that ran", Unit::Bytes).target(AtMost(32.0)),
+        row(
+            "-open",
+            "opening the last frame of a file, in a day's recording",
+            Unit::Nanoseconds,
+        )
+        .target(AtMost(200e6)),
+        row("-day", "the totals of that day", Unit::Nanoseconds).target(AtMost(5e9)),
     ];
     bench.measure(rows, || record(bench));
 }
@@ -79,7 +86,36 @@ fn record(bench: &Bench) -> Vec<Cells> {
         ]
     });
     rows[2].remove(&Column::Atop);
+    rows.extend(replay_a_day(bench, &tree, &directory));
     rows
+}
+
+/// The day is made of links to the first pair of files.
+fn replay_a_day(bench: &Bench, tree: &Tree, directory: &str) -> Vec<Cells> {
+    let day = tree.file("day");
+    fs::create_dir(&day).unwrap();
+    for number in 1..=86_400 / SECONDS {
+        for kind in ["frames", "totals"] {
+            let path = |directory: &str, number| format!("{directory}/ktally-{number:010}.{kind}");
+            fs::hard_link(path(directory, 1), path(&day, number)).unwrap();
+        }
+    }
+    let (from, to) = Recording::open(&day).unwrap().span();
+    let last = to.duration_since(from).unwrap().as_secs() - 2;
+    let commands = [
+        format!("top -n 1 --from +{last}s"),
+        "stat --log-fd 1".into(),
+    ];
+    interleave(&[bench.ktally("")], 3, Summary::Best, |who| {
+        let times = commands.iter().map(|command| {
+            let command = who.command(&format!("{command} --replay {day} --by cgroup"));
+            let start = Instant::now();
+            let output = Process::start(&command).finish_even_if_disturbed();
+            assert!(output.stdout.contains(&tree.name), "left pods out");
+            start.elapsed().as_nanos() as f64
+        });
+        times.collect()
+    })
 }
 
 fn size_of_directory(directory: &str) -> u64 {

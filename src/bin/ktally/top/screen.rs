@@ -19,7 +19,7 @@ use ktally::view::{Sort, View};
 const HELP: &str = include_str!("help.txt");
 const HINTS: &str = "q quit  ? help  < > sort  / filter  b group  t tree  c cumulative  p pause";
 const REPLAY_HINTS: &str =
-    "q quit  ? help  p play  , . step  [ ] minute  { } hour  0-9 $ jump  w most waiting";
+    "q quit  ? help  p play  , . step  [ ] minute  { } hour  0-9 $ jump  w peak";
 const MIN_NAME_WIDTH: usize = 20;
 const MIN_GRAPH_WIDTH: usize = 5;
 

@@ -29,6 +29,7 @@ use crate::exit::warn;
 use crate::process::cgroup::own_cgroup;
 use crate::process::write::write_all;
 use crate::replay;
+use crate::wall_clock;
 use crate::wording::Worded;
 
 #[derive(Debug, clap::Args)]
@@ -84,7 +85,13 @@ enum Format {
 pub(super) fn run(args: Args) -> Result<u8> {
     let mut inquiry = args.inquiry()?;
     if let Some(recording) = args.replay.open()? {
+        let (from, to) = recording.span();
         add_recording(&mut inquiry, recording)?;
+        if args.format == Format::Text {
+            let [from, to] = [from, to].map(wall_clock::local);
+            let heading = format!("Recorded from {from} to {to}.\n\n");
+            write_all(io::stdout(), &heading).context("cannot write to standard output")?;
+        }
         return args.report(&inquiry, None).map(|()| 0);
     }
     let status = live::watch(&args, |frame| {
