@@ -14,19 +14,21 @@ pub enum Column {
     PerfEvent2,
     Runqlat,
     Atop,
+    Procps,
     Empty,
     Nothing,
 }
 
 impl Column {
     /// The tools that ktally is up against. Ratios refer to the first that a row has.
-    pub const PEERS: [Self; 6] = [
+    pub const PEERS: [Self; 7] = [
         Self::PerfBpf,
         Self::Perf,
         Self::Hyperfine,
         Self::PerfEvent2,
         Self::Runqlat,
         Self::Atop,
+        Self::Procps,
     ];
 
     pub fn title(self) -> &'static str {
@@ -38,6 +40,7 @@ impl Column {
             Self::PerfEvent2 => "perf-event2",
             Self::Runqlat => "runqlat",
             Self::Atop => "atop",
+            Self::Procps => "procps",
             Self::Empty => "empty program",
             Self::Nothing => "added to",
         }

@@ -7,6 +7,7 @@ mod role_command;
 pub mod roles;
 pub mod serving;
 pub mod switches;
+pub mod tables;
 pub mod tree;
 pub mod usage;
 

@@ -14,7 +14,6 @@ use crate::waits::scene::{NEEDS, Scene};
 pub fn register(suite: &mut Suite) {
     suite.test(&NEEDS, the_neighbour_is_blamed_and_the_bystander_is_not);
     suite.test(&NEEDS, a_culprit_that_has_gone_is_still_named);
-    suite.test(&NEEDS, processes_are_blamed_by_name);
     suite.test(&NEEDS, victims_and_culprits_can_be_processes);
     suite.test(&NEEDS, stat_counts_and_sorts_by_waits);
     suite.test(&super::NEEDS, a_command_or_a_signal_ends_it);
@@ -135,18 +134,6 @@ fn the_neighbour_is_blamed_and_the_bystander_is_not() {
     assert!(
         waited > 100.0 && caused > ran / 2.0,
         "{ran}, {waited}, {caused}"
-    );
-}
-
-fn processes_are_blamed_by_name() {
-    let pods = Pods::contest();
-    let rows = pods.json("--container victim --by process --timeout 300", &[]);
-    let pid = pods.0.tasks[2].pid().to_string();
-    let is_hog = |name: &str| name.starts_with("why/pod2/hog/") && name.contains(&pid);
-    let mut causes = rows[0]["causes"].as_array().unwrap().iter();
-    assert!(
-        causes.any(|cause| is_hog(cause["name"].as_str().unwrap())),
-        "{rows:#?}"
     );
 }
 

@@ -1,6 +1,7 @@
 //! Every other feature, at a usual size and at ten times that.
 
 mod library;
+mod processes;
 mod recording;
 mod size;
 mod stat;
@@ -19,6 +20,7 @@ pub fn run(bench: &Bench) {
         stat::run(bench);
         subcommands::run(bench);
         recording::run(bench);
+        processes::run(bench);
         library::run(bench);
     }
     growth_in_instructions(bench);

@@ -1,6 +1,6 @@
 //! The other subcommands.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::size::Size;
 use crate::bench::Bench;
@@ -10,9 +10,9 @@ use crate::report::{Cells, Column, Row, Target, Unit};
 use crate::rig::contest::{Contender, Summary, interleave, once};
 use crate::rig::counting::{LeadIn, time};
 use crate::rig::serving::{self, Serving};
+use crate::rig::tables::Tables;
 use crate::rig::tree::Tree;
 use crate::rig::usage;
-use crate::support::{Process, process};
 
 const EIGHT_EVENTS: &str =
     "cpu-clock,task-clock,cs,migrations,faults,minor-faults,major-faults,alignment-faults";
@@ -66,31 +66,14 @@ fn compare(bench: &Bench, runs: usize) -> Vec<Cells> {
 /// The cumulative view has a line for each cgroup that ever ran.
 pub fn top(bench: &Bench, cgroups: usize) -> Vec<Cells> {
     let tree = Tree::with(cgroups);
-    let output = tree.file("tables");
     let arguments = "top --batch --cumulative --by cgroup -I 500";
     once(&[bench.ktally(arguments)], |who| {
-        let redirect = process::words(&format!("sh -c 'exec \"$@\" >{output}' sh"));
-        let top = Process::start(&[redirect, who.command("")].concat());
-        let text = || std::fs::read_to_string(&output).unwrap_or_default();
-        // Gives the tables and the CPU time so far, once `more` further tables have been printed.
-        let after = |more| {
-            let tables = |text: &str| text.matches("# at ").count();
-            let enough = tables(&text()) + more;
-            while tables(&text()) < enough {
-                assert!(usage::is_alive(top.pid()), "ended: {}", top.stderr());
-                std::thread::sleep(Duration::from_millis(50));
-            }
-            // Both at one moment between two tables.
-            top.wait_until_asleep();
-            let time = usage::cpu_time(top.pid());
-            let written = std::fs::metadata(&output).unwrap().len() as usize;
-            (tables(&text()[..written]) as f64, time)
-        };
-        after(1);
+        let top = Tables::start(who, tree.file("tables"), "# at ");
+        top.after(1);
         tree.visit(0..cgroups, "touch 10");
-        let (first, last) = (after(2), after(5));
+        let (first, last) = (top.after(2), top.after(5));
         let last_visited = tree.leaf(cgroups - 1).name;
-        assert!(text().contains(&last_visited), "left cgroups out");
+        assert!(top.text().contains(&last_visited), "left cgroups out");
         vec![(last.1 - first.1) / (last.0 - first.0)]
     })
 }
