@@ -1,5 +1,7 @@
 //! The time for which a row's tasks were runnable but not running, and why.
 
+use std::cmp::Reverse;
+
 use serde::{Deserialize, Serialize};
 
 /// The kinds of softirq, as `/proc/softirqs` has them.
@@ -119,6 +121,15 @@ impl<Key> Waits<Key> {
             list.shrink_to(most);
         }
     }
+
+    /// Sets it to zero, and keeps the memory of its lists.
+    pub(crate) fn clear(&mut self) {
+        let old = std::mem::take(self);
+        (self.neighbours, self.siblings, self.cpus) = (old.neighbours, old.siblings, old.cpus);
+        self.neighbours.clear();
+        self.siblings.clear();
+        self.cpus.clear();
+    }
 }
 
 impl<Key: Copy + Ord> Waits<Key> {
@@ -158,11 +169,26 @@ impl<Key: Copy + Ord> Waits<Key> {
         self.cpus.extend(&other.cpus);
     }
 
+    /// Call it before each [`add`](Self::add) of `more` to a lasting sum. It is cheaper than `tidy`
+    /// after each, because it merges only a list that would have to grow.
+    pub(crate) fn make_room<Other>(&mut self, more: &Waits<Other>) {
+        for (list, more) in [
+            (&mut self.neighbours, more.neighbours.len()),
+            (&mut self.siblings, more.siblings.len()),
+        ] {
+            if list.len() + more > list.capacity() {
+                merge(list);
+                list.reserve_exact(more + list.len() / 2);
+            }
+        }
+        merge(&mut self.cpus);
+    }
+
     /// Merges the entries of one key, and puts the largest neighbours and siblings first.
     pub fn tidy(&mut self) {
         for list in [&mut self.neighbours, &mut self.siblings] {
             merge(list);
-            list.sort_unstable_by_key(|&(key, ns)| (std::cmp::Reverse(ns), key));
+            list.sort_unstable_by_key(|&(key, ns)| (Reverse(ns), key));
         }
         merge(&mut self.cpus);
     }

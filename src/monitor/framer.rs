@@ -122,16 +122,16 @@ impl Framer {
     }
 
     /// What changed since the last call. It must be given every snapshot of the session, because
-    /// only one shows that a cgroup has ended. To save memory, the frame takes the counts out of the
-    /// snapshot's rows of cgroups and idle tasks.
+    /// only one shows that a cgroup has ended. To save memory, the frame takes the waits out of the
+    /// snapshot, and the counts out of its rows of cgroups and idle tasks.
     pub fn frame(&mut self, snapshot: &mut Snapshot) -> Frame {
         let time = SystemTime::now();
         self.header.events = Arc::clone(&snapshot.events);
         let names_changed = self.wait_for_names(snapshot);
-        for (row, waits) in &snapshot.waits {
-            if *waits != Waits::default() {
-                self.in_waits.extend(waits.others().chain([row]));
-                self.waits.insert(*row, Box::new(waits.clone()));
+        for (row, waits) in snapshot.waits.drain(..) {
+            if waits != Waits::default() {
+                self.in_waits.extend(waits.others().chain([&row]));
+                self.waits.insert(row, Box::new(waits));
             }
         }
         let mut rows = Vec::new();

@@ -67,6 +67,11 @@ pub(super) fn waited_behind_others<M: AsRef<Record>>(members: &[M], period: Peri
 
 /// The members' waits behind each other, or else behind the rest.
 fn behind<M: AsRef<Record>>(members: &[M], period: Period, each_other: bool) -> u64 {
+    if let [only] = members {
+        // No record is its own neighbour.
+        let waits = only.as_ref().waits(period).filter(|_| !each_other);
+        return waits.map_or(0, Waits::behind_neighbours);
+    }
     let inside = ids(members);
     let waits = members.iter().filter_map(|m| m.as_ref().waits(period));
     let pairs = waits.flat_map(|waits| &waits.neighbours);

@@ -167,15 +167,23 @@ impl History {
                 record.samples.push_back((self.frames, cpus));
             }
         }
+        let mut caused = FxHashMap::<RowId, u64>::default();
         let waits = frame.rows.iter().filter_map(|row| row.waits.as_deref());
         for (neighbour, ns) in waits.flat_map(|waits| &waits.neighbours) {
-            if let Some(record) = self.current.get_mut(neighbour) {
+            let sum = caused.entry(*neighbour).or_default();
+            *sum = sum.saturating_add(*ns);
+        }
+        // Each row that is named in waits is in the frame.
+        for row in &frame.rows {
+            if let Some(ns) = caused.get(&row.id)
+                && let Some(record) = self.current.get_mut(&row.id)
+            {
                 record.caused = record.caused.map(|sum| sum.saturating_add(*ns));
                 (record.last_active, record.is_active_in_interval) = (Some(now), true);
             }
-        }
-        for row in (frame.rows.iter()).filter(|row| row.subject.process().is_some()) {
-            self.link_to_cgroup(row.id);
+            if row.subject.process().is_some() {
+                self.link_to_cgroup(row.id);
+            }
         }
         for row in frame.rows.iter().filter(|row| row.is_last()) {
             let Some(record) = self.current.remove(&row.id) else {
@@ -223,10 +231,13 @@ impl History {
 
     fn limit_pairs(&mut self) {
         let all = self.records().filter_map(|record| record.waits.as_deref());
-        let pairs = all.flatten().map(|w| w.neighbours.len() + w.siblings.len());
-        if pairs.sum::<usize>() > MOST_PAIRS {
+        let pairs = |waits: &Waits<RowId>| waits.neighbours.len() + waits.siblings.len();
+        if all.flatten().map(pairs).sum::<usize>() > MOST_PAIRS {
             let all = self.records_mut().filter_map(|r| r.waits.as_deref_mut());
-            (all.flatten()).for_each(|waits| waits.keep_first(MOST_NEIGHBOURS));
+            for waits in all.flatten().filter(|waits| pairs(waits) > MOST_NEIGHBOURS) {
+                waits.tidy();
+                waits.keep_first(MOST_NEIGHBOURS);
+            }
         }
     }
 
@@ -275,22 +286,29 @@ impl History {
     /// 32,768 exited processes stay apart under [`By::Process`], and as many names under
     /// [`By::Command`].
     pub fn merge_finished_for(&mut self, query: &Query, keep: usize) {
-        let mut new_ids = NewIds::default();
         if query.by == By::Command {
-            for record in std::mem::take(&mut self.exited) {
-                let key = (query.key_of(&record), record.cpu);
-                let fits = self.merged.len() < MOST_EXITED || self.merged.contains_key(&key);
-                let key = if fits {
-                    key.0
-                } else {
-                    query.key_of_cgroup(&record)
-                };
-                self.merge(&record, key, &mut new_ids);
+            self.merge_commands();
+        }
+        self.return_exited(MOST_EXITED);
+        self.merge_cgroups(keep, |record| query.key_of(record));
+    }
+
+    /// Adds up the exited processes of each cgroup that have the same name. Each sum goes on as the
+    /// first of them, so this is only for a history that is never grouped by process.
+    pub fn merge_commands(&mut self) {
+        let (mut places, mut new_ids) = (FxHashMap::default(), NewIds::default());
+        for record in std::mem::take(&mut self.exited) {
+            let command = record.process.as_ref().map(|own| own.command.clone());
+            let next = self.exited.len();
+            let at = *places
+                .entry((record.parent, record.cgroup.clone(), command))
+                .or_insert(next);
+            match self.exited.get_mut(at) {
+                Some(sum) => sum.absorb(&record, &mut new_ids),
+                None => self.exited.push_back(record),
             }
         }
         self.rename(&new_ids);
-        self.return_exited(MOST_EXITED);
-        self.merge_cgroups(keep, |record| query.key_of(record));
     }
 
     /// Keeps the last `keep` finished cgroups apart, and adds each older one to the group that
@@ -412,7 +430,8 @@ impl Record {
         &self.usage[period as usize]
     }
 
-    /// Its neighbours and siblings are the [`id`](Self::id)s of records, the largest first.
+    /// Its neighbours and siblings are the [`id`](Self::id)s of records. They are in no order, and
+    /// may come more than once.
     pub fn waits(&self, period: Period) -> Option<&Waits<RowId>> {
         Some(&self.waits.as_ref()?[period as usize])
     }
@@ -458,7 +477,6 @@ impl Record {
         self.usage.iter_mut().for_each(|sum| *sum += &row.usage);
         if let Some(waits) = &row.waits {
             (PERIODS.into_iter()).for_each(|period| self.add_waits(period, waits, |row| row));
-            self.tidy_waits();
         }
         if let Some(more) = &row.gauges {
             let sums = self.gauges.get_or_insert_default();
@@ -501,6 +519,7 @@ impl Record {
 
     fn add_waits(&mut self, period: Period, more: &Waits<RowId>, id_of: impl Fn(RowId) -> RowId) {
         let sum = &mut self.waits.get_or_insert_default()[period as usize];
+        sum.make_room(more);
         let own = sum.own.saturating_add(more.own);
         sum.add(self.id, more, |&row| Some(id_of(row)));
         // What has turned from a wait behind it into its own is no longer a wait that it caused.
@@ -528,7 +547,7 @@ impl Record {
     fn reset(&mut self, period: Period) {
         self.caused[period as usize] = 0;
         if let Some(waits) = &mut self.waits {
-            waits[period as usize] = Waits::default();
+            waits[period as usize].clear();
         }
         self.is_active_in_interval = false;
         self.usage[period as usize].reset();

@@ -219,10 +219,7 @@ fn a_fork_storm_with_ever_new_names_is_bounded_and_adds_up() {
         history.add(&frame);
         history.merge_finished_for(&Query::new(by), 0);
         let groups = totals(&history, by);
-        assert_eq!(
-            history.records().count(),
-            groups.len() + usize::from(by == By::Command)
-        );
+        assert_eq!(history.records().count(), groups.len());
         assert_eq!(groups[0], ("web/(other)".into(), 33_000 - 32_768));
         assert_eq!(groups.iter().map(|(_, ms)| ms).sum::<u128>(), 33_000);
     }
@@ -254,4 +251,27 @@ fn a_process_that_outlives_one_of_its_cgroups_stays_one_row() {
     let groups = view.groups(&history).into_iter();
     let groups = groups.map(|g| format!("{}={}", g.key, g.usage.cpu_time.as_millis()));
     assert_eq!(Vec::from_iter(groups), ["web/ls[7] (exited)=7"]);
+}
+
+#[test]
+fn a_wait_behind_thousands_of_short_processes_is_blamed_on_their_command() {
+    let mut frame = with_processes("web", std::iter::repeat_n(1, 3000));
+    for row in &mut frame.rows {
+        if let Subject::Process(process) = &mut row.subject {
+            Arc::make_mut(process).command = "cc".into();
+        }
+    }
+    frame.rows[0].waits = Some(Box::new(crate::Waits {
+        neighbours: frame.rows[1..].iter().map(|row| (row.id, 1)).collect(),
+        ..Default::default()
+    }));
+    let (mut history, query) = (History::default(), Query::new(By::Command));
+    history.add(&frame);
+    history.merge_finished_for(&query, 0);
+    let blame = Blame::new(&history, Period::Total, |record| query.key_of(record));
+    let victim = Vec::from_iter(history.records().take(1));
+    let waits = blame
+        .waits(&GroupKey::Other, &victim)
+        .map_keys(|key| key.to_string());
+    assert_eq!(waits.neighbours, [("web/cc".into(), 3000)]);
 }

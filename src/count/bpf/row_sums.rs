@@ -61,6 +61,8 @@ pub(super) struct RowSums {
     mode_words: Option<usize>,
     /// The rows in use.
     chains: BTreeMap<u32, LineChain>,
+    /// The first line of each, by row, for the many lookups of waits.
+    first_lines: Vec<Option<LineId>>,
     /// One view of all CPUs together, or one for each group of CPUs.
     views: Vec<View>,
     /// Scratch space, reused for every row.
@@ -106,6 +108,7 @@ impl RowSums {
                 .filter(|words| words.len() > wait_word::WAIT_TOTALS_END.0 as usize),
             mode_words: layout.mode_words,
             // Nobody is charged for that row, but the estimates learn from it.
+            first_lines: Vec::new(),
             chains: [(local_row::ROW_DISCARD.0, LineChain::default())].into(),
             now: Vec::new(),
             growth: Pending::default(),
@@ -150,6 +153,9 @@ impl RowSums {
         for view in 0..self.views.len() {
             self.settle(row, &chain, view, true, totals);
         }
+        let rows = self.first_lines.len().max(row as usize + 1);
+        self.first_lines.resize(rows, None);
+        self.first_lines[row as usize] = chain.lines().next();
         self.chains.insert(row, chain);
     }
 
@@ -166,12 +172,13 @@ impl RowSums {
 
     /// The line of a row, in a run in which each has one.
     pub fn line_of(&self, row: u32) -> Option<LineId> {
-        self.chains.get(&row)?.lines().next()
+        *self.first_lines.get(row as usize)?
     }
 
     /// Adds a row's last counts and frees it. No CPU may still have it as its owner.
     pub fn close(&mut self, row: u32, totals: &mut Totals) {
         let chain = self.chains.remove(&row).unwrap_or_default();
+        self.first_lines.get_mut(row as usize).map(Option::take);
         for view in 0..self.views.len() {
             self.settle(row, &chain, view, false, totals);
             self.views[view].modes.forget(row);

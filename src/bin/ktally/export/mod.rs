@@ -10,7 +10,7 @@ mod footer;
 mod format;
 mod json;
 mod layout;
-mod number;
+pub(crate) mod number;
 mod printer;
 mod repeats;
 mod table;

@@ -13,7 +13,7 @@ pub(super) fn integer(out: &mut String, value: impl itoa::Integer) {
 
 /// What `%.*f` prints. The standard formatter would be half of the cost of a line, so it gets only
 /// the values for which rounding a product is not certain to be right.
-pub(super) fn fixed(out: &mut String, value: f64, decimals: usize) {
+pub(crate) fn fixed(out: &mut String, value: f64, decimals: usize) {
     if decimals <= 9 {
         let one = 10u64.pow(decimals as u32);
         let scaled = value * one as f64;

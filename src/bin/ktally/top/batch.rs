@@ -14,6 +14,7 @@ use super::table::{Row, Table};
 use super::text;
 use crate::args::{ensure_matched, unmatched_notices};
 use crate::exit::warn;
+use crate::export::number;
 use crate::process::signals::Signals;
 use crate::process::wait;
 use crate::process::write::write_all;
@@ -82,25 +83,21 @@ pub(super) fn run(
 
 /// Numbers are written in full, and the name comes last, so that scripts can split a line.
 pub(super) fn render(table: &Table, view: &View) -> String {
-    let titles = table
-        .shown
-        .iter()
-        .map(|&at| view.columns.list[at].title(view.period));
-    let mut lines = vec![(titles.collect::<Vec<_>>(), text::name_title(view))];
-    lines.extend(table.rows.iter().map(|row| {
-        let cells = table.shown.iter().map(|&at| match row.cells[at].number {
-            Some(number) => format!("{number:.*}", view.columns.list[at].decimals),
-            None => text::BLANK.into(),
-        });
-        (cells.collect(), name(row))
-    }));
-    let width = |at: usize| {
-        lines
-            .iter()
-            .map(|(cells, _)| cells[at].len())
-            .fold(6, usize::max)
-    };
-    let widths: Vec<_> = (0..table.shown.len()).map(width).collect();
+    // All cells in one string, because there can be a hundred thousand.
+    let (mut cells, mut ends) = (String::new(), Vec::new());
+    let mut widths = vec![6; table.shown.len()];
+    for row in [None].into_iter().chain(table.rows.iter().map(Some)) {
+        for (&at, width) in table.shown.iter().zip(&mut widths) {
+            let (column, start) = (&view.columns.list[at], cells.len());
+            match row.map(|row| row.cells[at].number) {
+                None => cells.push_str(&column.title(view.period)),
+                Some(None) => cells.push_str(text::BLANK),
+                Some(Some(value)) => number::fixed(&mut cells, value, column.decimals),
+            }
+            *width = (cells.len() - start).max(*width);
+            ends.push(cells.len());
+        }
+    }
 
     let (elapsed, summary) = (table.elapsed.as_secs_f64(), text::summary(table, view));
     // A mark on each number would keep scripts from reading it.
@@ -108,12 +105,17 @@ pub(super) fn render(table: &Table, view: &View) -> String {
     let estimates = estimates.unwrap_or_default();
     let time = wall_clock::local_rfc_3339(table.time);
     let mut output = format!("# at {elapsed:.1} s, {summary}{estimates}; {time}\n");
-    for (cells, name) in &lines {
-        for (cell, width) in cells.iter().zip(&widths) {
+    let (mut start, mut ends) = (0, ends.into_iter());
+    for name in [text::name_title(view)]
+        .into_iter()
+        .chain(table.rows.iter().map(name))
+    {
+        for (width, end) in widths.iter().zip(&mut ends) {
+            let cell = &cells[std::mem::replace(&mut start, end)..end];
             output.extend(std::iter::repeat_n(' ', width - cell.chars().count()));
             output.extend([cell, " "]);
         }
-        output.extend([" ", name, "\n"]);
+        output.extend([" ", &name, "\n"]);
     }
     output + "\n"
 }

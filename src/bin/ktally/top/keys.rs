@@ -1,7 +1,7 @@
 //! What each key does. Pure.
 
+use ktally::By;
 use ktally::view::{Period, Sort, View};
-use ktally::{By, GroupKey};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::outline::Outline;
@@ -39,8 +39,6 @@ pub(super) struct Controls {
     pub paused: bool,
     /// Shown until the next key.
     pub notices: Vec<String>,
-    /// The path of the selected row, which the selection follows when rows change places.
-    pub selected: Option<Vec<GroupKey>>,
     /// The first row on the screen, and how many fit.
     pub offset: usize,
     pub page: usize,
@@ -70,7 +68,7 @@ impl Controls {
     }
 
     pub fn selected_index(&self, table: &Table) -> Option<usize> {
-        let selected = self.selected.as_ref()?;
+        let selected = self.outline.selected.as_ref()?;
         table.rows.iter().position(|row| row.path == *selected)
     }
 
@@ -148,7 +146,7 @@ impl Controls {
             Char(digit @ '0'..='9') => return Action::Jump(Jump::Tenths(digit as u8 - b'0')),
             Char('/') => self.mode = Mode::Filter,
             Char('?' | 'h') | F(1) => self.mode = Mode::Help,
-            Esc => (outline.filter, self.selected) = (String::new(), None),
+            Esc => (outline.filter, outline.selected) = (String::new(), None),
             _ => return Action::Draw,
         }
         Action::Rebuild
@@ -160,8 +158,8 @@ impl Controls {
             None => 0_usize.saturating_add_signed(rows).saturating_sub(1),
         };
         let row = table.rows.get(to).or(table.rows.last());
-        self.selected = row.map(|row| row.path.clone());
-        Action::Draw
+        self.outline.selected = row.map(|row| row.path.clone());
+        Action::Rebuild
     }
 
     /// Opens or folds the selected row. Folding one that is not open folds the row around it.
@@ -173,7 +171,7 @@ impl Controls {
         if !was_open && !open(false) && row.depth() > 0 {
             let outer = &row.path[..row.depth()];
             self.outline.set_open(outer, false);
-            self.selected = Some(outer.to_vec());
+            self.outline.selected = Some(outer.to_vec());
         } else if row.open.is_some() {
             self.outline.set_open(&row.path, open(was_open));
         } else if open(false) && row.can_open_into_processes() {

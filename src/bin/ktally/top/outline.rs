@@ -14,6 +14,8 @@ pub(super) struct Outline {
     pub filter: String,
     /// The rows that are not as they start out: open in the tree, folded in the table.
     pub toggled: HashSet<Vec<GroupKey>>,
+    /// The path of the selected row, which the selection follows when rows change places.
+    pub selected: Option<Vec<GroupKey>>,
     /// The innermost rows that have been opened into their processes.
     pub with_processes: HashSet<Vec<GroupKey>>,
 }

@@ -53,6 +53,9 @@ pub(super) fn of(
         fields.add("time", time.as_str());
         fields.add("elapsed_seconds", length.as_secs_f64());
         fields.add_names(&group);
+        if view.query.by.needs_processes() {
+            fields.add_process(&group.key);
+        }
         fields.add("cpu_seconds", group.usage.cpu_time.as_secs_f64());
         fields.add_waits(&group, &blame, view, header.waits);
         let cells = view.cells(history, &group);
@@ -116,6 +119,17 @@ impl Fields {
             "finished",
             is_named && group.members.iter().all(|record| record.ended),
         );
+    }
+
+    fn add_process(&mut self, key: &GroupKey) {
+        let (command, id) = match key {
+            GroupKey::Process(key) => (key.command.as_ref(), key.id),
+            _ => (None, None),
+        };
+        self.add("command", command.map(Name::to_string));
+        self.add("pid", id.map(|id| id.pid));
+        self.add("container_pid", id.map(|id| id.container_pid));
+        self.add("exited", id.map(|id| id.exited));
     }
 
     fn add_waits(

@@ -30,7 +30,7 @@ pub(super) struct Table {
     pub rows: Vec<Row>,
     /// The indices of the columns that this machine can fill.
     pub shown: Vec<usize>,
-    /// The cells of all rows together.
+    /// The cells of all rows together, without waits and limits.
     pub whole: Vec<Cell>,
     /// The time that the numbers cover.
     pub span: Duration,
@@ -56,7 +56,7 @@ pub(super) struct Row {
     pub history: Vec<f32>,
     /// The cgroup that used most of the row's time, and its image.
     pub busiest: (Name, Name),
-    /// Its waits and their causes, if it has waited.
+    /// Its waits and their causes, if it is selected. Naming them for every row would be slow.
     pub waits: Option<Box<(Waits<GroupKey>, Vec<Cause>)>>,
 }
 
@@ -76,9 +76,6 @@ struct Builder<'a> {
     history: &'a History,
     view: &'a View,
     outline: &'a Outline,
-    blame: Blame,
-    /// For the processes inside rows that have been opened.
-    blame_of_processes: Option<Blame>,
 }
 
 impl Table {
@@ -98,20 +95,19 @@ impl Table {
         });
         let members: Vec<_> = members.collect();
         let mut rows = Vec::new();
-        let blame = |by| Blame::new(history, view.period, |record| culprit_key(by, record));
         let builder = Builder {
             history,
             view,
             outline,
-            blame: blame(view.query.by),
-            blame_of_processes: (!outline.with_processes.is_empty()).then(|| blame(By::Process)),
         };
         builder.add_level(&[], members.iter().collect(), &mut rows);
         let total = Group::whole(history, Period::Total).usage;
+        let mut whole = Group::whole(history, view.period);
+        whole.members.clear();
         Self {
             rows,
             shown: view.columns.available(header, &total),
-            whole: view.cells(history, &Group::whole(history, view.period)),
+            whole: view.cells(history, &whole),
             span: history.length(view.period),
             time: history.time(),
             elapsed: history.elapsed(),
@@ -154,10 +150,13 @@ impl Builder<'_> {
             .max_by_key(|record| (record.usage(self.view.period).cpu_time, &record.cgroup))
             .map(|record| (record.cgroup.clone(), record.identity.image.clone()));
         let period = self.view.period;
-        let has_waited = records.clone().any(|record| record.waits(period).is_some());
-        let waits = has_waited.then(|| {
-            let blame = (self.blame_of_processes.as_ref()).filter(|_| is_process);
-            let waits = (blame.unwrap_or(&self.blame)).waits(&group.key, &group.members);
+        let waits = (self.outline.selected.as_ref() == Some(&path)).then(|| {
+            let by = match &group.key {
+                GroupKey::Process(key) if key.id.is_some() => By::Process,
+                _ => self.view.query.by,
+            };
+            let blame = Blame::new(self.history, period, |record| culprit_key(by, record));
+            let waits = blame.waits(&group.key, &group.members);
             let causes = causes(&group.key, &waits, &group.members, period);
             Box::new((waits, causes))
         });

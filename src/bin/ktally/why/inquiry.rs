@@ -38,6 +38,9 @@ impl Inquiry {
             self.view.suit_host(&self.history);
             self.culprits_by = self.view.query.by;
         }
+        if self.culprits_by == By::Command {
+            self.history.merge_commands();
+        }
         let query = &self.view.query;
         (self.history).merge_finished(MAX_FINISHED, |record| row_key(query, record));
     }
