@@ -285,15 +285,22 @@ impl Totals {
     }
 
     fn take_waits(&mut self) -> Vec<(RowId, Waits<RowId>)> {
-        let row_of = |line: &LineId| Some(self.lines.get(line)?.rows.first()?.id);
+        if self.waits.is_empty() {
+            return Vec::new();
+        }
+        let first_row = |(id, line): (&LineId, &Line)| Some((id.serial, line.rows.first()?.id));
+        let rows: FxHashMap<_, _> = self.lines.iter().filter_map(first_row).collect();
+        let row_of = |line: &LineId| rows.get(&line.serial).copied();
         let by_rows = |(line, waits): (LineId, Waits<LineId>)| {
             let (row, mut by_rows) = (row_of(&line)?, Waits::default());
             by_rows.add(row, &waits, row_of);
             by_rows.tidy();
             Some((row, by_rows))
         };
-        let mut waits: Vec<_> = self.waits.drain().filter_map(by_rows).collect();
-        waits.sort_unstable_by_key(|&(row, _)| row);
+        let mut waits = Vec::with_capacity(self.waits.len());
+        waits.extend(self.waits.drain().filter_map(by_rows));
+        // The entries are large, and this moves each only once.
+        waits.sort_by_cached_key(|&(row, _)| row);
         waits
     }
 

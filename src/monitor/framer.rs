@@ -128,6 +128,7 @@ impl Framer {
         let time = SystemTime::now();
         self.header.events = Arc::clone(&snapshot.events);
         let names_changed = self.wait_for_names(snapshot);
+        self.waits.reserve(snapshot.waits.len());
         for (row, waits) in snapshot.waits.drain(..) {
             if waits != Waits::default() {
                 self.in_waits.extend(waits.others().chain([&row]));

@@ -150,14 +150,31 @@ impl History {
         self.lengths = (self.lengths).map(|length| length.saturating_add(frame.length));
         self.losses += frame.losses;
         let now = self.elapsed();
-        for row in &frame.rows {
+        let mut caused = FxHashMap::<RowId, u64>::default();
+        let waits = frame.rows.iter().filter_map(|row| row.waits.as_deref());
+        for (neighbour, ns) in waits.flat_map(|waits| &waits.neighbours) {
+            let sum = caused.entry(*neighbour).or_default();
+            *sum = sum.saturating_add(*ns);
+        }
+        // A process needs its cgroup's record as this frame leaves it.
+        let is_process = |row: &&FrameRow| row.subject.process().is_some();
+        let others = frame.rows.iter().filter(|row| !is_process(row));
+        for row in others.chain(frame.rows.iter().filter(is_process)) {
             let record = (self.current.entry(row.id)).or_insert_with(|| {
-                if let Subject::Cgroup(path) = &row.subject {
-                    self.cgroups.insert(path.clone(), row.id);
+                let mut record = Record::new(row);
+                match &row.subject {
+                    Subject::Cgroup(path) => drop(self.cgroups.insert(path.clone(), row.id)),
+                    Subject::Process(own) => record.parent = self.cgroups.get(&own.cgroup).copied(),
+                    _ => {}
                 }
-                Record::new(row)
+                record
             });
             record.add(row, now);
+            // Each row that is named in waits is in the frame.
+            if let Some(ns) = caused.remove(&row.id) {
+                record.caused = record.caused.map(|sum| sum.saturating_add(ns));
+                (record.last_active, record.is_active_in_interval) = (Some(now), true);
+            }
             if self.samples > 0 && !row.usage.cpu_time.is_zero() {
                 if record.samples.len() == self.samples {
                     record.samples.pop_front();
@@ -166,23 +183,10 @@ impl History {
                 let cpus = row.usage.cpu_time.div_duration_f32(length);
                 record.samples.push_back((self.frames, cpus));
             }
-        }
-        let mut caused = FxHashMap::<RowId, u64>::default();
-        let waits = frame.rows.iter().filter_map(|row| row.waits.as_deref());
-        for (neighbour, ns) in waits.flat_map(|waits| &waits.neighbours) {
-            let sum = caused.entry(*neighbour).or_default();
-            *sum = sum.saturating_add(*ns);
-        }
-        // Each row that is named in waits is in the frame.
-        for row in &frame.rows {
-            if let Some(ns) = caused.get(&row.id)
-                && let Some(record) = self.current.get_mut(&row.id)
-            {
-                record.caused = record.caused.map(|sum| sum.saturating_add(*ns));
-                (record.last_active, record.is_active_in_interval) = (Some(now), true);
-            }
-            if row.subject.process().is_some() {
-                self.link_to_cgroup(row.id);
+            if let Some(parent) = record.parent {
+                record.gauges = None;
+                let activity = (record.last_active, record.is_active_in_interval);
+                self.link_to_cgroup(row.id, parent, activity);
             }
         }
         for row in frame.rows.iter().filter(|row| row.is_last()) {
@@ -242,17 +246,23 @@ impl History {
     }
 
     /// A process is under the limits of its cgroup, and a cgroup is active when its processes are.
-    fn link_to_cgroup(&mut self, id: RowId) -> Option<()> {
-        let process = self.current.get(&id)?;
-        let (at, is_active) = (process.last_active, process.is_active_in_interval);
-        let parent = (process.parent).or_else(|| self.cgroups.get(&process.cgroup).copied())?;
-        let cgroup = self.current.get_mut(&parent)?;
+    fn link_to_cgroup(
+        &mut self,
+        id: RowId,
+        parent: RowId,
+        (at, is_active): (Option<Duration>, bool),
+    ) {
+        let Some(cgroup) = self.current.get_mut(&parent) else {
+            return;
+        };
         cgroup.last_active = cgroup.last_active.max(at);
         cgroup.is_active_in_interval |= is_active;
-        let gauges = cgroup.gauges.clone();
-        let process = self.current.get_mut(&id)?;
-        (process.parent, process.gauges) = (Some(parent), gauges);
-        Some(())
+        let limited = (cgroup.gauges.as_ref()).filter(|both| !both[0].limits.is_empty());
+        if let Some(gauges) = limited.cloned()
+            && let Some(process) = self.current.get_mut(&id)
+        {
+            process.gauges = Some(gauges);
+        }
     }
 
     /// Sets [`Period::Interval`] to zero.

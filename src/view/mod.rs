@@ -99,7 +99,7 @@ impl View {
     ) -> Vec<Group<M>> {
         let mut members: Vec<_> = members.collect();
         members.sort_by(|a, b| a.0.cmp(&b.0));
-        let mut groups: Vec<Group<M>> = Vec::new();
+        let mut groups: Vec<Group<M>> = Vec::with_capacity(members.len());
         for (key, member) in members {
             let group = match groups.last_mut() {
                 Some(group) if group.key == key => group,
@@ -178,22 +178,13 @@ impl View {
 }
 
 impl<M> Group<M> {
-    fn new(key: GroupKey) -> Self {
+    /// A group without members.
+    pub fn new(key: GroupKey) -> Self {
         Self {
             key,
             usage: Usage::default(),
             members: Vec::new(),
         }
-    }
-}
-
-impl<'a> Group<&'a Record> {
-    /// All records as one group.
-    pub fn whole(history: &'a History, period: Period) -> Self {
-        let mut whole = Self::new(GroupKey::Other);
-        whole.members.extend(history.records());
-        (history.records()).for_each(|record| whole.usage += record.usage(period));
-        whole
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use ktally::view::{Blame, Cell, Group, History, Period, Record, View};
-use ktally::{By, Frame, GroupKey, Header, Losses, Name, Waits};
+use ktally::{By, Frame, GroupKey, Header, Losses, Name, Usage, Waits};
 
 use super::outline::Outline;
 use crate::causes::{Cause, causes, culprit_key};
@@ -81,6 +81,7 @@ struct Builder<'a> {
 impl Table {
     pub fn new(history: &History, header: &Header, view: &View, outline: &Outline) -> Self {
         let mut split = [0.0; 3];
+        let (mut whole, mut total) = (Group::<&Record>::new(GroupKey::Other), Usage::default());
         for record in history.records() {
             let part = match &record.fixed_key {
                 Some(GroupKey::Idle) => 2,
@@ -88,22 +89,21 @@ impl Table {
                 _ => usize::from(record.identity.is_host()),
             };
             split[part] += record.usage(view.period).cpu_time.as_secs_f64();
+            whole.usage += record.usage(view.period);
+            total += record.usage(Period::Total);
         }
         let members = view.records(history).map(|record| Member {
             record,
             path: outline.path(record, &view.query),
         });
         let members: Vec<_> = members.collect();
-        let mut rows = Vec::new();
+        let mut rows = Vec::with_capacity(members.len());
         let builder = Builder {
             history,
             view,
             outline,
         };
         builder.add_level(&[], members.iter().collect(), &mut rows);
-        let total = Group::whole(history, Period::Total).usage;
-        let mut whole = Group::whole(history, view.period);
-        whole.members.clear();
         Self {
             rows,
             shown: view.columns.available(header, &total),
