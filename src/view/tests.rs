@@ -275,3 +275,21 @@ fn a_wait_behind_thousands_of_short_processes_is_blamed_on_their_command() {
         .map_keys(|key| key.to_string());
     assert_eq!(waits.neighbours, [("web/cc".into(), 3000)]);
 }
+
+#[test]
+fn a_process_is_under_the_limits_of_its_cgroup() {
+    let mut frame = with_processes("web", [5].into_iter());
+    let limit = crate::Limit::new("1".into(), 0.5, 10, 4);
+    frame.rows[0].gauges = Some(crate::Gauges::new(vec![limit]));
+    frame.rows[1].ended = false;
+    let mut history = History::default();
+    history.add(&frame);
+    for by in [By::Container, By::Process] {
+        let view = View {
+            query: Query::new(by),
+            ..View::default()
+        };
+        let cells = view.cells(&history, &view.groups(&history)[0]);
+        assert_eq!([cells[1].number, cells[2].number], [Some(50.0), Some(40.0)]);
+    }
+}
