@@ -10,7 +10,7 @@ use anyhow::Result;
 use ktally::Frame;
 use rustix::process::Signal;
 
-use super::{Args, Format};
+use super::args::{Args, Format};
 use crate::exit::status_of;
 use crate::process::signals::Signals;
 use crate::process::wait;

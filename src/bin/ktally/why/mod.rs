@@ -3,6 +3,7 @@
 //! An `inquiry` adds up frames, such as those that `live` takes, and gives `findings`. `text` and
 //! `json` print those, and `verdict` says what they come to.
 
+mod args;
 mod findings;
 mod inquiry;
 mod json;
@@ -12,75 +13,24 @@ mod tests;
 mod text;
 mod verdict;
 
-use std::ffi::OsString;
 use std::io;
 
 use anyhow::{Context, Result, ensure};
 use ktally::host::Hierarchy;
 use ktally::recording::{Recording, Replay};
 use ktally::view::{Columns, Period, View};
-use ktally::{By, Header, Monitor, MonitorBuilder, Name, WaitDetail};
+use ktally::{By, Header, Name, WaitDetail};
 
+pub(super) use self::args::Args;
+use self::args::Format;
 use self::inquiry::Inquiry;
-use crate::args::{
-    CgroupFlags, CpuFlag, ReplayFlags, TopFlag, ViewFlags, WaitsFlag, ensure_matched,
-};
+use crate::args::ensure_matched;
 use crate::exit::warn;
 use crate::process::cgroup::own_cgroup;
 use crate::process::write::write_all;
 use crate::replay;
 use crate::wall_clock;
 use crate::wording::Worded;
-
-#[derive(Debug, clap::Args)]
-#[command(
-    after_help = "Without --pod, --namespace or --container, it lists the worst victims and the worst culprits.",
-    mut_arg("exclude_guests", |arg| arg.hide(true)),
-    mut_arg("sort", |arg| arg.default_value("victim")
-        .help("Order the selected rows, and those in JSON, by victim, culprit, wait, p99, cpu or name")),
-    mut_arg("top", |arg| arg.help("Show at most N rows in each list [default: 3 without a selection, all in JSON]")),
-    mut_arg("replay", |arg| arg.conflicts_with_all(["timeout", "waits", "cpu_list", "max_cgroups", "max_processes", "command"])),
-    mut_arg("waits", |arg| arg.help("How much to find out [default: interference]"))
-)]
-pub(super) struct Args {
-    /// Stop after MS milliseconds; 0 waits for Ctrl-C [default: 5000, or the end of the command]
-    #[arg(long, value_name = "MS")]
-    timeout: Option<u32>,
-
-    /// What to write to standard output
-    #[arg(
-        long,
-        value_name = "FORMAT",
-        ignore_case = true,
-        default_value = "text"
-    )]
-    format: Format,
-
-    #[command(flatten)]
-    waits: WaitsFlag,
-    #[command(flatten)]
-    cpus: CpuFlag,
-    #[command(flatten)]
-    view: ViewFlags,
-    #[command(flatten)]
-    top: TopFlag,
-    #[command(flatten)]
-    cgroups: CgroupFlags,
-    #[command(flatten)]
-    replay: ReplayFlags,
-
-    /// Watch for as long as this command runs
-    #[arg(trailing_var_arg = true, value_name = "COMMAND", help_heading = None::<&str>)]
-    command: Vec<OsString>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    /// A report to read
-    Text,
-    /// One object a line for each row; a command's own output goes to standard error
-    Json,
-}
 
 pub(super) fn run(args: Args) -> Result<u8> {
     let mut inquiry = args.inquiry()?;
@@ -128,27 +78,6 @@ impl Args {
             view.query.by = By::Pod;
         }
         Ok(Inquiry::new(view, culprits_by, self.view.selects()))
-    }
-
-    fn monitor(&self) -> Result<MonitorBuilder> {
-        let detail = self.waits.or(WaitDetail::Interference);
-        ensure!(
-            detail != WaitDetail::Off,
-            "--waits off leaves `why` nothing to explain; give it causes or interference"
-        );
-        let mut monitor = (Monitor::builder().waits(detail).gauges(true))
-            .host_root(self.view.monitor_options(true).host_root)
-            .max_cgroups(self.cgroups.max_cgroups);
-        if self.view.needs_processes() {
-            monitor = monitor.per_process(self.cgroups.max_processes);
-        }
-        if let Some(mount) = &self.cgroups.cgroup_root {
-            monitor = monitor.cgroup_root(mount);
-        }
-        if let Some(cpus) = self.cpus.some_online_cpus()? {
-            monitor = monitor.cpus(cpus.iter());
-        }
-        Ok(monitor)
     }
 
     /// `own` is the cgroup in which ktally ran while the frames were taken, if that is known.
