@@ -6,6 +6,7 @@
 //! | `KTALLY_PERF` | a `perf` to compare with |
 //! | `KTALLY_TEST_GUEST=1` | the machine is disposable: CPUs, mounts and sysctls may be changed |
 //! | `KTALLY_TEST_PMU` | the profile of the model PMU that the guest has loaded |
+//! | `KTALLY_FULL_SIZE` | if it is set, repetitive jobs are not cut to a tenth in a guest |
 //! | `KTALLY_ALLOW_SKIP` | the needs, separated by commas, for which a test may be skipped; if it is set, any other skip fails |
 
 mod support;

@@ -26,9 +26,10 @@ pub fn is_guest() -> bool {
     std::env::var_os("KTALLY_TEST_GUEST").is_some_and(|value| value == "1")
 }
 
-/// The size of a repetitive job: a tenth in a guest, which is emulated.
+/// The size of a repetitive job: a tenth in a guest, which is emulated, unless the full size is asked for.
 pub fn scaled(size: u64) -> u64 {
-    if is_guest() { size / 10 } else { size }
+    let is_cut = is_guest() && std::env::var_os("KTALLY_FULL_SIZE").is_none();
+    if is_cut { size / 10 } else { size }
 }
 
 /// A setting of the kernel, changed until this is dropped. For guests.
