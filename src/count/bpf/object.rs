@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 use std::ffi::CString;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::{Mutex, PoisonError};
 
 use libbpf_rs::{
     Map, MapCore, MapFlags, MapHandle, MapType, ObjectBuilder, OpenMapMut, OpenProgram, PrintLevel,
     libbpf_sys,
 };
-use rustix::process::Resource;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::kernel_types::KernelTypes;
 use super::refusal::Cause;
@@ -41,20 +42,29 @@ pub(super) struct Shape<'a> {
 }
 
 /// Before Linux 5.11, BPF objects count as locked memory. This lifts the limit for a while.
-pub(super) struct LockedMemoryAllowance(rustix::process::Rlimit);
+pub(super) struct LockedMemoryAllowance(());
+
+/// How many allowances there are, on all threads, and the limit before the first.
+static ALLOWANCES: Mutex<(usize, Option<Rlimit>)> = Mutex::new((0, None));
 
 impl LockedMemoryAllowance {
     pub fn take() -> Self {
-        let before = rustix::process::getrlimit(Resource::Memlock);
+        let (count, before) = &mut *ALLOWANCES.lock().unwrap_or_else(PoisonError::into_inner);
+        before.get_or_insert_with(|| getrlimit(Resource::Memlock));
         privileges::raise_limit(Resource::Memlock, None);
-        Self(before)
+        *count += 1;
+        Self(())
     }
 }
 
 impl Drop for LockedMemoryAllowance {
     fn drop(&mut self) {
-        // Lowering a limit cannot fail.
-        let _ = rustix::process::setrlimit(Resource::Memlock, self.0);
+        let (count, before) = &mut *ALLOWANCES.lock().unwrap_or_else(PoisonError::into_inner);
+        *count -= 1;
+        if let Some(before) = before.take_if(|_| *count == 0) {
+            // Lowering a limit cannot fail.
+            let _ = setrlimit(Resource::Memlock, before);
+        }
     }
 }
 

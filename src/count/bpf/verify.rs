@@ -1,4 +1,4 @@
-//! Puts every combination of settings before this kernel's verifier, with the most counters.
+//! Puts every combination of settings before this kernel's verifier.
 
 use std::os::fd::AsFd;
 
@@ -16,21 +16,23 @@ use crate::sys::bpf::types::{limit, owner_kind, settings, wait_detail, word};
 const ALL: u32 = MAX_COUNTERS as u32;
 const NO_WAITS: wait_detail = wait_detail::WAITS_NONE;
 const SHARED: u32 = limit::MAX_SHARED.0;
-/// Where the memory, untimed and shared counters end. The first mix has every kind.
-const MIXES: [[u32; 3]; 5] = [
-    [ALL / 4, ALL / 2, ALL / 2 + SHARED],
-    [ALL, ALL, ALL],
-    [0, ALL, ALL],
-    [0, 0, SHARED],
-    [ALL - SHARED, ALL - SHARED, ALL],
+/// Where the memory, untimed, shared and all counters end. The first mix has every kind.
+const MIXES: [[u32; 4]; 5] = [
+    [ALL / 4, ALL / 2, ALL / 2 + SHARED, ALL],
+    [ALL, ALL, ALL, ALL],
+    [0, ALL, ALL, ALL],
+    [0, 0, SHARED, ALL],
+    [ALL - SHARED, ALL - SHARED, ALL, ALL],
 ];
+/// Every kind too, for settings that only leave out code of a combination with the most counters.
+const FEW: [u32; 4] = [2, 4, 6, 8];
 
 /// Loads each combination without attaching it, and tells `passed` of it.
 pub fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
     super::refusal::check_requirements()?;
     let _allowance = LockedMemoryAllowance::take();
-    let mut check = |name: &str, spec: LoadSpec, atomic: u32, mix: [u32; 3]| {
-        let name = format!("{name}, atomic {atomic}, counters {mix:?} of {ALL}");
+    let mut check = |name: &str, spec: LoadSpec, atomic: u32, mix: [u32; 4]| {
+        let name = format!("{name}, atomic {atomic}, counters {mix:?}");
         let object = load(spec, atomic, mix).map_err(|e| e.within(&name))?;
         passed(&name);
         Ok::<_, Error>(object)
@@ -54,15 +56,16 @@ pub fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
         (true, wait_detail::WAITS_INTERFERENCE),
     ] {
         let name = format!("cgroups, v1 {v1}, waits {}", waits.0);
-        let mix = if v1 { MIXES[0] } else { MIXES[1] };
+        let mix = if v1 { MIXES[0] } else { FEW };
         check(&name, of_cgroups(v1, true, waits)?, v1.into(), mix)?;
     }
     let of_tasks = tasks::spec(true, true, wait_detail::WAITS_TOTALS, 1).0;
-    check("tasks, waits", of_tasks, 0, MIXES[0])?;
+    check("tasks, waits", of_tasks, 0, FEW)?;
     for atomic in [0, 1] {
         for (v1, idle) in [(false, false), (false, true), (true, false), (true, true)] {
             let name = format!("cgroups, v1 {v1}, idle apart {idle}");
-            check(&name, of_cgroups(v1, idle, NO_WAITS)?, atomic, MIXES[0])?;
+            let mix = if v1 && idle { MIXES[0] } else { FEW };
+            check(&name, of_cgroups(v1, idle, NO_WAITS)?, atomic, mix)?;
         }
         for command in [false, true] {
             let name = format!("tasks, command {command}");
@@ -93,13 +96,13 @@ pub fn verify_all(mut passed: impl FnMut(&str)) -> Result<()> {
 fn load(
     mut spec: LoadSpec,
     atomic_rows: u32,
-    [memory_end, untimed_end, shared_end]: [u32; 3],
+    [memory_end, untimed_end, shared_end, counters]: [u32; 4],
 ) -> Result<Object> {
     let arrays: Result<Vec<_>> = (untimed_end..shared_end)
         .map(|_| object::counter_array(1))
         .collect();
     let (arrays, capped) = (arrays?, atomic_rows == 1);
-    let timed = (TIMED_WORDS + EXTRA_WORDS) * (ALL - untimed_end) as usize;
+    let timed = (TIMED_WORDS + EXTRA_WORDS) * (counters - untimed_end) as usize;
     let counts = (word::WORD_COUNTERS.0 + untimed_end) as usize + timed;
     waits::extend_spec(&mut spec, counts, 2);
     let words = counts + waits::row_words(wait_detail(spec.settings.waits));
@@ -109,7 +112,7 @@ fn load(
             memory_end,
             untimed_end,
             shared_end,
-            counters: ALL,
+            counters,
             atomic_rows,
             adopted: u32::from(shared_end > untimed_end),
             // The loop over CPUs is slow to verify, and the same in every mix.
