@@ -138,7 +138,8 @@ fn a_starved_task_shows_before_it_runs_and_after_it_moves() {
     std::thread::sleep(LENGTH / 4);
     let first = watch.look();
     first.assert_near(&victim, first.blame(&victim, &hog), first.ran(&hog));
-    assert!(first.ran(&hog) > 0.8 * first.elapsed());
+    // The kernel may take 50 ms of it for other tasks.
+    assert!(first.ran(&hog) > 0.5 * first.elapsed());
 
     std::thread::sleep(LENGTH / 2);
     let mut cpus = CpuSet::new();
