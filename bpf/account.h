@@ -149,15 +149,18 @@ static __always_inline void switch_in_detail(struct cpu_state *cpu, u64 *argumen
 	cut_at(cpu, slot, tgid == IDLE_TGID, true, &now);
 }
 
-/*
- * For hooks that run with interrupts on, and since Linux 7.0 preemptibly. False if it is nested.
- * No global function may be called until `end_cut`.
- */
+/* Hooks are preemptible since Linux 7.0. Before 6.15, a global function may not be called after this. */
+static __always_inline bool disables_preemption(void)
+{
+	return has_kernel_functions() && bpf_core_field_exists(struct bpf_subprog_info, might_sleep);
+}
+
+/* For hooks that run with interrupts on. False if it is nested. */
 static __always_inline bool begin_cut(struct cpu_state *cpu)
 {
 	if (cpu->busy)
 		return false;
-	if (has_kernel_functions())
+	if (disables_preemption())
 		preempt_disable();
 	cpu->busy = 1;
 	barrier();
@@ -168,6 +171,6 @@ static __always_inline void end_cut(struct cpu_state *cpu)
 {
 	barrier();
 	cpu->busy = 0;
-	if (has_kernel_functions())
+	if (disables_preemption())
 		preempt_enable();
 }

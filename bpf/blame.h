@@ -11,8 +11,6 @@
 #include "state.h"
 
 #define LEVEL_SHIFT(level) ((level) ? 12 + 4 * (level) : 0)
-/* Loads a value again, of which the verifier then knows nothing. Else it follows every history. */
-#define RELOAD(place) (*(volatile u64 *)&(place))
 
 static __always_inline struct wait_state *waits_of(struct cpu_state *cpu)
 {

@@ -23,11 +23,7 @@ static __always_inline struct posted_move *move_in_queue(u32 cpu_number, u32 pos
 /* A cut may have overtaken the reading while it was being posted. */
 static __always_inline void charge_up_to(u64 *total, u64 *baseline, u64 reading)
 {
-	s64 growth = reading - *baseline;
-
-	/* Without a branch, which the verifier would follow for each counter. */
-	growth &= ~(growth >> 63);
-	charge(total, baseline, *baseline + growth, settings.atomic_rows);
+	charge(total, baseline, *baseline + less(reading, *baseline), settings.atomic_rows);
 }
 
 static __always_inline void split_slice(struct cpu_state *cpu, struct posted_move *move, u32 next)

@@ -9,22 +9,6 @@
 #define NO_STAMP (1ULL << 63)
 #define RATE_BITS 20
 
-/* What a cut does with the counters. The verifier drops what a run's settings rule out. */
-struct hardware_cut {
-	u64 *row;
-	/* For the counts of events that exclude the kernel, and so do not grow in the idle task. */
-	u64 *user_row;
-	bool skips_user_reads;
-	/* The slice's length, and the time since the last read, which is longer if reads were skipped. */
-	u64 elapsed;
-	u64 since_read;
-	/* Under a cap: the row whose sample takes the growth, and how many times. */
-	u64 *sample_row;
-	u64 extra_weight;
-	/* Set if the slice is one of the unread ones, whose common total is read now. */
-	bool is_unread;
-};
-
 static __always_inline bool has_timed_counters(void)
 {
 	return WITH_HARDWARE && settings.untimed_end < settings.counters;
@@ -41,15 +25,14 @@ static __always_inline u64 *timed_words(u64 *row)
 }
 
 /* Asks the kernel for the count and the times. Gives for how much of `span` the event had a counter. */
-static __noinline u64 read_with_times(struct cpu_state *cpu, struct counter_state *counter, u32 number,
-				      u64 span, u64 stamp)
+static __always_inline u64 read_with_times(struct counter_state *counter, void *array, u32 place, u64 span,
+					   u64 stamp)
 {
 	struct bpf_perf_event_value value;
-	u32 place;
-	void *array = find_counter(cpu, number, &place);
 	int state = EVENT_FIELD(counter->event, state);
 	long error = bpf_perf_event_read_value(array, place, &value, sizeof(value));
 	s64 missed = value.enabled - value.running - counter->missed;
+	u64 is_off;
 
 	counter->stamp = NO_STAMP;
 	if (error) {
@@ -58,13 +41,11 @@ static __noinline u64 read_with_times(struct cpu_state *cpu, struct counter_stat
 	}
 	counter->count = value.counter;
 	counter->missed += missed;
-	if (state < PERF_EVENT_STATE_INACTIVE)
-		return 0;
-	counter->stamp = state == PERF_EVENT_STATE_ACTIVE ? stamp : ~stamp;
+	is_off = sign_of(state);
+	stamp ^= sign_of(state - PERF_EVENT_STATE_ACTIVE);
+	counter->stamp = (stamp & ~is_off) | (NO_STAMP & is_off);
 	/* The kernel's times are on another clock, and were taken a moment after ours. */
-	if (missed < 0)
-		return span;
-	return (u64)missed < span ? span - missed : 0;
+	return less(span, less(missed, 0)) & ~is_off;
 }
 
 /*
@@ -75,13 +56,12 @@ static __always_inline u64 read_counter(struct cpu_state *cpu, struct counter_st
 					u64 span, bool skips_read)
 {
 	u64 stamp = EVENT_FIELD(counter->event, tstamp), count;
-	void *array;
 	u32 place;
+	void *array = find_counter(cpu, number, &place);
 
 	if (likely(stamp == counter->stamp)) {
 		if (skips_read)
 			return span;
-		array = find_counter(cpu, number, &place);
 		count = bpf_perf_event_read(array, place);
 		if (likely(count < (u64)-MAX_ERRNO)) {
 			counter->count = count;
@@ -92,7 +72,7 @@ static __always_inline u64 read_counter(struct cpu_state *cpu, struct counter_st
 		counter->missed += span;
 		return 0;
 	}
-	return read_with_times(cpu, counter, number, span, stamp);
+	return read_with_times(counter, array, place, span, stamp);
 }
 
 static __always_inline u64 *extra_words(u64 *row)
@@ -100,47 +80,52 @@ static __always_inline u64 *extra_words(u64 *row)
 	return timed_words(row) + (settings.counters - settings.untimed_end) * TIMED_WORDS;
 }
 
-static __always_inline u64 less(u64 amount, u64 part)
+/* Reads one timed counter, and adds it to the owner. Global, so that the verifier checks it once. */
+__noinline int charge_counter(u32 cpu_number, u64 position)
 {
-	s64 rest = amount - part;
+	u64 first = settings.untimed_end, *row, *words, *counts, before, growth, running, number;
+	struct cpu_state *cpu = cpu_at(cpu_number);
+	bool atomic = settings.atomic_rows, is_user;
+	struct counter_state *counter;
+	struct hardware_cut *cut;
 
-	return rest & ~(rest >> 63);
-}
+	if (!cpu || !has_timed_counters() || position >= settings.counters - first)
+		return 0;
+	number = first + position;
+	counter = &cpu->counter[number];
+	cut = &cpu->cut;
+	row = bpf_map_lookup_elem(&rows, &cpu->slot);
+	/* Without an event, it is another kind of core's. */
+	if (!row || !counter->event)
+		return 0;
+	is_user = settings.has_user_events && settings.user_events[number / 64] >> number % 64 & 1;
+	before = counter->count;
+	running = read_counter(cpu, counter, number, cut->since_read, is_user && cut->skips_user_reads);
+	growth = counter->count - before;
+	if (has_cap()) {
+		u64 own = less(running, cut->since_read - cut->elapsed), *sample = row;
+		u32 discard = slot_of(cpu, ROW_DISCARD);
 
-static __always_inline void charge_counters(struct cpu_state *cpu, const struct hardware_cut *cut)
-{
-	u64 first = settings.untimed_end, end = settings.counters;
-	u64 *words = timed_words(cut->row), *user_words = timed_words(cut->user_row);
-	u64 *sample = extra_words(cut->sample_row);
-	bool atomic = settings.atomic_rows;
-
-	for (u64 i = first; i < end; i++, words += TIMED_WORDS, user_words += TIMED_WORDS, sample += EXTRA_WORDS) {
-		struct counter_state *counter = &cpu->counter[i];
-		bool is_user = settings.has_user_events && settings.user_events[i / 64] >> i % 64 & 1;
-		u64 before = counter->count, growth, running;
-
-		/* The event is another kind of core's. */
-		if (!counter->event)
-			continue;
-		running = read_counter(cpu, counter, i, cut->since_read, is_user && cut->skips_user_reads);
-		growth = counter->count - before;
-		if (has_cap()) {
-			u64 own = less(running, cut->since_read - cut->elapsed);
-
-			add(&sample[EXTRA_COUNT], growth * cut->extra_weight, atomic);
-			add(&sample[EXTRA_RUNNING], running * cut->extra_weight, atomic);
-			if (cut->is_unread) {
-				counter->unread_rate = (growth << RATE_BITS) / (running | 1);
-				continue;
-			}
-			/* A long slice may have begun unread, a moment after the last read. */
-			growth = less(growth, (running - own) * counter->unread_rate >> RATE_BITS);
-			running = own;
+		if (cut->is_unread)
+			sample = bpf_map_lookup_elem(&rows, &discard) ?: row;
+		sample = extra_words(sample) + position * EXTRA_WORDS;
+		add(&sample[EXTRA_COUNT], growth * cut->extra_weight, atomic);
+		add(&sample[EXTRA_RUNNING], running * cut->extra_weight, atomic);
+		if (cut->is_unread) {
+			counter->unread_rate = (growth << RATE_BITS) / (running | 1);
+			return 0;
 		}
-		add(is_user ? user_words : words, growth, atomic);
-		add(&words[TIMED_ENABLED], cut->elapsed, atomic);
-		add(&words[TIMED_MISSED], cut->elapsed - running, atomic);
+		/* A long slice may have begun unread, a moment after the last read. */
+		growth = less(growth, (running - own) * counter->unread_rate >> RATE_BITS);
+		running = own;
 	}
+	words = timed_words(row) + position * TIMED_WORDS;
+	add(&words[TIMED_ENABLED], cut->elapsed, atomic);
+	add(&words[TIMED_MISSED], cut->elapsed - running, atomic);
+	counts = is_user ? bpf_map_lookup_elem(&rows, &cut->user_slot) : row;
+	if (counts)
+		add(timed_words(counts) + position * TIMED_WORDS, growth, atomic);
+	return 0;
 }
 
 /* True if each event had a counter when it was last read, and still has. No read can then fail. */
@@ -177,8 +162,8 @@ static __always_inline void charge_unread_time(struct cpu_state *cpu, u64 *row, 
 	u64 *words = timed_words(row), *extra = extra_words(row), end = settings.counters;
 
 	for (u64 i = settings.untimed_end; i < end; i++, words += TIMED_WORDS, extra += EXTRA_WORDS) {
-		/* A kernel address has its top bit set. The verifier would follow a branch for each counter. */
-		u64 time = elapsed & (s64)cpu->counter[i].event >> 63;
+		/* A kernel address has its top bit set. */
+		u64 time = elapsed & sign_of(cpu->counter[i].event);
 
 		add(&words[TIMED_ENABLED], time, settings.atomic_rows);
 		add(&extra[EXTRA_UNREAD], time, settings.atomic_rows);
@@ -186,24 +171,22 @@ static __always_inline void charge_unread_time(struct cpu_state *cpu, u64 *row, 
 }
 
 /* Applies the cap. False if this cut reads nothing. */
-static __always_inline bool weigh(struct cpu_state *cpu, struct hardware_cut *cut, u64 now)
+static __always_inline bool weigh(struct cpu_state *cpu, struct hardware_cut *cut, u64 *row, u64 now)
 {
 	bool is_long = cut->elapsed >= 2 * cpu->longest_unread;
-	u32 discard = slot_of(cpu, ROW_DISCARD);
 
 	cut->is_unread = cpu->skips_reads && !is_long;
 	cut->extra_weight = is_long ? 0 : cpu->extra_weight;
 	cut->since_read = now - cpu->last_read;
 	choose_reading(cpu, now, cut->elapsed);
 	if (cut->is_unread) {
-		charge_unread_time(cpu, cut->row, cut->elapsed);
+		charge_unread_time(cpu, row, cut->elapsed);
 		if (cpu->skips_reads && cut->since_read < cpu->longest_unread)
 			return false;
-		cut->sample_row = bpf_map_lookup_elem(&rows, &discard);
 		cut->extra_weight = 1;
 	}
 	cpu->last_read = now;
-	return cut->sample_row;
+	return true;
 }
 
 /*
@@ -217,29 +200,29 @@ static __always_inline void plan_user_reads(struct cpu_state *cpu, struct hardwa
 	u32 slot = cpu->slot_before_idle - 1;
 
 	if (cpu->slot_before_idle) {
-		cut->user_row = bpf_map_lookup_elem(&rows, &slot) ?: cut->row;
+		cut->user_slot = slot;
 		cut->skips_user_reads = reads_all && next == slot;
 	} else {
+		cut->user_slot = cpu->slot;
 		cut->skips_user_reads = reads_all && to_idle;
 	}
+	cpu->slot_before_idle = to_idle && cut->skips_user_reads ? cpu->slot + 1 : 0;
 }
 
 /* Adds the hardware counts of the open slice to `row`, the owner's. */
 static __noinline int cut_hardware(struct cpu_state *cpu, u64 *row, u64 now, u32 next, bool to_idle)
 {
-	u64 elapsed = now - cpu->last_hardware_cut;
-	struct hardware_cut cut = {
-		.row = row, .user_row = row, .sample_row = row, .elapsed = elapsed, .since_read = elapsed
-	};
+	u64 timed = settings.counters - settings.untimed_end;
+	struct hardware_cut *cut = &cpu->cut;
 
+	cut->elapsed = cut->since_read = now - cpu->last_hardware_cut;
 	cpu->last_hardware_cut = now;
-	if (has_cap() && !weigh(cpu, &cut, now))
+	if (has_cap() && !weigh(cpu, cut, row, now))
 		return 0;
 	if (settings.has_user_events)
-		plan_user_reads(cpu, &cut, next, to_idle);
-	charge_counters(cpu, &cut);
-	if (settings.has_user_events)
-		cpu->slot_before_idle = to_idle && cut.skips_user_reads ? cpu->slot + 1 : 0;
+		plan_user_reads(cpu, cut, next, to_idle);
+	for (u64 position = 0; position < timed; position++)
+		charge_counter(cpu->number, position);
 	if (has_cap())
 		pay_for_reads(cpu, now);
 	return 0;

@@ -166,6 +166,11 @@ struct perf_event {
 	u64 tstamp;
 };
 
+/* The field came with the verifier that tells global functions that sleep from those that do not. */
+struct bpf_subprog_info {
+	bool might_sleep;
+};
+
 struct bpf_event_entry {
 	struct perf_event *event;
 };

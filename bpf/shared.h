@@ -239,6 +239,20 @@ struct counter_state {
 	u64 unread_rate;
 };
 
+/* What a cut does with the timed counters. A global function cannot be given it by pointer. */
+struct hardware_cut {
+	/* The slice's length, and the time since the last read, which is longer if reads were skipped. */
+	u64 elapsed;
+	u64 since_read;
+	/* Under a cap: how many times the sample takes the growth. */
+	u64 extra_weight;
+	/* Set if the slice is one of the unread ones, whose common total is read now. */
+	u32 is_unread;
+	/* For the counts of events that exclude the kernel, and so do not grow in the idle task. */
+	u32 user_slot;
+	u64 skips_user_reads;
+};
+
 /* A task that is runnable and not running. Only a holder of its run queue's lock writes it. */
 struct wait_stamp {
 	/* 0 if the stamp is free. */
@@ -305,6 +319,7 @@ struct cpu_state {
 	u32 number;
 	u32 unused;
 	u64 scratch;
+	struct hardware_cut cut;
 	u64 last_hardware_cut;
 	/* The state of `overhead.h`. */
 	u64 last_read;

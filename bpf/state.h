@@ -33,6 +33,9 @@ static __always_inline bool has_kernel_functions(void)
 	return settings.perf_event_type;
 }
 
+/* Loads a value again, of which the verifier then knows nothing. Else it follows every history. */
+#define RELOAD(place) (*(volatile u64 *)&(place))
+
 /* User space sets the sizes that depend on the run. */
 #define MAPPED_ARRAY(name, bytes, entries)              \
 	struct {                                        \
@@ -79,6 +82,22 @@ static __always_inline void lose(u32 kind)
 static __always_inline u32 slot_of(const struct cpu_state *cpu, u32 row)
 {
 	return row + (row < LOCAL_ROWS ? cpu->local_base : cpu->shard_base);
+}
+
+/* All bits set for a negative number. It avoids a branch, which the verifier would follow for each counter. */
+static __always_inline u64 sign_of(s64 number)
+{
+	u64 sign = number >> 63;
+
+	/* Else the compiler makes a branch of it again. */
+	barrier_var(sign);
+	return sign;
+}
+
+/* The difference, or 0 if that is negative. */
+static __always_inline u64 less(u64 amount, u64 part)
+{
+	return (amount - part) & ~sign_of(amount - part);
 }
 
 static __always_inline void add(u64 *total, u64 growth, bool atomic)

@@ -113,6 +113,8 @@ int ktally_flush(struct flush_request *request)
 	}
 	if (wait_detail() && !cpu->enabled && enable)
 		start_counting_waits(cpu);
+	/* Read again, or the verifier would check the cut once with an age and once without. */
+	waits_age = *(volatile u32 *)&request->waits_age;
 	if (wait_detail() && waits_age) {
 		if (cpu->enabled)
 			swap_tables(cpu, (waits_age - 1) * 1000ULL);

@@ -171,7 +171,8 @@ fn one_percent_more_instructions_is_caught() {
     let risen = compare_workloads(options, [old, "instructions 202000000"]);
     assert_eq!(risen.status, 1, "{risen:?}");
     let percent = number(&measurement(&risen, 1, "instructions:u")["change"]["percent"]);
-    assert!((0.95..1.01).contains(&percent), "{percent}");
+    // The workload's own start is some millions of instructions too.
+    assert!((0.9..1.01).contains(&percent), "{percent}");
     assert_eq!(compare_workloads(options, [old, old]).status, 0);
 }
 

@@ -217,7 +217,7 @@ fn opening_and_closing_leaks_nothing(backend: Backend) {
 
 fn every_combination_of_settings_passes_the_verifier() {
     let mut run = Process::start(&process::ktally("verify-bpf"));
-    let combinations: BTreeSet<_> = (0..21).map(|_| run.line()).collect();
+    let combinations: BTreeSet<_> = (0..22).map(|_| run.line()).collect();
     let output = run.finish();
-    assert_eq!((combinations.len(), output.status), (21, 0), "{output:?}");
+    assert_eq!((combinations.len(), output.status), (22, 0), "{output:?}");
 }

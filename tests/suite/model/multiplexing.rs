@@ -113,10 +113,12 @@ fn short_jobs_add_up_in_serve() {
 fn intervals_without_a_counter_add_up(backend: Backend) {
     let top = Scratch::new();
     let mut worker = Process::worker(&format!("pin 1 join {} name {JOB}", *top));
-    let stat = Stat::new(&format!(
-        "{} -I 2 -e {EVENTS},r107,r108,r109,r10a",
-        backend.flag()
-    ));
+    // Descriptors are read more slowly, so it takes more events for an interval to miss one.
+    let more = match backend {
+        Backend::Bpf => "",
+        Backend::Descriptors => ",r107,r108,r109,r10a",
+    };
+    let stat = Stat::new(&format!("{} -I 2 -e {EVENTS}{more}", backend.flag()));
     let stat = stat.cgroups(&[&top]).after("pin 1").start();
     let truth = JOB.watch();
     worker.run("spin 600");

@@ -25,7 +25,7 @@ use crate::sys::bpf::with_kernel_btf;
 
 const PERF_EVENT: &str = "perf_event";
 /// Those of `bpf/kernel.h`.
-const STRUCTURES: [&str; 15] = [
+const STRUCTURES: [&str; 16] = [
     "kernfs_node",
     "cgroup_subsys_state",
     "cgroup",
@@ -39,6 +39,7 @@ const STRUCTURES: [&str; 15] = [
     "signal_struct",
     "task_struct",
     PERF_EVENT,
+    "bpf_subprog_info",
     "bpf_event_entry",
     "bpf_array",
 ];
