@@ -255,7 +255,6 @@ static __noinline int note_overlap(struct cpu_state *cpu, u64 now)
 		return 0;
 	if (waits_of(sibling)->overlap_since > from)
 		from = waits_of(sibling)->overlap_since;
-	/* This can run after `begin_cut`, where `add_pair` may not call its global function. */
 	if (now > from)
 		place_pair(cpu, (u64)cpu->slot << 32 | PAIR_SIBLING | sibling->slot, now - from);
 	return 0;
