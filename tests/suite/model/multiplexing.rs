@@ -121,7 +121,8 @@ fn intervals_without_a_counter_add_up(backend: Backend) {
     let stat = Stat::new(&format!("{} -I 2 -e {EVENTS}{more}", backend.flag()));
     let stat = stat.cgroups(&[&top]).after("pin 1").start();
     let truth = JOB.watch();
-    worker.run("spin 600");
+    // Nothing can be estimated before an event's first turn, which may take 25 ms to come.
+    worker.run("spin 1200");
     let report = stat.stop();
     let is_missed = |row: &Row| row.event == "branches" && row.running_percent == 0.0;
     assert!(report.rows.iter().any(is_missed), "{report}");
