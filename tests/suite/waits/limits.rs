@@ -95,11 +95,11 @@ fn threads_under_a_limit_wait_for_it_and_for_each_other() {
     let waits = seen.waits(&pool);
     let of_each_thread = |ns| ms(ns) / 8.0;
     seen.assert_near(&pool, of_each_thread(waits.throttled), throttled);
-    seen.assert_near(
-        &pool,
-        of_each_thread(waits.own),
-        seen.ran(&pool) * 7.0 / 8.0,
-    );
+    // In a wait that holds several throttled periods, some of that may be unknown.
+    let truth = seen.ran(&pool) * 7.0 / 8.0;
+    let [least, most] = [waits.own, waits.own + waits.unknown].map(of_each_thread);
+    seen.assert_near(&pool, truth.clamp(least, most), truth);
+    assert!(least > truth / 2.0, "{waits:?}");
     let at_most = 8.0 * (seen.ran(&hog) - throttled) + 0.05 * ms(waits.total());
     assert!(seen.blame(&pool, &hog) <= at_most, "{waits:?}");
 }
