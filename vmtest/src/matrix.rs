@@ -167,9 +167,20 @@ mod tests {
     use crate::kernels::SERIES;
 
     #[test]
-    fn every_kernel_runs_all_tests_that_it_does_not_name() {
+    fn every_kernel_has_a_guest() {
         let rows = parse(GUESTS).unwrap();
         for (kernel, ..) in SERIES {
+            let is_on_it = |row: &Row| row.guest.kernel == kernel;
+            assert!(rows.iter().any(is_on_it), "{kernel}");
+        }
+    }
+
+    /// So a new test runs on both without an entry in the list.
+    #[test]
+    fn the_oldest_and_newest_kernels_run_all_tests_that_they_do_not_name() {
+        let rows = parse(GUESTS).unwrap();
+        let [oldest, .., newest] = SERIES;
+        for (kernel, ..) in [oldest, newest] {
             let is_unfiltered = |Row { guest, .. }: &Row| {
                 let mut words = guest.command[1..].iter();
                 guest.kernel == kernel && words.all(|word| word.starts_with(SKIP))
