@@ -1,0 +1,88 @@
+//! Finding a real perf in `PATH`, where `perf` can also be ktally: a link, a copy, or a script that
+//! runs one.
+
+use std::env;
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+/// Counts how often a ktally has run a perf on the way to this process. A script can answer
+/// `--version` with the real perf and give other commands back to ktally, and this ends that circle.
+const DEPTH_VARIABLE: &str = "KTALLY_PERF_DEPTH";
+/// Above 1, because a command that perf measures may itself call perf.
+const MAX_DEPTH: u32 = 4;
+const MAX_VERSION_BYTES: u64 = 256;
+
+/// A program that says it is perf, and not ktally.
+#[derive(Debug)]
+pub struct RealPerf {
+    path: PathBuf,
+}
+
+impl RealPerf {
+    /// The first one in `PATH`.
+    pub fn find() -> Option<Self> {
+        Self::candidates().into_iter().find_map(Self::at)
+    }
+
+    /// The executable files named `perf` in the absolute directories of `PATH`, in order, without
+    /// this program and without repeats. Nothing is run, so a caller can first check who owns them.
+    pub fn candidates() -> Vec<PathBuf> {
+        if depth() >= MAX_DEPTH {
+            return Vec::new();
+        }
+        let identity = |path: &Path| {
+            let file = path.metadata().ok()?;
+            (file.is_file() && file.mode() & 0o111 != 0).then(|| (file.dev(), file.ino()))
+        };
+        let mut seen = Vec::from_iter(identity(Path::new("/proc/self/exe")));
+        let mut found = Vec::new();
+        for directory in env::split_paths(&env::var_os("PATH").unwrap_or_default()) {
+            let path = directory.join("perf");
+            if let Some(file) =
+                identity(&path).filter(|file| path.is_absolute() && !seen.contains(file))
+            {
+                seen.push(file);
+                found.push(path);
+            }
+        }
+        found
+    }
+
+    /// Runs `path --version`, which ktally always answers by itself. This also rules out Debian's
+    /// and Ubuntu's scripts where they have no perf for the running kernel.
+    pub fn at(path: PathBuf) -> Option<Self> {
+        let perf = Self { path };
+        let mut command = perf.command();
+        command
+            .arg("--version")
+            .stdin(Stdio::null())
+            .stderr(Stdio::null());
+        let mut child = command.stdout(Stdio::piped()).spawn().ok()?;
+        let output = BufReader::new(child.stdout.take()?.take(MAX_VERSION_BYTES));
+        let mut lines = output.lines().map_while(Result::ok);
+        let version = lines.find(|line| line.starts_with("perf version"));
+        drop(lines);
+        // The status is not needed, and there is none if our caller left SIGCHLD ignored.
+        let _ = child.wait();
+        (!version?.contains("ktally")).then_some(perf)
+    }
+
+    /// Where it was found. Symbolic links are not resolved.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The command that runs it, without arguments.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.path);
+        command.env(DEPTH_VARIABLE, depth().saturating_add(1).to_string());
+        command
+    }
+}
+
+fn depth() -> u32 {
+    let text = env::var(DEPTH_VARIABLE).unwrap_or_default();
+    text.parse().unwrap_or(0)
+}
