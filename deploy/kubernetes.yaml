@@ -36,6 +36,7 @@ spec:
             - serve
             - --listen=0.0.0.0:9742
             - --scrape-interval=30
+            - --state-dir=/state
           # Variables, unlike arguments, also reach `kubectl exec -it POD -- ktally top`.
           env:
             - {name: KTALLY_HOST_ROOT, value: /host}
@@ -73,9 +74,13 @@ spec:
           volumeMounts:
             - {name: cgroups, mountPath: /host/sys/fs/cgroup, readOnly: true}
             - {name: names, mountPath: /host/var/log/containers, readOnly: true}
+            - {name: state, mountPath: /state}
       volumes:
         - name: cgroups
           hostPath: {path: "/sys/fs/cgroup", type: Directory}
         # Only links, which are read but not followed. The logs that they point to are not mounted.
         - name: names
           hostPath: {path: /var/log/containers, type: Directory}
+        # The workloads' totals, from which the next pod goes on.
+        - name: state
+          hostPath: {path: /run/ktally-pods/ktally/ktally, type: DirectoryOrCreate}

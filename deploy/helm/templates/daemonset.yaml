@@ -33,6 +33,7 @@ spec:
             - serve
             - --listen=0.0.0.0:9742
             - --scrape-interval={{ $interval }}
+            - --state-dir=/state
             {{- if .Values.recording.enabled }}
             - --record=/recording
             {{- end }}
@@ -73,6 +74,7 @@ spec:
           volumeMounts:
             - {name: cgroups, mountPath: /host/sys/fs/cgroup, readOnly: true}
             - {name: names, mountPath: /host/var/log/containers, readOnly: true}
+            - {name: state, mountPath: /state}
             {{- range $index, $path := .Values.extraHostPaths }}
             - {name: extra-{{ $index }}, mountPath: {{ print "/host" $path | quote }}, readOnly: true}
             {{- end }}
@@ -85,6 +87,9 @@ spec:
         # Only links, which are read but not followed. The logs that they point to are not mounted.
         - name: names
           hostPath: {path: /var/log/containers, type: Directory}
+        # The workloads' totals, from which the next pod goes on.
+        - name: state
+          hostPath: {path: /run/ktally-pods/{{ .Release.Namespace }}/{{ .Release.Name }}, type: DirectoryOrCreate}
         {{- range $index, $path := .Values.extraHostPaths }}
         - name: extra-{{ $index }}
           hostPath: {path: {{ quote $path }}, type: Directory}

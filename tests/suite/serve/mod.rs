@@ -24,6 +24,7 @@ pub fn register(suite: &mut Suite) {
     suite.test(COUNTING, each_series_is_a_cgroups_own_count);
     suite.test(COUNTING, a_container_has_one_series_even_if_named_late);
     suite.test(COUNTING, a_short_job_is_an_increase_of_its_workload);
+    suite.test(COUNTING, totals_outlast_a_kill_and_a_stop);
     suite.test(COUNTING, containers_are_selected_and_grouped);
     suite.test(COUNTING, units_and_machines_have_labels);
     suite.test(COUNTING, metrics_are_exported);
@@ -98,6 +99,34 @@ fn a_short_job_is_an_increase_of_its_workload() {
     worker.run(&format!("mkdir {job} join {job} calls 7"));
     exporter.await_calls(r#"workload="batch/job",generation="1""#, &[7]);
     assert_eq!(exporter.scrape().workload_calls("batch/job"), Some(907));
+}
+
+fn totals_outlast_a_kill_and_a_stop() {
+    let (top, state) = (Scratch::new(), tempfile::tempdir().unwrap());
+    let start = |interval: u32| {
+        let state = state.path().display();
+        Exporter::start(&format!("--state-dir {state} --scrape-interval {interval}"))
+    };
+    let (unit, home) = (top.child("job.service"), top.child("home"));
+    let job = |calls: u32| {
+        drop(Process::worker(&format!(
+            "join {unit} calls {calls} join {home}"
+        )))
+    };
+    let total = |exporter: &Exporter| exporter.scrape().workload_calls(&unit.name);
+
+    let killed = start(3600);
+    job(900);
+    eventually(|| total(&killed) == Some(0));
+    killed.process.signal(Signal::KILL);
+    killed.process.finish();
+
+    let stopped = start(1);
+    eventually(|| total(&stopped) == Some(900));
+    job(7);
+    stopped.process.signal(Signal::TERM);
+    stopped.process.finish();
+    assert_eq!(total(&start(3600)), Some(907));
 }
 
 fn units_and_machines_have_labels() {

@@ -46,6 +46,10 @@ pub(crate) struct Args {
           value_parser = clap::value_parser!(u64).range(1..=86_400))]
     keep_ended: u64,
 
+    /// Where to keep the workloads' totals over a restart [default: /run/ktally]
+    #[arg(long, value_name = "DIR", env = "KTALLY_STATE_DIR")]
+    pub(super) state_dir: Option<PathBuf>,
+
     /// Also keep a frame of each second in DIR, as `ktally record` does
     #[arg(long, value_name = "DIR", help_heading = "Recording")]
     pub(super) record: Option<PathBuf>,

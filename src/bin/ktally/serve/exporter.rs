@@ -18,7 +18,7 @@ pub(super) struct Exporter {
     families: Arc<[Family]>,
     started: SystemTime,
     pub losses: Losses,
-    store: SeriesStore,
+    pub store: SeriesStore,
 }
 
 impl Exporter {

@@ -10,6 +10,7 @@ mod gzip;
 mod http;
 mod labels;
 mod sampler;
+mod state;
 mod store;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -17,6 +18,7 @@ pub(crate) mod tests;
 use std::io::{self, PipeReader};
 use std::net::TcpListener;
 use std::os::fd::AsFd;
+use std::path::Path;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -27,17 +29,18 @@ use rustix::event::PollFlags;
 pub(super) use self::args::Args;
 use self::exporter::Exporter;
 use self::sampler::{Request, Sampler};
+use self::state::StateFile;
 use super::exit::{self, OrExit, say, warn};
 use crate::args::unmatched_notices;
 use crate::process::signals::{GRACE, Signals};
 use crate::process::wait;
 use crate::recorder::Recorder;
 use crate::wording::Worded;
-use ktally::Monitor;
 use ktally::event::Event;
 use ktally::plan::Plan;
 use ktally::recording::Setup;
 use ktally::view::View;
+use ktally::{Header, Monitor};
 
 pub(super) fn run(args: Args) -> Result<u8> {
     // Reading tracefs and binding a low port may need capabilities that counting does not.
@@ -118,6 +121,7 @@ fn start_counting(args: &Args, plan: Plan, view: View) -> Result<Sampler> {
     }
     unmatched_notices(&view.query).for_each(warn);
     let mut exporter = Exporter::new(view, monitor.header(), &can_multiplex, args.limits());
+    let state = continue_totals(args, monitor.header(), &mut exporter)?;
     exporter.add(&first);
     let recorder = args.record.as_ref().zip(setup).map(|(directory, setup)| {
         let (retention, interval) = (args.retention.retention(), Duration::from_secs(1));
@@ -127,7 +131,31 @@ fn start_counting(args: &Args, plan: Plan, view: View) -> Result<Sampler> {
         anyhow::Ok(recorder)
     });
     let recorder = recorder.transpose()?;
-    Ok(Sampler::new(monitor, exporter, recorder))
+    Ok(Sampler::new(monitor, exporter, recorder, state))
+}
+
+fn continue_totals(
+    args: &Args,
+    header: &Header,
+    exporter: &mut Exporter,
+) -> Result<Option<StateFile>> {
+    let directory = match &args.state_dir {
+        Some(directory) => directory,
+        // The next run gets another port, so no scraper takes it for the same exporter.
+        None if args.listen.port() == 0 => return Ok(None),
+        None => Path::new(state::DEFAULT_DIRECTORY),
+    };
+    match StateFile::open(directory, args.listen, header) {
+        Ok((file, totals)) => {
+            exporter.store.continue_from(totals);
+            Ok(Some(file))
+        }
+        Err(cause) if args.state_dir.is_some() => Err(cause),
+        Err(cause) => {
+            warn(format_args!("{cause:#}"));
+            Ok(None)
+        }
+    }
 }
 
 /// Sleeps until a signal asks us to stop, or else one of the pipes is closed.

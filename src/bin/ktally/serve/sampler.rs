@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 use super::cost::Cost;
 use super::exporter::Exporter;
 use super::exposition::Scrape;
+use super::state::StateFile;
 use crate::exit::warn;
 use crate::recorder::Recorder;
 use crate::wording::LossLog;
@@ -32,6 +33,7 @@ pub(super) struct Sampler {
     monitor: Monitor,
     exporter: Exporter,
     recorder: Option<Recorder>,
+    state: Option<StateFile>,
     loss_log: LossLog,
     /// When the last frame was done, and how long it took.
     last_sample: (Instant, Duration),
@@ -40,11 +42,17 @@ pub(super) struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(monitor: Monitor, exporter: Exporter, recorder: Option<Recorder>) -> Self {
+    pub fn new(
+        monitor: Monitor,
+        exporter: Exporter,
+        recorder: Option<Recorder>,
+        state: Option<StateFile>,
+    ) -> Self {
         Self {
             monitor,
             exporter,
             recorder,
+            state,
             loss_log: LossLog::default(),
             last_sample: (Instant::now(), Duration::ZERO),
             sent: Vec::new(),
@@ -54,8 +62,11 @@ impl Sampler {
     /// Runs until it is told to stop. It never waits for a client.
     pub fn run(mut self, requests: &Receiver<Request>) -> ktally::Result<()> {
         let outcome = self.answer(requests);
-        if let Some(mut recorder) = self.recorder {
-            (self.monitor.frame().into_iter()).for_each(|last| recorder.add(last));
+        // What was counted since the last frame is not lost with the stop.
+        if (self.recorder.is_some() || self.state.is_some()) && self.sample().is_ok() {
+            self.save_totals();
+        }
+        if let Some(recorder) = self.recorder {
             recorder.finish();
         }
         outcome
@@ -108,8 +119,17 @@ impl Sampler {
         self.sample()?;
         let cost = Cost::measure(self.last_sample.1, self.monitor.hook_cost());
         let scrape = Arc::new(self.exporter.scrape(cost));
+        self.save_totals();
         self.sent.push((Arc::downgrade(&scrape), Instant::now()));
         Ok(scrape)
+    }
+
+    fn save_totals(&mut self) {
+        if let Some(state) = &mut self.state
+            && let Some(totals) = self.exporter.store.totals()
+        {
+            state.save(totals);
+        }
     }
 
     fn sample(&mut self) -> ktally::Result<()> {

@@ -21,7 +21,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) use self::pairs::Pair;
 use self::pairs::Pairs;
-pub(super) use self::series::{Others, Series};
+pub(super) use self::series::{Others, Series, Total};
 pub(super) use self::table::TextSize;
 use self::table::{Policy, Slot, Table};
 use super::labels::{IDLE, Labels, OVERFLOW};
@@ -173,6 +173,18 @@ impl SeriesStore {
             elapsed: self.now,
             window: self.now - self.window_starts.unwrap_or_default()[0],
         }
+    }
+
+    /// What the next run of the exporter should go on from. Before the first scrape that is `None`,
+    /// since it is not yet known which series will read zero.
+    pub fn totals(&self) -> Option<Vec<Total>> {
+        (self.was_scraped).then(|| self.tables[Scope::Workloads as usize].totals())
+    }
+
+    /// Call it before the first frame.
+    pub fn continue_from(&mut self, totals: Vec<Total>) {
+        let workloads = &mut self.tables[Scope::Workloads as usize];
+        (totals.into_iter()).for_each(|total| workloads.continue_from(total));
     }
 
     fn add_row(&mut self, row: &FrameRow, query: &Query) {

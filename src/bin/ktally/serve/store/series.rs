@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ktally::{GroupKey, Histogram, RowId, SOFTIRQ_KINDS, Usage, Waits};
+use serde::{Deserialize, Serialize};
 
 use crate::serve::labels::Labels;
 
@@ -21,8 +22,19 @@ pub(crate) struct Series {
     window_starts: [Option<Arc<Usage>>; 2],
 }
 
+/// A workload's series, as one run of the exporter hands it to the next.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Total {
+    pub namespace: String,
+    pub workload: String,
+    /// Whether it still read zero.
+    pub is_held: bool,
+    usage: Arc<Usage>,
+    waits: Option<Arc<WaitTotals>>,
+}
+
 /// Times are in nanoseconds.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct WaitTotals {
     /// Who held the CPU while it waited.
     pub behind: Others,
@@ -38,7 +50,7 @@ pub(crate) struct WaitTotals {
 }
 
 /// A time, split by who else was running.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Others {
     pub neighbour: u64,
     pub own: u64,
@@ -93,6 +105,20 @@ impl Series {
     pub(super) fn advance_window(&mut self) {
         let next = self.window_starts[1].take();
         self.window_starts = [next, Some(Arc::clone(&self.usage))];
+    }
+
+    pub(super) fn total(&self, is_held: bool) -> Total {
+        Total {
+            namespace: self.labels.namespace.clone(),
+            workload: self.labels.workload.clone(),
+            is_held,
+            usage: Arc::clone(&self.usage),
+            waits: self.waits.clone(),
+        }
+    }
+
+    pub(super) fn continue_from(&mut self, total: Total) {
+        (self.usage, self.waits) = (total.usage, total.waits);
     }
 
     pub(super) fn at_zero(&self) -> Self {

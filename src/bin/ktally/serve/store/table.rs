@@ -8,8 +8,8 @@ use ktally::{GroupKey, RowId, Usage};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::generations::Generations;
-use super::series::Series;
-use crate::serve::labels::Labels;
+use super::series::{Series, Total};
+use crate::serve::labels::{IDLE, Labels};
 
 /// Stands for one series, and is never used for another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,7 +42,8 @@ pub(super) struct Policy {
 #[derive(Debug)]
 struct Tracked {
     series: Series,
-    born: Duration,
+    /// `None` if an earlier run of the exporter has shown its totals.
+    born: Option<Duration>,
     bytes: usize,
     /// How many rows are counted in it.
     members: usize,
@@ -110,12 +111,7 @@ impl Table {
             return Slot::OVERFLOW;
         }
         let (labels, group) = name();
-        let slot = match self.by_labels.get(&labels) {
-            Some(&slot) => slot,
-            // In the overflow, idle time would pass for work.
-            None if group == GroupKey::Idle => self.insert_for_good(labels, group),
-            None => self.open(labels, group).unwrap_or(Slot::OVERFLOW),
-        };
+        let slot = self.find_or_open(labels, group).unwrap_or(Slot::OVERFLOW);
         if slot == Slot::OVERFLOW {
             self.overflowing.insert(row);
         } else {
@@ -160,17 +156,56 @@ impl Table {
 
     /// The series as scrapers are to see them, in the order of their labels.
     pub fn scrape(&mut self) -> Vec<Series> {
-        let mut page = Vec::with_capacity(self.by_labels.len());
-        for slot in self.by_labels.values() {
-            let tracked = self.tracked.get_mut(slot).expect("it has labels");
-            tracked.was_scraped = true;
-            let is_held = self.now < tracked.born.max(self.watched_since) + self.policy.hold;
-            page.push(match is_held {
-                true => tracked.series.at_zero(),
-                false => tracked.series.clone(),
-            });
+        (self.tracked.values_mut()).for_each(|tracked| tracked.was_scraped = true);
+        let shown = |(series, is_held): (&Series, bool)| match is_held {
+            true => series.at_zero(),
+            false => series.clone(),
+        };
+        self.in_order().map(shown).collect()
+    }
+
+    pub fn totals(&self) -> Vec<Total> {
+        Vec::from_iter(
+            self.in_order()
+                .map(|(series, is_held)| series.total(is_held)),
+        )
+    }
+
+    /// Goes on with a series of an earlier run. It has ended until a row is placed in it.
+    pub fn continue_from(&mut self, total: Total) {
+        let labels = Labels {
+            namespace: total.namespace.clone(),
+            ..Labels::with_workload(&total.workload)
+        };
+        let group = match labels == Labels::with_workload(IDLE) {
+            true => GroupKey::Idle,
+            false => GroupKey::Other,
+        };
+        let Some(slot) = self.find_or_open(labels, group) else {
+            return;
+        };
+        let tracked = self.tracked(slot);
+        tracked.born = tracked.born.filter(|_| total.is_held);
+        tracked.series.continue_from(total);
+        if tracked.members == 0 {
+            self.ended.insert((self.now, slot));
         }
-        page
+    }
+
+    /// Each series in the order of the labels, and whether it still reads zero.
+    fn in_order(&self) -> impl Iterator<Item = (&Series, bool)> {
+        let is_held = |born: Duration| self.now < born.max(self.watched_since) + self.policy.hold;
+        let all = self.by_labels.values().map(|slot| &self.tracked[slot]);
+        all.map(move |tracked| (&tracked.series, tracked.born.is_some_and(is_held)))
+    }
+
+    fn find_or_open(&mut self, labels: Labels, group: GroupKey) -> Option<Slot> {
+        match self.by_labels.get(&labels) {
+            Some(&slot) => Some(slot),
+            // In the overflow, idle time would pass for work.
+            None if group == GroupKey::Idle => Some(self.insert_for_good(labels, group)),
+            None => self.open(labels, group),
+        }
     }
 
     fn tracked(&mut self, slot: Slot) -> &mut Tracked {
@@ -206,7 +241,7 @@ impl Table {
         self.by_labels.insert(Arc::clone(&series.labels), slot);
         let tracked = Tracked {
             series,
-            born: self.now,
+            born: Some(self.now),
             bytes,
             members: 0,
             ended: self.now,

@@ -20,6 +20,8 @@ struct Rig {
     rows_made: u64,
     rounds: usize,
     charged: u64,
+    /// Before the last restart.
+    charged_earlier: u64,
     /// The last value of each container's series.
     last_seen: BTreeMap<(Arc<Labels>, u32), u64>,
     scrapers: [Scraper; 3],
@@ -62,6 +64,7 @@ impl Rig {
             rows_made: 0,
             rounds: 0,
             charged: 0,
+            charged_earlier: 0,
             last_seen: BTreeMap::new(),
             scrapers: Default::default(),
         }
@@ -71,6 +74,15 @@ impl Rig {
         let mut rig = Self::unscraped(max_series);
         rig.scrape();
         rig
+    }
+
+    /// Ends the exporter just after a scrape, and starts one that goes on from its totals.
+    fn restart(&mut self, max_series: usize) {
+        let totals = self.store.totals().unwrap();
+        self.store = Self::unscraped(max_series).store;
+        self.store.continue_from(totals);
+        self.charged_earlier += mem::take(&mut self.charged);
+        self.last_seen.clear();
     }
 
     /// A frame of `(id, namespace, count, ended)`; the namespace is the workload too. A cgroup that is left out ends.
@@ -157,7 +169,8 @@ fn a_new_workloads_first_job_is_an_increase_for_every_scraper() {
 }
 
 #[test]
-fn a_restart_shows_as_a_reset_even_if_the_same_total_is_reached_before_the_first_scrape() {
+fn a_start_without_totals_shows_as_a_reset_even_if_the_same_total_is_reached_before_the_first_scrape()
+ {
     let mut rig = Rig::new(9);
     rig.round(&[("/job", "ci", 70, true)]).scrape();
     rig.increases();
@@ -169,6 +182,23 @@ fn a_restart_shows_as_a_reset_even_if_the_same_total_is_reached_before_the_first
         rig.round(&[("/job", "ci", 10, true)]);
     }
     assert_eq!(rig.increases(), [("ci", 140)]);
+}
+
+#[test]
+fn restarts_lose_neither_what_was_shown_nor_what_still_read_zero() {
+    let mut rig = Rig::new(9);
+    rig.round(&[("/job", "old", 70, true)]).scrape();
+    rig.increases();
+    for _ in 0..3 {
+        let work = [("/a", "old", 1, true), ("/b", "new", 5, true)];
+        rig.round(&work).scrape();
+        rig.restart(9);
+    }
+    assert_eq!(rig.increases(), [("new", 15), ("old", 73)]);
+    for _ in 0..250 {
+        rig.round(&[]).scrape();
+    }
+    assert_eq!(rig.store.scrape().series.map(|all| all.len()), [1, 1]);
 }
 
 #[test]
@@ -266,6 +296,7 @@ proptest! {
     /// Few names, so that they collide, change namespace, end and come back.
     #[test]
     fn each_scraper_meets_every_event_once(
+        restarts in prop::collection::btree_set(0..40_usize, 0..6),
         max_series in prop_oneof![Just(100_usize), 1..6_usize],
         rounds in prop::collection::vec(
             prop::collection::vec(
@@ -281,15 +312,18 @@ proptest! {
         ),
     ) {
         let mut rig = Rig::new(max_series);
-        for charges in &rounds {
+        for (round, charges) in rounds.iter().enumerate() {
             rig.round(charges);
             // The cap also sizes the memory of generations, and a tiny one forgets at once.
             if max_series < 100 {
                 rig.last_seen.clear();
             }
             rig.scrape();
+            if restarts.contains(&round) {
+                rig.restart(max_series);
+            }
         }
         let increase: u64 = rig.increases().iter().map(|(_, sum)| sum).sum();
-        prop_assert_eq!(increase, rig.charged);
+        prop_assert_eq!(increase, rig.charged_earlier + rig.charged);
     }
 }
