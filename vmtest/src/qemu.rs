@@ -25,7 +25,8 @@ pub fn command(guest: &Guest, kernel: &Path, root: &Path) -> Result<Command> {
     let (machine, emulated_cpu, smp, console) = match guest.arch {
         Arch::X86_64 => (
             "pc",
-            "max",
+            // Before 8.0, QEMU can corrupt the flags in cmpxchg16b, which now and then panics the kernel.
+            "max,-cx16",
             format!("{online},maxcpus={possible}"),
             "console=ttyS0".to_owned(),
         ),
