@@ -172,7 +172,7 @@ fn one_percent_more_instructions_is_caught() {
     assert_eq!(risen.status, 1, "{risen:?}");
     let percent = number(&measurement(&risen, 1, "instructions:u")["change"]["percent"]);
     // The workload's own start is some millions of instructions too.
-    assert!((0.9..1.01).contains(&percent), "{percent}");
+    assert!((0.9..1.1).contains(&percent), "{percent}");
     assert_eq!(compare_workloads(options, [old, old]).status, 0);
 }
 

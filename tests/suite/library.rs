@@ -39,9 +39,7 @@ pub fn calls_on(backend: Backend) -> Builder {
 
 fn snapshot_of(session: &mut Session) -> Snapshot {
     let snapshot = session.snapshot().unwrap();
-    for (_, _, meaning) in snapshot.losses.each().filter(|(_, count, _)| *count > 0) {
-        retry::abandon_if_disturbed(meaning);
-    }
+    retry::abandon_if_hidden(&snapshot.losses);
     snapshot
 }
 

@@ -76,7 +76,7 @@ pub fn run(args: &Args) -> Result<bool> {
     Ok(failed.is_empty())
 }
 
-/// Runs one guest. Its output is shown only if it fails.
+/// Runs one guest. Unless it fails, its output shows only the tests that started again.
 fn passes(row: &Row) -> bool {
     let (start, mut output) = (Instant::now(), Vec::new());
     let result = guest::run(&row.guest, &mut output)
@@ -88,7 +88,12 @@ fn passes(row: &Row) -> bool {
             let Tests {
                 passed, skipped, ..
             } = tests.unwrap_or_default();
-            format!("{heading} ok: {passed} passed, {skipped} skipped\n")
+            let output = String::from_utf8_lossy(&output);
+            let repeats = output
+                .split_inclusive('\n')
+                .filter(|line| line.contains(" starts again: "));
+            let repeats = String::from_iter(repeats);
+            format!("{repeats}{heading} ok: {passed} passed, {skipped} skipped\n")
         }
         Err(cause) => format!(
             "---- {}\n{}\n{heading} FAILED: {cause}\n",

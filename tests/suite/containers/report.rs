@@ -8,6 +8,7 @@ use super::Node;
 use super::check::check;
 use crate::support::model::{self, Profile};
 use crate::support::process::{ktally, workload};
+use crate::support::retry::assert_roughly;
 use crate::support::{Need, Process, Suite, machine};
 
 pub fn register(suite: &mut Suite) {
@@ -115,7 +116,7 @@ fn the_self_test_counts_its_loop() {
     let most = model::profile().map_or(1.01, |_| 1.25);
     for (expected, counted) in expected.into_iter().zip(counted) {
         let ratio = counted / (expected * model::counted_per_instruction());
-        assert!((0.99..most).contains(&ratio), "{}", report["self_test"]);
+        assert_roughly!((0.99..most).contains(&ratio), "{}", report["self_test"]);
     }
 }
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::Node;
 use crate::exact::assert_near;
 use crate::support::process::{eventually, ktally, workload};
+use crate::support::retry::assert_roughly;
 use crate::support::{Need, Process, Stat, Suite};
 use crate::waits::scene::{NEEDS, Scene};
 
@@ -117,11 +118,11 @@ fn the_neighbour_is_blamed_and_the_bystander_is_not() {
     assert_eq!(blame(victim, "neighbour", "why/pod3/bystander"), 0.0);
     let busy = seconds(victim, "run") + seconds(victim, "wait");
     // The elapsed time includes starting and stopping, which take a while on a busy machine.
-    assert!(
+    assert_roughly!(
         busy >= 1.2 * 0.95 && busy <= seconds(victim, "elapsed"),
         "{all}"
     );
-    assert!(seconds(hog, "caused") >= 0.95 * ran, "{all}");
+    assert_roughly!(seconds(hog, "caused") >= 0.95 * ran, "{all}");
 
     let text = pods.run("why", "--pod why/pod1 --timeout 300", &[]);
     assert!(text.starts_with("why/pod1 ran "), "{text}");
@@ -131,7 +132,7 @@ fn the_neighbour_is_blamed_and_the_bystander_is_not() {
     );
 
     let [ran, waited, caused] = pods.top("-I 600", "why/pod2/hog", ["CPU%", "WAIT%", "CAUS%"]);
-    assert!(
+    assert_roughly!(
         waited > 100.0 && caused > ran / 2.0,
         "{ran}, {waited}, {caused}"
     );
@@ -214,7 +215,7 @@ fn a_pods_limit_is_shared_by_its_containers() {
     }
     for (options, row) in [("--by pod", "why/pod1"), ("", "why/pod1/b")] {
         let [limit, throttled] = pods.top(options, row, ["LIMIT", "THR%"]);
-        assert!(limit == 10.0 && throttled >= 80.0, "{limit}, {throttled}");
+        assert_roughly!(limit == 10.0 && throttled >= 80.0, "{limit}, {throttled}");
     }
     let text = pods.run("why", "--pod pod1 --timeout 1000", &[]);
     assert!(

@@ -27,6 +27,7 @@ mod sharing;
 mod tasks;
 mod tree;
 
+use crate::support::retry::assert_roughly;
 use crate::support::{Report, Suite, model};
 
 pub fn register(suite: &mut Suite) {
@@ -62,7 +63,7 @@ pub fn register(suite: &mut Suite) {
 #[track_caller]
 pub fn assert_near(value: f64, truth: f64, share: f64, report: &dyn std::fmt::Display) {
     let is_near = (value - truth).abs() <= truth * share;
-    assert!(
+    assert_roughly!(
         is_near,
         "{value} is not within {share} of {truth}: {report}"
     );

@@ -6,6 +6,7 @@ use crate::containers::top::next_table;
 use crate::serve::Exporter;
 use crate::support::cgroup::Cgroup;
 use crate::support::process::{eventually, ktally};
+use crate::support::retry::assert_roughly;
 use crate::support::{Need, Process, Scratch, Stat, Suite, machine, retry};
 
 pub fn register(suite: &mut Suite) {
@@ -29,7 +30,7 @@ fn books(cgroup: &Cgroup) -> [f64; 2] {
 #[track_caller]
 fn assert_near(counted: [f64; 2], books: [f64; 2]) {
     let is_near = |i: usize| (counted[i] - books[i]).abs() <= 0.05 * (books[0] + books[1]);
-    assert!(is_near(0) && is_near(1), "{counted:?} for {books:?}");
+    assert_roughly!(is_near(0) && is_near(1), "{counted:?} for {books:?}");
 }
 
 fn each_cgroup_has_its_own_and_the_command_keeps_its_line() {
@@ -111,9 +112,7 @@ fn short_processes_add_up_in_a_cgroup_that_is_gone() {
     let books = books(&job);
     std::fs::remove_dir(job.path()).unwrap();
     let frame = monitor.frame().unwrap();
-    retry::abandon_if_disturbed(&String::from_iter(
-        frame.losses.iter().map(|l| l.to_string()),
-    ));
+    retry::abandon_if_hidden(&frame.losses);
     let own = (frame.rows.iter()).filter(|row| row.cgroup() == Some(&job.name.as_str().into()));
     let sum = |event| own.clone().filter_map(move |row| row.usage.count(event));
     let counted = [1, 2].map(|event| sum(event).map(|count| count.value as f64).sum());

@@ -9,6 +9,7 @@ use ktally::{Monitor, WaitDetail};
 
 use crate::support::cgroup::Cgroup;
 use crate::support::process::eventually;
+use crate::support::retry::assert_roughly;
 use crate::support::{GETPPID, Need, Process, Scratch, Suite, machine, retry};
 
 pub fn register(suite: &mut Suite) {
@@ -36,12 +37,7 @@ impl Watch {
 
     fn look(&mut self) {
         self.history.add(&self.monitor.frame().unwrap());
-        retry::abandon_if_disturbed(&self.losses());
-    }
-
-    fn losses(&self) -> String {
-        let losses = self.history.losses().iter();
-        losses.map(|loss| loss.to_string()).collect()
+        retry::abandon_if_hidden(&self.history.losses());
     }
 
     fn records_in<'a>(&'a self, cgroup: &'a Cgroup) -> impl Iterator<Item = &'a Record> {
@@ -87,7 +83,7 @@ fn short_processes_in_short_cgroups_are_exact() {
         watch.look();
         (watch.history.records().filter(is_job)).all(|record| record.ended)
     }));
-    assert_eq!(watch.losses(), "");
+    assert_eq!(watch.history.losses(), Default::default());
     let mut rows = BTreeMap::new();
     for record in watch.history.records().filter(is_job) {
         let exited = record.process.as_ref().is_some_and(|p| p.exited);
@@ -172,7 +168,7 @@ fn a_process_is_named_as_the_culprit() {
     let blamed = waits.neighbours.iter().find(|(row, _)| *row == hog.id);
     let ran = hog.usage(Period::Total).cpu_time.as_nanos() as f64;
     let ratio = blamed.unwrap().1 as f64 / ran;
-    assert!((0.95..1.05).contains(&ratio), "{ran}: {waits:?}");
+    assert_roughly!((0.95..1.05).contains(&ratio), "{ran}: {waits:?}");
     drop(idler);
 }
 

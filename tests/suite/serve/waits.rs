@@ -1,6 +1,7 @@
 //! Waits for a CPU, as `serve` exports them.
 
 use super::exporter::{Exporter, Scrape, container_id};
+use crate::exact::assert_near;
 use crate::support::Suite;
 use crate::support::process::eventually;
 use crate::waits::scene::{LENGTH, NEEDS, Scene};
@@ -40,8 +41,6 @@ fn a_victim_and_its_culprit_are_named() {
     let after = exporter.scrape();
     let grew = |family, texts: &[&str]| sum(&after, family, texts) - sum(&before, family, texts);
     let ran = |who| grew("container_perf_events_total", &[who]) / 1e9;
-    let near =
-        |value: f64, truth: f64| assert!((value / truth - 1.0).abs() < 0.05, "{value} for {truth}");
 
     let blame = |culprit| {
         grew(
@@ -72,4 +71,9 @@ fn a_victim_and_its_culprit_are_named() {
         grew("ktally_cpu_wait_seconds_total", &["neighbour"]),
     );
     assert!(grew("ktally_softirq_seconds_total", &[]) > 0.0);
+}
+
+#[track_caller]
+fn near(seconds: f64, truth: f64) {
+    assert_near(seconds, truth, 0.05, &"in seconds");
 }

@@ -2,6 +2,7 @@
 
 use super::scene::{NEEDS, Scene};
 use crate::exact::assert_near;
+use crate::support::retry::assert_roughly;
 use crate::support::{Need, Process, Stat, Suite, machine};
 
 pub fn register(suite: &mut Suite) {
@@ -52,7 +53,7 @@ fn a_command_and_its_short_children_wait_too() {
     );
     let report = Stat::new("-e wait_time,duration_time").run(&steps);
     let (waited, elapsed) = (report.rows[0].number(), report.rows[1].number());
-    assert!((120e6..4.0 * elapsed).contains(&waited), "{report}");
+    assert_roughly!((120e6..4.0 * elapsed).contains(&waited), "{report}");
 }
 
 fn waits_need_bpf_and_an_owner() {

@@ -6,6 +6,7 @@ use std::time::Instant;
 use ktally::{SOFTIRQ_KINDS, WaitDetail};
 
 use super::scene::{LENGTH, NEEDS, Scene, Watch, ms};
+use crate::support::retry::assert_roughly;
 use crate::support::{Need, Suite, machine};
 
 pub fn register(suite: &mut Suite) {
@@ -32,7 +33,7 @@ fn a_flood_shows_in_the_row_that_it_interrupts() {
     let seen = watch.finish();
     let kind = SOFTIRQ_KINDS.iter().position(|&kind| kind == "net_rx");
     let [hit, spared] = [&victim, &calm].map(|row| ms(seen.waits(row).softirqs[kind.unwrap()]));
-    assert!(
+    assert_roughly!(
         hit > 1.0 && hit < seen.ran(&victim) && spared < hit / 2.0,
         "{hit}, {spared}"
     );

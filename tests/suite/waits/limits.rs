@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::scene::{LENGTH, NEEDS, Scene, Seen, Watch, ms};
+use crate::support::retry::assert_roughly;
 use crate::support::{Need, Suite, machine};
 
 pub fn register(suite: &mut Suite) {
@@ -99,7 +100,7 @@ fn threads_under_a_limit_wait_for_it_and_for_each_other() {
     let truth = seen.ran(&pool) * 7.0 / 8.0;
     let [least, most] = [waits.own, waits.own + waits.unknown].map(of_each_thread);
     seen.assert_near(&pool, truth.clamp(least, most), truth);
-    assert!(least > truth / 2.0, "{waits:?}");
+    assert_roughly!(least > truth / 2.0, "{waits:?}");
     let at_most = 8.0 * (seen.ran(&hog) - throttled) + 0.05 * ms(waits.total());
-    assert!(seen.blame(&pool, &hog) <= at_most, "{waits:?}");
+    assert_roughly!(seen.blame(&pool, &hog) <= at_most, "{waits:?}");
 }

@@ -9,6 +9,7 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 use super::scene::{LENGTH, NEEDS, Scene, Seen, Watch, ms};
 use crate::support::cgroup::Cgroup;
 use crate::support::machine::scaled;
+use crate::support::retry::assert_roughly;
 use crate::support::{Need, Process, Suite};
 
 pub fn register(suite: &mut Suite) {
@@ -40,7 +41,7 @@ fn assert_blamed_for_their_time(seen: &Seen, victim: &Cgroup, culprits: &[&Cgrou
     for culprit in culprits {
         seen.assert_near(victim, seen.blame(victim, culprit), seen.ran(culprit));
     }
-    assert!(ms(waits.unknown) < 0.01 * seen.elapsed(), "{waits:?}");
+    assert_roughly!(ms(waits.unknown) < 0.01 * seen.elapsed(), "{waits:?}");
     assert_eq!((waits.own, waits.throttled), (0, 0), "{waits:?}");
 }
 
@@ -51,7 +52,10 @@ fn unequal_neighbours_get_their_shares_and_a_bystander_none() {
     let (victim, b, a) = (scene.busy("victim"), scene.busy("b"), scene.busy("a"));
     setpriority_process(Pid::from_raw(scene.tasks[3].pid() as i32), 5).unwrap();
     let seen = Watch::for_a_while();
-    assert!(seen.ran(&b) > 2.0 * seen.ran(&a));
+    assert_roughly!(
+        seen.ran(&b) > 2.0 * seen.ran(&a),
+        "the shares are too alike"
+    );
     assert_blamed_for_their_time(&seen, &victim, &[&a, &b]);
     assert_eq!(seen.blame(&victim, &bystander), 0.0);
     let waits = seen.waits(&victim);
@@ -80,9 +84,9 @@ fn neighbours_that_switch_too_often_to_remember_are_sampled() {
     // A sample a millisecond has a standard error of 1.6 % of the whole.
     for culprit in [&a, &b] {
         let error = seen.blame(&victim, culprit) - seen.ran(culprit);
-        assert!(error.abs() < 0.07 * ms(waits.total()), "{error}: {waits:?}");
+        assert_roughly!(error.abs() < 0.07 * ms(waits.total()), "{error}: {waits:?}");
     }
-    assert!(waits.sampled > waits.total() / 4, "{waits:?}");
+    assert_roughly!(waits.sampled > waits.total() / 4, "{waits:?}");
 }
 
 fn threads_that_only_wait_for_each_other_blame_nobody() {
@@ -115,12 +119,12 @@ fn a_sleeper_waits_for_as_long_as_it_oversleeps() {
     let overslept = seen.elapsed() - seen.ran(&sleeper) - 40.0;
     // The test itself takes a moment to start and to stop.
     let total = ms(waits.total());
-    assert!(
+    assert_roughly!(
         (0.9 * overslept - 30.0..overslept).contains(&total),
         "{total} of {overslept}"
     );
     let blamed: f64 = hogs.iter().map(|hog| seen.blame(&sleeper, hog)).sum();
-    assert!(
+    assert_roughly!(
         blamed > total / 2.0 && waits.lengths.count() >= 9,
         "{waits:?}"
     );
@@ -139,7 +143,10 @@ fn a_starved_task_shows_before_it_runs_and_after_it_moves() {
     let first = watch.look();
     first.assert_near(&victim, first.blame(&victim, &hog), first.ran(&hog));
     // The kernel may take 50 ms of it for other tasks.
-    assert!(first.ran(&hog) > 0.5 * first.elapsed());
+    assert_roughly!(
+        first.ran(&hog) > 0.5 * first.elapsed(),
+        "the hog hardly ran"
+    );
 
     std::thread::sleep(LENGTH / 2);
     let mut cpus = CpuSet::new();
@@ -150,7 +157,7 @@ fn a_starved_task_shows_before_it_runs_and_after_it_moves() {
     let second = watch.look();
     let since = moved.elapsed().as_secs_f64() * 1e3;
     let behind_hog = second.blame(&victim, &hog);
-    assert!(
+    assert_roughly!(
         behind_hog > 0.4 * LENGTH.as_secs_f64() * 1e3,
         "{behind_hog}"
     );

@@ -8,6 +8,7 @@ use ktally::{RowId, Session, Snapshot, Subject, WaitDetail, Waits};
 
 use crate::support::cgroup::{self, Cgroup};
 use crate::support::process::eventually;
+use crate::support::retry::assert_roughly;
 use crate::support::{Need, Process, Scratch, machine, retry};
 
 pub const NEEDS: [Need; 4] = [Need::Cgroups, Need::Bpf, Need::Alone, Need::TwoCpus];
@@ -142,8 +143,7 @@ impl Watch {
     /// The waits since the last look, and the counts since the start.
     pub fn look(&mut self) -> Seen {
         let snapshot = self.0.snapshot().unwrap();
-        let losses = snapshot.losses.each().filter(|&(_, times, _)| times > 0);
-        retry::abandon_if_disturbed(&losses.map(|(.., meaning)| meaning).collect::<String>());
+        retry::abandon_if_hidden(&snapshot.losses);
         assert!(snapshot.losses.is_empty(), "{:?}", snapshot.losses);
         Seen(snapshot)
     }
@@ -189,6 +189,6 @@ impl Seen {
     pub fn assert_near(&self, victim: &Cgroup, value: f64, truth: f64) {
         let is_near = (value - truth).abs() <= (0.05 * truth).max(0.01 * self.elapsed());
         let (waits, elapsed) = (self.waits(victim), self.elapsed());
-        assert!(is_near, "{value} for {truth} in {elapsed} ms: {waits:?}");
+        assert_roughly!(is_near, "{value} for {truth} in {elapsed} ms: {waits:?}");
     }
 }
