@@ -54,10 +54,13 @@ static __always_inline struct pair *bucket_in(struct pair *pairs, u64 key, u64 m
 }
 
 /* A full bucket gives up its smallest pair, whose time stays in its row with no name. */
-static __always_inline int place_pair(struct cpu_state *cpu, u64 key, u64 ns)
+__noinline int add_pair_slowly(u32 number, u64 key, u64 ns)
 {
+	struct cpu_state *cpu = cpu_with(WAITS_CAUSES, number);
 	struct pair *bucket, *least;
 
+	if (!cpu)
+		return 0;
 	bucket = least = bucket_in(pairs_of(cpu), key, settings.pair_mask);
 	for (int way = 0; way < PAIR_WAYS; way++) {
 		if (bucket[way].key == key) {
@@ -73,13 +76,6 @@ static __always_inline int place_pair(struct cpu_state *cpu, u64 key, u64 ns)
 		add_wait_word(least->key >> 32, WAIT_SIBLING_DROPPED, least->ns);
 	*least = (struct pair){ key, ns };
 	return 0;
-}
-
-__noinline int add_pair_slowly(u32 number, u64 key, u64 ns)
-{
-	struct cpu_state *cpu = cpu_with(WAITS_CAUSES, number);
-
-	return cpu ? place_pair(cpu, key, ns) : 0;
 }
 
 static __always_inline void add_pair_in(struct pair *pairs, u64 mask, u32 number, u64 key, u64 ns)
@@ -256,6 +252,6 @@ static __noinline int note_overlap(struct cpu_state *cpu, u64 now)
 	if (waits_of(sibling)->overlap_since > from)
 		from = waits_of(sibling)->overlap_since;
 	if (now > from)
-		place_pair(cpu, (u64)cpu->slot << 32 | PAIR_SIBLING | sibling->slot, now - from);
+		add_pair(cpu, cpu->number, cpu->slot, PAIR_SIBLING | sibling->slot, now - from);
 	return 0;
 }
