@@ -97,6 +97,9 @@ pub struct Record {
 }
 
 impl History {
+    /// How many finished cgroups a long run should [keep apart](Self::merge_finished).
+    pub const MAX_FINISHED: usize = 10_000;
+
     /// A history whose records have [`samples`](Record::samples) of so many frames.
     pub fn with_samples(samples: usize) -> Self {
         Self {

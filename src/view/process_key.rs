@@ -3,6 +3,8 @@
 use crate::model::name::Name;
 use crate::model::process::Process;
 
+const REST: &str = "(other)";
+
 /// One process of a container, all that have one name, or the rest of that container.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -45,14 +47,40 @@ impl ProcessKey {
     /// container, `ls[815] (exited)`, or `(other)`.
     pub fn short_label(&self) -> Name {
         let Some(command) = &self.command else {
-            return "(other)".into();
+            return REST.into();
         };
         let Some(id) = self.id else {
-            return command.clone();
+            // A process chooses its name, and must not pass for the rest.
+            return match command.as_bytes() == REST.as_bytes() {
+                true => format!("'{REST}'").as_str().into(),
+                false => command.clone(),
+            };
         };
         let inner = (id.container_pid != id.pid).then(|| format!("/{}", id.container_pid));
         let mark = if id.exited { " (exited)" } else { "" };
         let suffix = format!("[{}{}]{mark}", id.pid, inner.unwrap_or_default());
         [command.as_bytes(), suffix.as_bytes()].concat()[..].into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_command_has_the_label_of_the_rest() {
+        let label = |command: Option<&str>| {
+            let (container, command) = ("web".into(), command.map(Name::from));
+            let key = ProcessKey {
+                container,
+                command,
+                id: None,
+            };
+            key.short_label().to_string()
+        };
+        assert_eq!(
+            [None, Some("(other)"), Some("sh")].map(label),
+            ["(other)", "'(other)'", "sh"]
+        );
     }
 }

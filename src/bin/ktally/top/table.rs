@@ -12,15 +12,12 @@ use crate::causes::{Cause, causes, culprit_key};
 pub(super) const GRAPH_LENGTH: usize = 60;
 /// For how long a cgroup that has finished or gone quiet stays in the view of the last interval.
 pub(super) const LINGER: Duration = Duration::from_secs(60);
-/// Beyond this, the oldest finished cgroups are added to `(other)` or `(host)`, and exited
-/// processes to the rest of their containers.
-pub(super) const MAX_FINISHED: usize = 10_000;
 
 /// Makes `frame` the last interval.
 pub(super) fn add_interval(history: &mut History, frame: &Frame) {
     history.start_interval();
     history.add(frame);
-    history.merge_finished(MAX_FINISHED, |record| {
+    history.merge_finished(History::MAX_FINISHED, |record| {
         GroupKey::unselected(&record.identity)
     });
 }

@@ -12,7 +12,7 @@ use ratatui::crossterm::event::KeyCode;
 
 use super::keys::Controls;
 use super::screen::Screen;
-use super::table::{self, LINGER, MAX_FINISHED, Table};
+use super::table::{self, LINGER, Table};
 use super::{Args, batch, text};
 use crate::tests::made_up::{self, Groups, Scene, parse};
 
@@ -320,11 +320,11 @@ fn restarts_add_up_and_finished_jobs_linger() {
 #[test]
 fn old_jobs_are_folded_without_losing_time() {
     let mut rig = Rig::new(false);
-    let jobs = vec![("k8s/a/job/c!", 500); MAX_FINISHED / 2];
+    let jobs = vec![("k8s/a/job/c!", 500); History::MAX_FINISHED / 2];
     (0..3).for_each(|_| rig.second(&jobs));
     rig.press("c");
     assert_eq!(rig.rows(), "a/job/c=5000! (other)=2500");
-    assert_eq!(rig.history.records().count(), MAX_FINISHED + 1);
+    assert_eq!(rig.history.records().count(), History::MAX_FINISHED + 1);
 }
 
 #[test]

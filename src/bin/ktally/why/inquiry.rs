@@ -8,10 +8,6 @@ use ktally::{By, Frame, GroupKey, Losses, Name};
 use super::findings::{Findings, Row};
 use crate::causes::{causes, culprit_key};
 
-/// Beyond this, the oldest finished cgroups are added to their rows, and exited processes to the
-/// rest of their containers.
-const MAX_FINISHED: usize = 10_000;
-
 #[derive(Debug)]
 pub(super) struct Inquiry {
     view: View,
@@ -42,7 +38,7 @@ impl Inquiry {
             self.history.merge_commands();
         }
         let query = &self.view.query;
-        (self.history).merge_finished(MAX_FINISHED, |record| row_key(query, record));
+        (self.history).merge_finished(History::MAX_FINISHED, |record| row_key(query, record));
     }
 
     pub fn view(&self) -> &View {
