@@ -24,6 +24,9 @@ pub struct Options {
     pub cpu_type: Option<String>,
     /// Where the vendor's event tables are.
     pub events_dir: Option<PathBuf>,
+    /// For a name that no table has, run the `perf` in `PATH` to list its own, and keep the list in a
+    /// cache.
+    pub ask_perf: bool,
     /// Whether to count inside virtual machines.
     pub guests: Guests,
 }
@@ -48,7 +51,8 @@ pub struct Catalog {
     /// Stands in for the id of the CPU.
     pub(super) forced_cpu_id: Option<String>,
     pub(super) pmus: Pmus,
-    pub(super) tables: OnceCell<Tables>,
+    /// One for each layer.
+    pub(super) tables: [OnceCell<Tables>; 3],
     pub(super) tracefs: OnceCell<Tracefs>,
     /// If it is there, names mean these events and no others.
     pub(crate) recorded: Option<Recorded>,
@@ -76,7 +80,7 @@ impl Catalog {
             pmus: Pmus::new(&sysfs),
             sysfs,
             forced_cpu_id: None,
-            tables: OnceCell::new(),
+            tables: Default::default(),
             tracefs: OnceCell::new(),
             recorded: None,
             groups: Cell::new(0),
@@ -140,6 +144,11 @@ impl Catalog {
             .cores()
             .iter()
             .any(|pmu| pmu.name.starts_with("cpu_"))
+    }
+
+    /// Whether `pmu` is one of several core PMUs.
+    pub(crate) fn is_kind_of_core(&self, pmu: &str) -> bool {
+        self.pmus.is_hybrid() && self.pmus.cores().iter().any(|core| core.name == pmu)
     }
 
     /// A group id that no other event of this catalog has.

@@ -93,7 +93,7 @@ impl From<Error> for Fault<'_> {
 }
 
 /// The candidate of which `typed` is most likely a misspelling.
-pub(super) fn nearest<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
+pub(crate) fn nearest<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
     if typed.len() > LONGEST_TOKEN {
         return None;
     }

@@ -5,6 +5,7 @@ use std::io::ErrorKind::PermissionDenied;
 use super::builtin;
 use super::catalog::Catalog;
 use super::defaults::lacks;
+use super::layers::Layer;
 use super::pfm_list;
 use super::pmu::{Alias, Pmu};
 use crate::model::error::Result;
@@ -117,7 +118,7 @@ impl Catalog {
 
     /// Whether vendors' names come from tables, and not from libpfm4.
     pub fn has_tables(&self) -> Result<bool> {
-        Ok(!self.tables()?.is_empty())
+        Ok(self.first_tables()?.is_some())
     }
 
     /// The generic events that the kernel accepts, or would accept from a privileged user.
@@ -153,7 +154,11 @@ impl Catalog {
     fn pmu_events(&self) -> Result<Vec<Listed>> {
         let mut listed = Vec::new();
         let pmus = self.selected_pmus()?;
-        for event in self.tables()?.events()? {
+        // Without tables for the CPU, the user's can still have some for its SoC.
+        let tables = self
+            .first_tables()?
+            .map_or_else(|| self.tables(Layer::Own), Ok)?;
+        for event in tables.events()? {
             let mut its_pmus: Vec<_> = pmus.iter().filter(|pmu| event.is_for(pmu)).collect();
             its_pmus.dedup_by_key(|pmu| family(pmu));
             for pmu in its_pmus {

@@ -17,6 +17,7 @@ pub(crate) mod fixture;
 mod format;
 mod group;
 mod kinds;
+mod layers;
 mod lazy;
 mod listing;
 mod lookup;
@@ -39,7 +40,10 @@ pub use crate::model::event::{
 };
 pub(crate) use builtin::{THROTTLED_TIME, WAIT_TIME};
 pub use catalog::{Catalog, Guests, Options};
+pub(crate) use fault::nearest;
 pub(crate) use group::{counters_of, slots_beside};
 pub use kinds::{parts_of_sums, sum_kinds_of_core};
+pub(crate) use layers::Layer;
 pub use listing::{Category, Listed};
 pub use spec::{glob_matches, is_glob};
+pub use vendor::{Audience, Download, Installed, Repository};

@@ -12,6 +12,7 @@ mod real_perf;
 mod sysfs_copy;
 pub(crate) mod topology;
 pub(crate) mod tracefs;
+mod trust;
 
 pub use self::cgroup::{Found, Hierarchy};
 pub use self::cgroup_files::{number_after, path_of};
@@ -22,4 +23,5 @@ pub use self::privileges::{may_load_bpf, paranoid_level, raise_limit};
 pub use self::real_perf::RealPerf;
 pub use self::sysfs_copy::copy_sysfs;
 pub use self::topology::{Topology, Unit};
+pub use self::trust::{distrust_others, is_trusted};
 pub use crate::model::cpus::{CpuSet, Level, MAX_CPUS};

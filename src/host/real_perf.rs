@@ -18,6 +18,7 @@ const MAX_VERSION_BYTES: u64 = 256;
 #[derive(Debug)]
 pub struct RealPerf {
     path: PathBuf,
+    is_guarded: bool,
 }
 
 impl RealPerf {
@@ -53,8 +54,25 @@ impl RealPerf {
     /// Runs `path --version`, which ktally always answers by itself. This also rules out Debian's
     /// and Ubuntu's scripts where they have no perf for the running kernel.
     pub fn at(path: PathBuf) -> Option<Self> {
-        let perf = Self { path };
-        let mut command = perf.command();
+        Self {
+            path,
+            is_guarded: false,
+        }
+        .if_real()
+    }
+
+    /// The same for a perf that the user has not asked to run. The caller has checked that it is
+    /// trusted, and it is kept from the programs in `PATH` that are not.
+    pub(crate) fn guarded_at(path: PathBuf) -> Option<Self> {
+        Self {
+            path,
+            is_guarded: true,
+        }
+        .if_real()
+    }
+
+    fn if_real(self) -> Option<Self> {
+        let mut command = self.command();
         command
             .arg("--version")
             .stdin(Stdio::null())
@@ -66,7 +84,7 @@ impl RealPerf {
         drop(lines);
         // The status is not needed, and there is none if our caller left SIGCHLD ignored.
         let _ = child.wait();
-        (!version?.contains("ktally")).then_some(perf)
+        (!version?.contains("ktally")).then_some(self)
     }
 
     /// Where it was found. Symbolic links are not resolved.
@@ -78,6 +96,9 @@ impl RealPerf {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
         command.env(DEPTH_VARIABLE, depth().saturating_add(1).to_string());
+        if self.is_guarded {
+            super::trust::distrust_others(&mut command);
+        }
         command
     }
 }

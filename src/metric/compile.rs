@@ -135,8 +135,10 @@ impl<'a> Compiler<'a> {
     /// The instances of the event `name` that the current metric means.
     fn instances(&self, name: &str) -> Result<Vec<Event>> {
         let mut events = self.definitions.catalog.parse(name)?;
+        let is_on = |pmu: &String, event: &Event| event.perf().is_some_and(|p| p.pmu == *pmu);
+        // A name with slashes may choose another kind of core.
         if let Some(core_pmu) = &self.current().core_pmu
-            && !name.contains('/')
+            && (!name.contains('/') || events.iter().any(|event| is_on(core_pmu, event)))
         {
             let on_other_cores = |event: &Event| {
                 (event.perf())

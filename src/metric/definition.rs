@@ -1,5 +1,7 @@
 //! One metric as it is written down.
 
+use crate::event::Layer;
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Definition {
     pub name: String,
@@ -24,5 +26,5 @@ pub(super) enum Origin {
     Generic,
     /// Built from the events that sysfs lists. Its formulas see counts times their scale.
     Sysfs,
-    Vendor,
+    Vendor(Layer),
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::builtin;
 use super::definition::{Definition, Origin};
-use crate::event::Catalog;
+use crate::event::{Catalog, Layer, nearest};
 use crate::model::error::{Error, ErrorKind, Result};
 
 /// One metric of a listing.
@@ -64,7 +64,8 @@ pub(super) struct Definitions<'a> {
     pub catalog: &'a Catalog,
     user: Shelf,
     generic: OnceCell<Shelf>,
-    of_cpu: OnceCell<Shelf>,
+    of_vendor: [OnceCell<Shelf>; Layer::ALL.len()],
+    of_sysfs: OnceCell<Shelf>,
 }
 
 impl<'a> Definitions<'a> {
@@ -79,7 +80,8 @@ impl<'a> Definitions<'a> {
             catalog,
             user,
             generic: OnceCell::new(),
-            of_cpu: OnceCell::new(),
+            of_vendor: Default::default(),
+            of_sysfs: OnceCell::new(),
         })
     }
 
@@ -96,13 +98,57 @@ impl<'a> Definitions<'a> {
             }
         }
         let matches = |text: &str| text.eq_ignore_ascii_case(name);
-        let of_cpu = self.of_cpu()?;
-        let generic = self.generic().all.iter();
-        let generic = generic.filter(|metric| of_cpu.named(&metric.name).is_empty());
-        let selected = generic.chain(&of_cpu.all).filter(|metric| {
+        let is_wanted = |metric: &&Definition| {
             matches("all") || matches(&metric.name) || metric.groups.iter().any(|g| matches(g))
+        };
+        let theirs = self.first_of_vendor(|shelf| shelf.all.iter().filter(is_wanted).collect())?;
+        // Prefer the vendor's formulas, which include corrections that ours lack.
+        let is_replaced = |ours: &Definition| {
+            theirs.iter().any(|theirs| {
+                let kinds = ours.core_pmu.as_ref().zip(theirs.core_pmu.as_ref());
+                let shares_a_group = ours
+                    .groups
+                    .iter()
+                    .any(|group| theirs.groups.contains(group));
+                kinds.is_none_or(|(a, b)| a == b)
+                    && (shares_a_group || theirs.name.eq_ignore_ascii_case(&ours.name))
+            })
+        };
+        let [generic, of_sysfs] = [self.generic(), self.of_sysfs()].map(|shelf| {
+            shelf
+                .all
+                .iter()
+                .filter(is_wanted)
+                .filter(|ours| !is_replaced(ours))
         });
-        Ok(selected.collect())
+        Ok(generic
+            .chain(theirs.iter().copied())
+            .chain(of_sysfs)
+            .collect())
+    }
+
+    /// The metric or group that the unknown name `typed` most likely means.
+    pub fn suggest(&self, typed: &str) -> Option<&str> {
+        const SYNONYMS: [(&str, &str); 2] =
+            [("ipc", "insn_per_cycle"), ("ghz", "cycles_frequency")];
+        let typed = typed.to_ascii_lowercase();
+        if let Some((_, name)) = SYNONYMS.iter().find(|(other, _)| *other == typed) {
+            return Some(name);
+        }
+        let of_vendor = self.of_vendor.iter().filter_map(OnceCell::get);
+        let shelves = [self.generic(), self.of_sysfs()]
+            .into_iter()
+            .chain(of_vendor);
+        let known = shelves.flat_map(|shelf| &shelf.all);
+        let known = known.flat_map(|metric| metric.groups.iter().chain([&metric.name]));
+        // `TopdownL3` is no misspelling of `TopdownL1`.
+        let digits = |name: &str| name.matches(char::is_numeric).collect::<String>();
+        let mut known = known
+            .map(String::as_str)
+            .filter(|name| digits(name) == digits(&typed));
+        // Intel's own documents leave out perf's prefix.
+        let with_prefix = format!("tma_{typed}");
+        nearest(&typed, known.clone()).or_else(|| known.find(|name| *name == with_prefix))
     }
 
     /// The metric of exactly this name that was defined beside `user`, the metric that uses it.
@@ -110,7 +156,7 @@ impl<'a> Definitions<'a> {
         let shelf = match user.origin {
             Origin::User => &self.user,
             Origin::Generic => self.generic(),
-            Origin::Vendor => self.of_cpu.get()?,
+            Origin::Vendor(layer) => self.of_vendor[layer as usize].get()?,
             Origin::Sysfs => return None,
         };
         let mut named = shelf.named(name).into_iter();
@@ -125,19 +171,40 @@ impl<'a> Definitions<'a> {
 
     /// This CPU's metric of this name, in any case; that of `core_pmu` if there is a choice.
     pub fn of_cpu_named(&self, name: &str, core_pmu: Option<&str>) -> Result<Option<&Definition>> {
-        let named = self.of_cpu()?.named(name).into_iter();
-        Ok(named.min_by_key(|metric| metric.core_pmu.as_deref() != core_pmu))
+        let mut named = self.first_of_vendor(|shelf| shelf.named(name))?;
+        named.extend(self.of_sysfs().named(name));
+        Ok((named.into_iter()).min_by_key(|metric| metric.core_pmu.as_deref() != core_pmu))
     }
 
     fn generic(&self) -> &Shelf {
         self.generic.get_or_init(|| Shelf::new(builtin::generic()))
     }
 
-    fn of_cpu(&self) -> Result<&Shelf> {
-        if let Some(shelf) = self.of_cpu.get() {
+    fn of_sysfs(&self) -> &Shelf {
+        (self.of_sysfs).get_or_init(|| Shelf::new(builtin::from_sysfs(self.catalog)))
+    }
+
+    /// What `pick` finds in the first layer of tables in which it finds anything.
+    fn first_of_vendor<'s>(
+        &'s self,
+        pick: impl Fn(&'s Shelf) -> Vec<&'s Definition>,
+    ) -> Result<Vec<&'s Definition>> {
+        for layer in Layer::ALL {
+            let found = pick(self.of_vendor(layer)?);
+            if !found.is_empty() {
+                return Ok(found);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    fn of_vendor(&self, layer: Layer) -> Result<&Shelf> {
+        let cell = &self.of_vendor[layer as usize];
+        if let Some(shelf) = cell.get() {
             return Ok(shelf);
         }
-        let mut all: Vec<_> = (self.catalog.vendor_metrics()?.into_iter())
+        let is_a_kind = |pmu: &String| pmu.starts_with("cpu_") || self.catalog.is_kind_of_core(pmu);
+        let all = (self.catalog.vendor_metrics(layer)?.into_iter())
             .map(|metric| Definition {
                 name: metric.name,
                 formula: metric.expression,
@@ -146,17 +213,10 @@ impl<'a> Definitions<'a> {
                 scale_unit: metric.scale_unit,
                 threshold: metric.threshold,
                 constraint: metric.constraint,
-                core_pmu: metric.pmu.filter(|pmu| pmu.starts_with("cpu_")),
-                origin: Origin::Vendor,
+                core_pmu: metric.pmu.filter(is_a_kind),
+                origin: Origin::Vendor(layer),
             })
             .collect();
-        // Prefer the vendor's formulas, which include corrections that ours lack.
-        let mut from_sysfs = builtin::from_sysfs(self.catalog);
-        from_sysfs.retain(|ours| {
-            !all.iter()
-                .any(|theirs| theirs.groups.contains(&ours.groups[0]))
-        });
-        all.extend(from_sysfs);
-        Ok(self.of_cpu.get_or_init(|| Shelf::new(all)))
+        Ok(cell.get_or_init(|| Shelf::new(all)))
     }
 }

@@ -9,8 +9,8 @@ use winnow::token::{any, one_of, take_while};
 use super::operator::Operator;
 use crate::model::error::{Error, ErrorKind, Result};
 
-/// The longest formula. The longest in the kernel's tables has about 2,000 bytes.
-const MAX_BYTES: usize = 65_536;
+/// The longest formula. The longest that Intel publishes has about 100,000 bytes, with its events' names.
+const MAX_BYTES: usize = 262_144;
 /// How deep brackets, calls, signs and `else` branches may nest.
 const MAX_NESTING: usize = 100;
 

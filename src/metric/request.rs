@@ -42,7 +42,13 @@ impl Request {
                     "there is no metric or metric group '{:.80}'",
                     Name::from(name)
                 );
-                Explanation::new(message).remedy([Remedy::ListMetrics, Remedy::NameEventTables])
+                let cause = Explanation::new(message);
+                match definitions.suggest(name) {
+                    Some(known) => {
+                        cause.advise(format_args!("did you mean '{}'?", Name::from(known)))
+                    }
+                    None => catalog.advise_on_tables(cause, Remedy::ListMetrics),
+                }
             })?);
         }
         if requests.is_empty() && !self.names.is_empty() {
@@ -52,7 +58,9 @@ impl Request {
         if let Some(level) = self.topdown {
             let level = level.max(1);
             requests.push(request(&definitions, &format!("TopdownL{level}"), || {
-                let message = format!("no top-down metrics of level {level} are known for this CPU, since neither sysfs nor a vendor's table has their events"); Explanation::new(message).remedy([Remedy::NameEventTables])
+                let message =
+                    format!("no top-down metrics of level {level} are known for this CPU");
+                catalog.advise_on_tables(Explanation::new(message), Remedy::ListMetrics)
             })?);
         }
         if self.transaction {

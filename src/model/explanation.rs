@@ -48,6 +48,8 @@ pub enum Remedy {
     RaiseProcessFileLimit,
     /// Let the whole system open more files.
     RaiseSystemFileLimit,
+    /// Download the CPU vendor's tables of events and metrics.
+    InstallEventTables,
 }
 
 /// Turns a remedy into an order such as "raise the limit". A program that has its own names for
@@ -68,6 +70,9 @@ impl Remedy {
             Self::NameHostRoot => "name the directory that holds the host's files",
             Self::NameEventTables => {
                 "point KTALLY_EVENTS_DIR at tools/perf/pmu-events of the Linux sources, or at Intel's perfmon tables"
+            }
+            Self::InstallEventTables => {
+                "install the vendor's tables with `Catalog::install_tables`"
             }
             Self::ListEvents => "see this machine's events with `Catalog::list`",
             Self::ListTracepoints => "see the tracepoints with `Catalog::list`",

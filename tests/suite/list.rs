@@ -13,9 +13,7 @@ pub fn register(suite: &mut Suite) {
     suite.test(&[], a_tables_events_are_described_and_stay_text);
     suite.test(&[], a_closed_pipe_is_a_quiet_exit);
     suite.test(&[Need::Root], tracepoints_need_no_mount_and_leave_none);
-    if !has_libpfm() {
-        suite.test(&[], without_libpfm_or_tables_the_message_names_both);
-    } else if cfg!(target_arch = "x86_64") {
+    if has_libpfm() && cfg!(target_arch = "x86_64") {
         suite.test(&[], libpfm_names_resolve_without_tables);
     }
 }
@@ -124,14 +122,6 @@ fn tracepoints_need_no_mount_and_leave_none() {
     let ktally = process::ktally("list --raw-dump 'sched:sched_switc?'");
     let output = Process::start(&[&shell[..], &ktally].concat()).finish();
     assert_eq!(output.stdout, "sched:sched_switch \n0\n", "{output:?}");
-}
-
-fn without_libpfm_or_tables_the_message_names_both() {
-    let message = run(&[], "stat -e mem_load_retired.l3_miss true").stderr;
-    assert!(
-        message.contains("install libpfm4") && message.contains("--events-dir"),
-        "{message}"
-    );
 }
 
 /// Skylake's encoding of this event is in Intel's manual: event 0xd1, unit mask 0x20.

@@ -24,6 +24,7 @@ mod oracles;
 mod regions;
 mod serve;
 mod stat;
+mod tables;
 mod waits;
 
 use std::process::ExitCode;
@@ -42,6 +43,7 @@ fn main() -> ExitCode {
         oracles::register(&mut suite);
         serve::register(&mut suite);
         stat::register(&mut suite);
+        tables::register(&mut suite);
         waits::register(&mut suite);
         suite.run()
     })

@@ -2,11 +2,14 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::bench::Bench;
 use crate::report::Target::{AtMost, TimesLess};
-use crate::report::{Cells, Row, Target, Unit};
+use crate::report::{Cells, Column, Row, Target, Unit};
 use crate::rig::contest::{Contender, Summary, interleave, once};
 use crate::rig::counting::{Counting, LeadIn, time_stat};
 use crate::rig::tree::Tree;
@@ -23,6 +26,13 @@ pub fn run(bench: &Bench) {
             vec![time]
         })
     });
+
+    let what = "`stat true`, a vendor's event, warm cache";
+    let rows = [row("vendor", what, TimesLess(1.0))];
+    match &bench.options.perf {
+        Some(perf) => bench.measure(rows, || vendor_event(bench, perf)),
+        None => bench.skip(rows, "needs --perf"),
+    }
 
     let rows = [row("rested", "one cgroup, after 250 ms", TimesLess(2.0))];
     bench.measure(rows, || one_cgroup(bench, LeadIn::REST));
@@ -64,6 +74,52 @@ pub fn run(bench: &Bench) {
             ticks(who, &tree, cgroups)
         })
     });
+}
+
+/// Both tools see a Sapphire Rapids, so that they find its event on any machine. ktally has the name
+/// from its cache of `perf list`, which the run before the timed one fills.
+fn vendor_event(bench: &Bench, perf: &str) -> Vec<Cells> {
+    let root = tempfile::tempdir().unwrap();
+    let cpu = root.path().join("bus/event_source/devices/cpu");
+    fs::create_dir_all(cpu.join("format")).unwrap();
+    let files = [
+        ("type", "4"),
+        ("format/event", "config:0-7"),
+        ("format/umask", "config:8-15"),
+    ];
+    for (file, text) in files {
+        fs::write(cpu.join(file), text).unwrap();
+    }
+    for real in ["devices", "bus/event_source/devices/software"] {
+        symlink(Path::new("/sys").join(real), root.path().join(real)).unwrap();
+    }
+    // Root takes tables only from a `perf` that is its own.
+    let script = root.path().join("perf");
+    fs::write(
+        &script,
+        format!(
+            "#!/bin/sh\nexec '{}' \"$@\"\n",
+            std::path::absolute(perf).unwrap().display()
+        ),
+    )
+    .unwrap();
+    fs::set_permissions(&script, Permissions::from_mode(0o755)).unwrap();
+
+    let variables = format!(
+        "PERF_CPUID=GenuineIntel-6-8F-8 SYSFS_PATH={0} KTALLY_SYSFS={0} XDG_CACHE_HOME={0} PATH={0}:/usr/bin:/bin",
+        root.path().display()
+    );
+    let tools = [
+        (Column::Ktally, bench.options.ktally.as_str()),
+        (Column::Perf, perf),
+    ]
+    .map(|(column, tool)| Contender::new(column, "env", &format!("{variables} '{tool}' stat")));
+    let (tree, options) = (Tree::new(), "-e faults,mem_load_retired.l3_miss true");
+    interleave(&tools, bench.scaled(100), Summary::Median, |who| {
+        let (time, counts) = time_stat(who, options, &tree, LeadIn::SameCommand);
+        counts.assert_counted("", "faults");
+        vec![time]
+    })
 }
 
 fn one_cgroup(bench: &Bench, lead_in: LeadIn) -> Vec<Cells> {

@@ -16,6 +16,7 @@ mod serve;
 mod stat;
 #[allow(unsafe_code)]
 mod sys;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod top;
@@ -47,6 +48,8 @@ enum Command {
     Compare(compare::Args),
     /// Say what this machine can count, and why not
     Check(check::Args),
+    /// Install the CPU vendor's names for events and metrics
+    Tables(tables::Args),
     /// Write man pages and shell completions
     #[command(hide = true)]
     Generate(generate::Args),
@@ -76,6 +79,7 @@ fn run() -> u8 {
         Command::Serve(args) => serve::run(args),
         Command::Compare(args) => compare::run(args),
         Command::Check(args) => check::run(args),
+        Command::Tables(args) => tables::run(args),
         Command::Generate(args) => generate::run(args, &Command::command()),
         Command::VerifyBpf => verify_bpf(),
     };

@@ -18,6 +18,7 @@ fn flag_for(remedy: Remedy) -> &'static str {
         Remedy::NameEventTables => {
             "point --events-dir or KTALLY_EVENTS_DIR at tools/perf/pmu-events of the Linux sources, or at Intel's perfmon tables"
         }
+        Remedy::InstallEventTables => "run `sudo ktally tables install`",
         Remedy::ListEvents => "see this machine's events with `ktally list`",
         Remedy::ListTracepoints => "see them all with `ktally list tracepoint`",
         Remedy::ListPfmEvents => "see its events with `ktally list pfm`",

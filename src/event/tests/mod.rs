@@ -1,5 +1,6 @@
 //! Event lists on made-up machines.
 
+mod formats;
 mod grammar;
 mod machines;
 mod properties;

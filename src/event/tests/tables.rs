@@ -69,7 +69,7 @@ fn metrics_are_plain_data() {
         scale_unit: Some("100%".into()),
         ..VendorMetric::default()
     };
-    let metrics = with_perfs_layout().catalog().vendor_metrics();
+    let metrics = with_perfs_layout().catalog().vendor_metrics(Layer::Own);
     assert_eq!(metrics.unwrap(), [expected]);
 }
 
@@ -82,7 +82,7 @@ fn only_a_vendors_name_reads_the_tables() {
     catalog
         .parse("cycles,slots,cpu/event=1,inv/,imc/cas_count_read/,sched:*")
         .unwrap();
-    assert!(catalog.tables.get().is_none());
+    assert!(catalog.tables.iter().all(|layer| layer.get().is_none()));
     let refusal = "pipeline.json is not an event table: key must be a string at line 2";
     assert_refusals(&catalog, &[("loads.slow", refusal)]);
 }
@@ -128,7 +128,7 @@ fn tables_for_other_cpus_are_pointed_out() {
     let machine = with_perfs_layout();
     assert_eq!(machine.catalog().tables_gap(), None);
     machine.write("tables/mapfile.csv", "GenuineIntel-6-55,v1,lake,core");
-    let refusal = "whose map file has none for GenuineIntel-6-8F-8";
+    let refusal = "which have none for GenuineIntel-6-8F-8";
     assert_refusals(&machine.catalog(), &[("loads.slow", refusal)]);
 }
 
@@ -178,7 +178,9 @@ fn intels_layout_has_a_file_for_each_kind_of_core() {
     ];
     assert_layouts(&catalog, &cases);
     assert_eq!(
-        catalog.vendor_metrics().unwrap()[0].pmu.as_deref(),
+        catalog.vendor_metrics(Layer::Own).unwrap()[0]
+            .pmu
+            .as_deref(),
         Some("cpu_core")
     );
 }

@@ -131,7 +131,7 @@ fn huge_formulas_are_refused() {
         "1|1^1&1<1+1*max(".repeat(3000),
         "1 if 1 else ".repeat(5000),
         "cs+".repeat(20_000) + "1",
-        "1".repeat(70_000),
+        "1".repeat(270_000),
     ] {
         refusal(&["--metric", &format!("m={formula}")]);
     }

@@ -3,6 +3,7 @@
 mod language;
 mod machines;
 mod planning;
+mod published;
 
 use std::time::Duration;
 

@@ -7,6 +7,7 @@ mod package;
 mod rates;
 mod reads;
 mod sharing;
+mod vendor;
 
 use crate::support::process::eventually;
 use crate::support::{Suite, model};
@@ -19,6 +20,7 @@ pub fn register(suite: &mut Suite) {
     rates::register(suite);
     reads::register(suite);
     sharing::register(suite);
+    vendor::register(suite);
 }
 
 /// The kernel closes the counters of a BPF run a moment after that has ended.

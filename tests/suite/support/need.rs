@@ -52,6 +52,8 @@ pub enum Need {
     Perf,
     /// tmux 3.2 or later, as a real terminal.
     Tmux,
+    /// curl, at the place where distributions put it.
+    Curl,
 }
 
 impl Need {
@@ -86,6 +88,7 @@ impl Need {
                 machine::read("/proc/cmdline").contains("lockdown=confidentiality"),
             ),
             Self::Perf => ("perf", std::env::var_os("KTALLY_PERF").is_some()),
+            Self::Curl => ("curl", Path::new("/usr/bin/curl").exists()),
             Self::Tmux => (
                 "tmux",
                 std::process::Command::new("tmux")

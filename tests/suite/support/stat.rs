@@ -67,6 +67,12 @@ impl Stat {
         self
     }
 
+    /// Sets variables, given as `NAME=VALUE` words, in ktally's environment.
+    pub fn with_variables(mut self, variables: &str) -> Self {
+        self.launcher = words(&format!("env {variables}"));
+        self
+    }
+
     /// Runs a workload, and demands success.
     #[track_caller]
     pub fn run(self, steps: &str) -> Report {

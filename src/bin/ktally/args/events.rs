@@ -20,6 +20,7 @@ impl TablesFlag {
     pub fn options(&self) -> Options {
         Options {
             events_dir: self.events_dir.clone(),
+            ask_perf: true,
             ..Options::default()
         }
     }
