@@ -163,3 +163,20 @@ fn vendor_metrics_sum_instances_and_obey_their_fields() {
     );
     assert!(plan_with(&catalog(&machine), Vec::new(), &["-M", "broken"]).is_err());
 }
+
+#[test]
+fn a_kind_of_core_without_a_vendors_metrics_keeps_those_of_sysfs() {
+    let table = r#"[{"EventName": "LOADS", "EventCode": "1", "Unit": "cpu_core"},
+        {"EventName": "LOADS", "EventCode": "2", "Unit": "cpu_atom"},
+        {"MetricName": "tma_loads", "MetricExpr": "LOADS@cmask=1@", "MetricGroup": "TopdownL1", "Unit": "cpu_core"}]"#;
+    let mut machine = with_table(Machine::hybrid(), table);
+    for (name, code) in [("bad-spec", 0x73), ("fe-bound", 0x71), ("be-bound", 0x74)] {
+        let file = format!("events/topdown-{name}");
+        machine = machine.pmu_file("cpu_atom", &file, &format!("event={code}"));
+    }
+    let planned = plan(&machine, &["-M", "TopdownL1"]);
+    let names = planned.events.iter().map(|event| event.name.as_str());
+    let (of_core, of_atom): (Vec<_>, Vec<_>) = names.partition(|name| name.starts_with("cpu_core"));
+    assert_eq!(of_core, ["cpu_core/LOADS,cmask=1/"]);
+    assert!(of_atom.len() == 4 && of_atom.iter().all(|name| name.contains("topdown-")));
+}

@@ -15,6 +15,8 @@ pub fn register(suite: &mut Suite) {
     suite.test(&[Need::Root], root_reads_no_cache_of_another_user);
 }
 
+// The CPU ids are of no real family, so that tables installed on this machine do not apply.
+
 const LIST: &str = r#"[
 {"Unit": "cpu", "Topic": "core", "EventName": "made_up.loads", "Encoding": "cpu/event=0xa1b,period=99/"},
 {"Unit": "uncore", "Topic": "memory", "EventName": "uncore_0/bare.reads/", "Encoding": "uncore/event=1/"},
@@ -27,7 +29,7 @@ const FIX: &str = "; run `sudo ktally tables install`";
 const NOBODY: u32 = 65534;
 
 fn with_perf(list: &str) -> Home {
-    let home = Home::new("AuthenticAMD-26-2-1");
+    let home = Home::new("AuthenticAMD-99-2-1");
     put_perf(&home, list);
     home
 }
@@ -114,7 +116,7 @@ fn a_stale_or_damaged_cache_is_replaced() {
     // perf would list other events for another PMU or CPU.
     home.write("sys/bus/event_source/devices/amd_l3/type", "99");
     home.assert_encodes("made_up.loads", "c2d");
-    home.cpu_id = "AuthenticAMD-25-1-1";
+    home.cpu_id = "AuthenticAMD-98-1-1";
     home.assert_encodes("made_up.loads", "c2d");
     assert_eq!(times_listed(&home), 8);
 }
@@ -122,7 +124,7 @@ fn a_stale_or_damaged_cache_is_replaced() {
 fn an_unknown_name_ends_with_the_command_that_helps() {
     let old = with_perf("Usage: perf list");
     let homes = [
-        (Home::new("AuthenticAMD-26-2-1"), "no tables are installed"),
+        (Home::new("AuthenticAMD-99-2-1"), "no tables are installed"),
         (with_perf(LIST), "the installed perf lack it"),
         (old, "gives no answer to `list -j`"),
     ];
