@@ -9,9 +9,13 @@ use super::definitions::Definitions;
 use super::formula::{Formula, Query};
 use super::program::{Operand, Program, Step, Vocabulary};
 use super::{builtin, constants};
-use crate::event::{Event, Scope, Source, Tool, sum_kinds_of_core};
+use crate::event::{Event, Scope, Source, Tool, counters_of, sum_kinds_of_core};
 use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::event::UNKNOWN_CONSTRAINT;
 use crate::model::plan::Target;
+
+/// A group of this many events runs beside the NMI watchdog on any CPU with tables.
+const ALWAYS_FITTING: usize = 4;
 
 /// A metric whose events have no place in the plan yet.
 #[derive(Clone)]
@@ -85,7 +89,6 @@ impl<'a> Compiler<'a> {
             let name = crate::Name::from(culprit.name.as_str());
             error.within(format_args!("in the metric '{name}'"))
         })?;
-        compiled.may_group = self.may_group(definition);
         compiled.reads = self.reads.clone();
         // A threshold only gives a colour, so a faulty one does not stop the metric.
         let mut program = compiled.program.clone();
@@ -97,16 +100,25 @@ impl<'a> Compiler<'a> {
             (compiled.program, compiled.threshold) = (program, threshold);
             compiled.reads = std::mem::take(&mut self.reads);
         }
+        compiled.may_group = self.may_group(definition, &compiled.reads);
         Ok(compiled)
     }
 
-    fn may_group(&self, definition: &Definition) -> bool {
+    fn may_group(&self, definition: &Definition, reads: &[Read]) -> bool {
         match definition.constraint.as_deref() {
             Some("NO_GROUP_EVENTS") => false,
             Some("NO_GROUP_EVENTS_NMI" | "NO_NMI_WATCHDOG" | "NO_THRESHOLD_AND_NMI") => {
                 !crate::host::nmi_watchdog_is_on()
             }
             Some("NO_GROUP_EVENTS_SMT") => !constants::smt_is_on(self.definitions.catalog.sysfs()),
+            // The kernel accepts a group that needs the watchdog's counter, and then never runs it.
+            Some(UNKNOWN_CONSTRAINT) => {
+                let firsts = reads.iter().filter_map(|read| read.instances.first());
+                let takes_a_counter =
+                    |event: &&Event| counters_of(event).is_some() && !event.is_topdown();
+                firsts.filter(takes_a_counter).count() <= ALWAYS_FITTING
+                    || !crate::host::nmi_watchdog_is_on()
+            }
             _ => true,
         }
     }

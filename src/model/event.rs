@@ -253,3 +253,6 @@ pub(crate) struct VendorMetric {
     pub pmu: Option<String>,
     pub description: String,
 }
+
+/// The constraint of a metric whose source does not say when its events can be grouped.
+pub(crate) const UNKNOWN_CONSTRAINT: &str = "UNKNOWN";

@@ -30,6 +30,7 @@ fn intels_metrics_get_perfs_names_and_units() {
     let metric = |name: &str, expression: &str| VendorMetric {
         name: name.into(),
         expression: expression.into(),
+        constraint: Some("UNKNOWN".into()),
         ..VendorMetric::default()
     };
     let groups = ["Slow", "TopdownL2", "tma_L2_group", "tma_front_end_group"];

@@ -13,6 +13,10 @@ pub fn register(suite: &mut Suite) {
         &[Need::TopDownModel, Need::Alone],
         intels_top_down_equals_perfs,
     );
+    suite.test(
+        &[Need::UniformModel, Need::Alone],
+        a_large_metric_counts_beside_the_watchdog,
+    );
     let needs = [Need::UniformModel, Need::Perf, Need::Alone];
     suite.test(&needs, differential_names_come_from_an_installed_perf);
 }
@@ -69,4 +73,23 @@ fn differential_names_come_from_an_installed_perf() {
     let report = stat.run("spin 20");
     let truth = report.sum("instructions", "") * 2.0 / 600.0;
     assert_near(report.sum("ex_ret_brn_misp", ""), truth, 0.01, &report);
+}
+
+/// On `zen`, a group of these six events would open, and never run.
+fn a_large_metric_counts_beside_the_watchdog() {
+    let tables = tempfile::tempdir().unwrap();
+    let formula = "(r1 + r2 + r3 + r4 + r5) / r6";
+    let table = format!(r#"{{"Metrics": [{{"MetricName": "large", "Formula": "{formula}"}}]}}"#);
+    fs::write(tables.path().join("metrics.json"), table).unwrap();
+    let watchdog = "unshare mount mount tmpfs /proc/sys/kernel command \
+                    sh -c 'echo 1 >/proc/sys/kernel/nmi_watchdog; exec \"$@\"'";
+    let stat = Stat::new(&format!("--events-dir {:?} -M large", tables.path()));
+    // `after` adds the word `command`, which the shell takes as its name.
+    let report = stat.after(watchdog).run("spin 100");
+    assert_near(
+        values(&report, "large")[0].unwrap(),
+        20.0 / 7.0,
+        0.1,
+        &report,
+    );
 }
