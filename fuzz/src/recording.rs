@@ -13,20 +13,16 @@ mod block;
 use self::block::Kind;
 
 /// The contents of blocks, with `@@@` between them; the first is the start. They are written as a
-/// file of frames and as its totals, and the input as it is makes a second file of frames.
+/// file of frames, and as its totals, where the second is the moments. The input as it is makes a
+/// second file of frames.
 pub fn replay(input: &[u8]) {
     let directory = std::env::temp_dir().join(format!("ktally-recording-{}", std::process::id()));
     fs::create_dir_all(&directory).unwrap();
-    let (mut file, mut rest, mut kind) = (Vec::new(), input, Kind::Start);
-    while !rest.is_empty() {
-        let end = rest.windows(3).position(|three| three == b"@@@");
-        let (content, after) = rest.split_at(end.unwrap_or(rest.len()));
-        file.extend(block::pack(kind, content).unwrap_or_default());
-        (rest, kind) = (after.get(3..).unwrap_or_default(), Kind::Frames);
-    }
+    let file = blocks(input, Kind::Frames);
+    let totals = blocks(input, Kind::Moments);
     for (name, bytes) in [
         ("1.frames", &file[..]),
-        ("1.totals", &file),
+        ("1.totals", &totals),
         ("2.frames", input),
     ] {
         fs::write(directory.join(format!("ktally-000000000{name}")), bytes).unwrap();
@@ -37,6 +33,19 @@ pub fn replay(input: &[u8]) {
     }
 }
 
+fn blocks(mut rest: &[u8], second: Kind) -> Vec<u8> {
+    let (mut file, mut kinds) = (Vec::new(), [Kind::Start, second].into_iter());
+    while !rest.is_empty() {
+        let end = rest.windows(3).position(|three| three == b"@@@");
+        let (content, after) = rest.split_at(end.unwrap_or(rest.len()));
+        file.extend(
+            block::pack(kinds.next().unwrap_or(Kind::Frames), &[content]).unwrap_or_default(),
+        );
+        rest = after.get(3..).unwrap_or_default();
+    }
+    file
+}
+
 fn show(recording: Recording) {
     let (events, last) = (recording.events(), recording.moments().last());
     let (mut replay, mut history) = (Replay::new(recording, &events), History::with_samples(4));
@@ -45,7 +54,8 @@ fn show(recording: Recording) {
     }
     if let Some(last) = last {
         replay.seek(&last);
-        replay.frame().inspect(|frame| history.add(frame));
+        let interval = replay.interval(std::time::Duration::from_secs(2));
+        interval.inspect(|frame| history.add(frame));
     }
     let view = View {
         columns: Columns::new(replay.header(), &[], Default::default()),

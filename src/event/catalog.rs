@@ -1,7 +1,6 @@
 //! The events of this machine, looked up on demand.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::lazy::get_or_try_init;
@@ -10,7 +9,6 @@ use super::recorded::Recorded;
 use super::vendor::Tables;
 use crate::host::tracefs::Tracefs;
 use crate::model::error::{Error, ErrorKind, Result};
-use crate::model::event::Event;
 use crate::model::warning::Warning;
 
 /// Settings that apply to every event.
@@ -90,14 +88,9 @@ impl Catalog {
     }
 
     /// The catalog of a recording. It reads nothing of this machine but the vendors' tables.
-    pub(crate) fn of_recording(
-        options: Options,
-        events: Vec<Event>,
-        constants: BTreeMap<String, f64>,
-        cpu_id: String,
-    ) -> Self {
+    pub(crate) fn of_recording(options: Options, recorded: Recorded, cpu_id: String) -> Self {
         Self {
-            recorded: Some(Recorded { events, constants }),
+            recorded: Some(recorded),
             forced_cpu_id: Some(cpu_id),
             ..Self::with_sysfs(options, "/dev/null".into())
         }

@@ -35,6 +35,7 @@ mod tests;
 mod tracepoint;
 mod vendor;
 
+pub(crate) use self::recorded::Recorded;
 pub use crate::model::event::{
     Encoding, Event, Exclude, Group, Kind, PerfEvent, Scope, Source, Sum, Tool,
 };

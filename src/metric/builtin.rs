@@ -161,7 +161,10 @@ fn where_listed(
 /// The x86 core PMUs whose sysfs directory lists `event`. A recording stands in for sysfs.
 pub(super) fn pmus_listing(catalog: &Catalog, event: &str) -> impl Iterator<Item = &'static str> {
     let devices = catalog.sysfs().join("bus/event_source/devices");
-    let lists_it = move |pmu: &&str| devices.join(pmu).join("events").join(event).exists();
+    let lists_it = move |pmu: &&str| {
+        devices.join(pmu).join("events").join(event).exists()
+            || catalog.has_recorded(&format!("{pmu}/{event}/"))
+    };
     let listing = ["cpu", "cpu_core", "cpu_atom"].into_iter().filter(lists_it);
     listing.chain(catalog.has_recorded(event).then_some("cpu"))
 }

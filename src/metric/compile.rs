@@ -146,6 +146,11 @@ impl<'a> Compiler<'a> {
 
     /// The instances of the event `name` that the current metric means.
     fn instances(&self, name: &str) -> Result<Vec<Event>> {
+        if let Some(recorded) = &self.definitions.catalog.recorded {
+            let pmu = self.current().core_pmu.as_ref();
+            let own = pmu.and_then(|pmu| recorded.on_cores(pmu, name));
+            return own.map_or_else(|| self.definitions.catalog.parse(name), Ok);
+        }
         let mut events = self.definitions.catalog.parse(name)?;
         let is_on = |pmu: &String, event: &Event| event.perf().is_some_and(|p| p.pmu == *pmu);
         // A name with slashes may choose another kind of core.

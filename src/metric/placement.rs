@@ -52,6 +52,8 @@ pub(super) struct Placement<'a> {
     /// The events that later metrics may reuse, each with its group's leader.
     offers: FxHashMap<Meaning, Vec<(Option<usize>, usize)>>,
     share_added: bool,
+    /// The names of the wanted events that share one of another name, and the index of that.
+    pub aliases: Vec<(String, usize)>,
 }
 
 impl<'a> Placement<'a> {
@@ -63,6 +65,7 @@ impl<'a> Placement<'a> {
             events,
             offers: FxHashMap::default(),
             share_added,
+            aliases: Vec::new(),
         };
         placement.offer_from(0);
         placement
@@ -95,6 +98,9 @@ impl<'a> Placement<'a> {
             };
             for (position, index) in batch.into_iter().zip(placed) {
                 indices[position] = index;
+                if wanted[position].name != self.events[index].name {
+                    self.aliases.push((wanted[position].name.clone(), index));
+                }
             }
         }
         Ok(indices)

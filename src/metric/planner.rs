@@ -104,6 +104,7 @@ pub(super) fn plan(
             metrics.add(line, metric);
         }
     }
+    metrics.aliases = placement.aliases;
     Ok(metrics)
 }
 

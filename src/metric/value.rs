@@ -67,6 +67,8 @@ pub struct Metrics {
     /// True if some metrics are for one kind of core, and would be wrong for counts that are summed
     /// over the kinds.
     pub need_cores_apart: bool,
+    /// The names that formulas have for events which the plan calls otherwise, and their indices.
+    pub(crate) aliases: Vec<(String, usize)>,
 }
 
 impl Metrics {

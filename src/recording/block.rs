@@ -2,7 +2,10 @@
 
 use std::io::Read;
 
-use miniz_oxide::deflate::compress_to_vec;
+use miniz_oxide::deflate::core::{
+    CompressionStrategy, CompressorOxide, TDEFLFlush, TDEFLStatus, compress_to_output,
+    create_comp_flags_from_zip_params,
+};
 use miniz_oxide::inflate::decompress_to_vec_with_limit;
 
 pub(super) const VERSION: u8 = 1;
@@ -14,7 +17,9 @@ const HEAD: usize = 14;
 /// The checksum covers everything from here on.
 const CHECKED: usize = 8;
 /// Higher levels cost twice the time and save about 1%.
-const LEVEL: u8 = 3;
+const LEVEL: i32 = 3;
+/// A shorter part of the content is not worth a Huffman code of its own.
+const LONG_PART: usize = 100;
 /// After so many wrong checksums, the rest of a file is skipped.
 const MAX_FAULTS: usize = 64;
 
@@ -43,15 +48,40 @@ impl Block<'_> {
     }
 }
 
-/// The block that holds `content`; `None` if a reader would refuse its size.
-pub(super) fn pack(kind: Kind, content: &[u8]) -> Option<Vec<u8>> {
-    let compressed = compress_to_vec(content, LEVEL);
-    if content.len().max(compressed.len()) > MAX_BYTES {
+/// The block whose content is all of `parts`; `None` if a reader would refuse its size.
+pub(super) fn pack(kind: Kind, parts: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {
+    let compressed = compress(parts)?;
+    let size: usize = parts.iter().map(|part| part.as_ref().len()).sum();
+    if size.max(compressed.len()) > MAX_BYTES {
         return None;
     }
     let length = (compressed.len() as u32).to_le_bytes();
     let checked = [&[VERSION, kind as u8][..], &length, &compressed].concat();
     Some([MAGIC, &crc32fast::hash(&checked).to_le_bytes(), &checked].concat())
+}
+
+/// One stream, with a Huffman code for each long part.
+fn compress(parts: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {
+    // Among measurements, short repeats are chance and cost more than they save.
+    let flags = create_comp_flags_from_zip_params(LEVEL, 0, CompressionStrategy::Filtered as i32);
+    let (mut compressor, mut output) = (CompressorOxide::new(flags), Vec::new());
+    let mut add = |bytes: &[u8], flush| {
+        compress_to_output(&mut compressor, bytes, flush, |more| {
+            output.extend_from_slice(more);
+            true
+        })
+    };
+    let mut pending = 0;
+    for part in parts.iter().map(AsRef::as_ref) {
+        if pending.min(part.len()) >= LONG_PART {
+            add(&[], TDEFLFlush::Partial);
+            pending = 0;
+        }
+        let (_, taken) = add(part, TDEFLFlush::None);
+        pending += Some(taken).filter(|&taken| taken == part.len())?;
+    }
+    let (status, _) = add(&[], TDEFLFlush::Finish);
+    (status == TDEFLStatus::Done).then_some(output)
 }
 
 fn word(bytes: &[u8], at: usize) -> Option<u32> {
@@ -94,6 +124,12 @@ impl Blocks {
             bytes,
             ..Self::default()
         }
+    }
+
+    /// Finds out whether any part is damaged, before the first block is taken.
+    pub fn check(&mut self) {
+        while self.next().is_some() {}
+        (self.offset, self.faults) = (0, 0);
     }
 
     pub fn next(&mut self) -> Option<Block<'_>> {

@@ -43,8 +43,9 @@ pub(super) struct Decoder {
     name_bytes: usize,
     /// The last kind of loss that this release does not know.
     pub unknown_loss: Option<Name>,
-    /// True once more than a tenth of some row's wait was behind neighbours that were left out.
-    pub lacks_neighbours: bool,
+    /// True once a row had only a sample of its smaller neighbours.
+    pub has_samples: bool,
+    pub skips_waits: bool,
 }
 
 impl Decoder {
@@ -56,9 +57,15 @@ impl Decoder {
         }
     }
 
+    /// Takes the names of these rows, in case the file's own are lost.
+    pub fn learn_names<'a>(&mut self, rows: impl Iterator<Item = &'a FrameRow>) {
+        let names = |row: &FrameRow| (row.id, (row.subject.clone(), Arc::clone(&row.identity)));
+        self.names.extend(rows.map(names));
+    }
+
     /// `None` if the batch breaks a rule or a limit.
     pub fn decode(&mut self, content: &[u8]) -> Option<Vec<Frame>> {
-        let batch: Batch = postcard::from_bytes(content).ok()?;
+        let (batch, rest): (Batch, _) = postcard::take_from_bytes(content).ok()?;
         let mut id = self.id_offset;
         let ids = Vec::from_iter(batch.rows.iter().map(|&step| {
             id = id.wrapping_add(step);
@@ -75,7 +82,7 @@ impl Decoder {
         }
         let mut frames = Vec::from_iter(batch.frames.iter().map(|frame| self.frame(frame)));
 
-        let columns = Unpacked::new(batch.columns)?;
+        let columns = Unpacked::new(batch.columns, rest)?;
         // Rows and frames are counted from zero, so only a batch of one line has neither column.
         let [rows, numbers] = [field::ROW, field::FRAME].map(|field| columns.get(field, 0));
         let lines = (rows.0.len().max(numbers.0.len())).max(ids.len().min(1));
@@ -93,12 +100,12 @@ impl Decoder {
             if flags & flag::GAUGES != 0 {
                 row.gauges = Some(reader.gauges(line, row.cgroup()?)?);
             }
-            if flags & flag::WAITS != 0 {
+            if flags & flag::WAITS != 0 && !self.skips_waits {
                 row.waits = Some(Box::new(reader.waits(line)?));
             }
             frames.get_mut(numbers.at(line) as usize)?.rows.push(row);
         }
-        self.lacks_neighbours |= reader.lacks_neighbours;
+        self.has_samples |= reader.has_samples;
         Some(frames)
     }
 
@@ -128,8 +135,8 @@ struct LineReader<'a> {
     causes: [Numbers<'a>; 6],
     softirqs: [Numbers<'a>; SOFTIRQ_KINDS.len()],
     lengths: [Numbers<'a>; Histogram::BUCKETS],
-    lists: [ListReader<'a>; 3],
-    lacks_neighbours: bool,
+    lists: [ListReader<'a>; 4],
+    has_samples: bool,
 }
 
 struct ListReader<'a> {
@@ -167,8 +174,8 @@ impl<'a> LineReader<'a> {
             causes: [WAITED, THROTTLED, OWN, WAKEUP, UNKNOWN, SAMPLED].map(single),
             softirqs: std::array::from_fn(|kind| columns.get(SOFTIRQ, kind as u32)),
             lengths: std::array::from_fn(|bucket| columns.get(LENGTHS, bucket as u32)),
-            lists: [list::NEIGHBOURS, list::CPUS, list::SIBLINGS].map(list),
-            lacks_neighbours: false,
+            lists: list::OF_WAITS.map(list),
+            has_samples: false,
         }
     }
 
@@ -214,16 +221,24 @@ impl<'a> LineReader<'a> {
         let [waited, throttled, own, wakeup, unknown, sampled] = self.causes.map(|c| c.at(line));
         let runnable = waited.checked_sub(throttled)?;
         let row = |position| self.ids.get(position as usize).copied();
-        let [neighbours, cpus, siblings] = &mut self.lists;
+        let [neighbours, cpus, siblings, samples] = &mut self.lists;
         let (mut neighbours, unnamed) = neighbours.take(line, row)?;
         let (mut cpus, elsewhere) = cpus.take(line, |cpu| u32::try_from(cpu).ok())?;
         let (siblings, unknown_siblings) = siblings.take(line, row)?;
+        let (samples, _) = samples.take(line, row)?;
 
         let mut causes = Divider::new(runnable, &[own, wakeup, unknown, unnamed], &neighbours)?;
-        self.lacks_neighbours |= unnamed > causes.weights / 10;
-        let sampled = causes.part(sampled.min(causes.weights));
+        let mut sampled = causes.part(sampled.min(causes.weights));
         let (own, wakeup) = (causes.take(own), causes.take(wakeup));
         (neighbours.iter_mut()).for_each(|(_, amount)| *amount = causes.take(*amount));
+        if !samples.is_empty() {
+            let mut rest = Divider::new(causes.take(unnamed), &[], &samples)?;
+            // The two parts may overlap.
+            sampled += rest.ns.min(runnable - sampled);
+            neighbours.extend((samples.into_iter()).map(|(id, weight)| (id, rest.take(weight))));
+            causes.ns += rest.ns;
+            self.has_samples = true;
+        }
         let mut on_cpus = Divider::new(runnable, &[elsewhere], &cpus)?;
         (cpus.iter_mut()).for_each(|(_, amount)| *amount = on_cpus.take(*amount));
         Some(Waits {
@@ -254,9 +269,10 @@ impl ListReader<'_> {
         self.taken = start.checked_add(count.at(line) as usize)?;
         // No amount is zero, so this column is there if the list has any entry.
         let amounts = amounts.0.get(start..self.taken)?;
-        let mut entries = Vec::with_capacity(amounts.len());
+        let (mut entries, mut key) = (Vec::with_capacity(amounts.len()), 0_u64);
         for (at, &amount) in (start..).zip(amounts) {
-            entries.push((key_of(keys.at(at))?, amount));
+            key = key.wrapping_add(keys.at(at));
+            entries.push((key_of(key)?, amount));
         }
         Some((entries, rest.at(line)))
     }

@@ -1,61 +1,29 @@
-//! From frames to a batch. Counts, CPU times and the lengths of waits stay exact. On a busy machine,
-//! the division of a wait among its causes is rounded.
+//! From frames to a batch. Counts, CPU times and the lengths of waits stay exact.
 
+use std::mem::replace;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::columns::Packer;
 use super::names;
+use super::split::{Detail, Split, Splitter};
 use super::stored::{self, Batch, PER_CPU, field, flag, list, nanos, stamp};
 use crate::model::frame::{Frame, FrameRow};
 use crate::model::snapshot::{Count, RowId};
 use crate::model::waits::{Histogram, SOFTIRQ_KINDS, Waits};
 use crate::workloads::Identity;
 
-/// A frame with no more entries than this in a list keeps all of them exactly.
-const FEW: usize = 64;
-
-/// How much is kept of the lists of one frame.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Detail {
-    /// The entries of neighbours for each row that waited. Those with the largest shares are kept.
-    neighbours: usize,
-    /// The same for CPUs, and for siblings.
-    cpus: usize,
-    /// Into how many steps a row's wait is divided among its causes, and among CPUs.
-    steps: u64,
-    cpu_steps: u64,
-}
-
-impl Detail {
-    pub const FRAME: Self = Self {
-        neighbours: 3,
-        cpus: 2,
-        steps: 250,
-        cpu_steps: 16,
-    };
-    pub const TOTALS: Self = Self {
-        neighbours: 256,
-        cpus: 64,
-        steps: 1 << 16,
-        cpu_steps: 1000,
-    };
-}
-
-/// The most entries of one list in a frame, whatever its rows.
-const MOST_ENTRIES: usize = 1 << 20;
-
 /// The identities that a file has stored so far.
 pub(super) type Named = FxHashMap<RowId, Arc<Identity>>;
 
-/// `None` if the frames are more than a reader would take in one batch.
+/// The parts of a block's content. `None` if the frames are more than a reader would take.
 pub(super) fn encode(
     frames: &[Frame],
     events: usize,
     detail: Detail,
     named: &mut Named,
-) -> Option<Vec<u8>> {
+) -> Option<Vec<Vec<u8>>> {
     let rows = frames.iter().flat_map(|frame| &frame.rows);
     let mut ids = Vec::from_iter(rows.map(|row| row.id));
     if !stored::fits(ids.len(), events) {
@@ -66,15 +34,12 @@ pub(super) fn encode(
     let positions: FxHashMap<RowId, u64> = ids.iter().copied().zip(0..).collect();
     let mut lines = Vec::new();
     for (number, frame) in (0..).zip(frames) {
-        let rounder = Rounder::new(frame, detail);
-        lines.extend(frame.rows.iter().map(|row| {
-            Line {
-                row,
-                position: positions[&row.id],
-                frame: number,
-                split: (row.waits.as_ref())
-                    .map_or_else(Split::default, |waits| rounder.split(waits, &positions)),
-            }
+        let splitter = Splitter::new(frame, detail, &positions);
+        lines.extend(frame.rows.iter().map(|row| Line {
+            row,
+            position: positions[&row.id],
+            frame: number,
+            split: splitter.split(row),
         }));
     }
     // A row's numbers resemble those that it had in the frame before.
@@ -89,14 +54,16 @@ pub(super) fn encode(
         }
     }
     let mut last = 0;
-    batch.rows = Vec::from_iter((ids.iter()).map(|id| id.0 - std::mem::replace(&mut last, id.0)));
+    batch.rows = Vec::from_iter((ids.iter()).map(|id| id.0 - replace(&mut last, id.0)));
     batch.frames = Vec::from_iter(frames.iter().map(|frame| stored::Frame {
         time: stamp(frame.time),
         length: nanos(frame.length),
         losses: Vec::from_iter((frame.losses.iter()).map(|loss| (loss.kind.name(), loss.count))),
     }));
-    batch.columns = columns(&lines, events).columns;
-    postcard::to_stdvec(&batch).ok()
+    let mut parts;
+    (batch.columns, parts) = columns(&lines, events).finish()?;
+    parts.insert(0, postcard::to_stdvec(&batch).ok()?);
+    Some(parts)
 }
 
 struct Line<'a> {
@@ -104,23 +71,6 @@ struct Line<'a> {
     position: u64,
     frame: u64,
     split: Split,
-}
-
-/// A row's waits as weights.
-#[derive(Default)]
-struct Split {
-    own: u64,
-    wakeup: u64,
-    unknown: u64,
-    sampled: u64,
-    /// In the order of [`list`].
-    lists: [List; 3],
-}
-
-#[derive(Default)]
-struct List {
-    entries: Vec<(u64, u64)>,
-    rest: u64,
 }
 
 fn columns(lines: &[Line], events: usize) -> Packer {
@@ -156,10 +106,12 @@ fn columns(lines: &[Line], events: usize) -> Packer {
     add(field::OWN, 0, &|line| Some(line.split.own));
     add(field::WAKEUP, 0, &|line| Some(line.split.wakeup));
     add(field::UNKNOWN, 0, &|line| Some(line.split.unknown));
-    for list in 0..3 {
-        let entries = |line: &Line| Some(line.split.lists[list].entries.len() as u64);
-        add(field::ENTRIES, list, &entries);
-        add(field::REST, list, &|line| Some(line.split.lists[list].rest));
+    for (at, list) in list::OF_WAITS.into_iter().enumerate() {
+        let entries = |line: &Line| Some(line.split.lists[at].entries.len() as u64);
+        add(field::ENTRIES, list as usize, &entries);
+        add(field::REST, list as usize, &|l| {
+            Some(l.split.lists[at].rest)
+        });
     }
     add(field::SAMPLED, 0, &|line| Some(line.split.sampled));
     for bucket in 0..Histogram::BUCKETS {
@@ -167,27 +119,34 @@ fn columns(lines: &[Line], events: usize) -> Packer {
             Some(waits(l)?.lengths.0[bucket])
         });
     }
-    for list in [list::NEIGHBOURS, list::CPUS, list::SIBLINGS] {
-        let entries = (lines.iter()).flat_map(|line| &line.split.lists[list as usize].entries);
-        let (keys, amounts) = entries.copied().unzip();
-        packer.add(field::ENTRY_KEY, list, keys);
-        packer.add(field::ENTRY_AMOUNT, list, amounts);
+    for (at, list) in list::OF_WAITS.into_iter().enumerate() {
+        let entries = lines.iter().map(|line| &line.split.lists[at].entries);
+        add_entries(&mut packer, list, entries.map(|e| e.iter().copied()));
     }
+    let entries = (lines.iter()).map(|line| limits(line.row).map(|[key, cpus, ..]| (key, cpus)));
+    add_entries(&mut packer, list::LIMITS, entries);
     let limits = lines.iter().flat_map(|line| limits(line.row));
-    let fields = [
-        field::ENTRY_KEY,
-        field::ENTRY_AMOUNT,
-        field::PERIODS,
-        field::THROTTLED_PERIODS,
-    ];
-    for (at, field) in fields.into_iter().enumerate() {
-        packer.add(
-            field,
-            list::LIMITS,
-            limits.clone().map(|limit| limit[at]).collect(),
-        );
+    for (at, field) in [(2, field::PERIODS), (3, field::THROTTLED_PERIODS)] {
+        let numbers = limits.clone().map(|limit| limit[at]);
+        packer.add(field, list::LIMITS, numbers.collect());
     }
     packer
+}
+
+/// Adds the keys and the amounts that each line has in a list.
+fn add_entries(
+    packer: &mut Packer,
+    list: u32,
+    lines: impl Iterator<Item = impl Iterator<Item = (u64, u64)>>,
+) {
+    let distances = lines.flat_map(|entries| {
+        entries.scan(0, |last, (key, amount)| {
+            Some((key.wrapping_sub(replace(last, key)), amount))
+        })
+    });
+    let (keys, amounts) = distances.unzip();
+    packer.add(field::ENTRY_KEY, list, keys);
+    packer.add(field::ENTRY_AMOUNT, list, amounts);
 }
 
 /// The key, the amount, the periods and the throttled periods of each limit.
@@ -204,107 +163,4 @@ fn flags(row: &FrameRow) -> u64 {
     flag::ENDED * u64::from(row.ended)
         + flag::GAUGES * u64::from(row.gauges.is_some())
         + flag::WAITS * u64::from(row.waits.is_some())
-}
-
-/// What is kept of the three lists in one frame.
-struct Rounder([Rounding; 3]);
-
-#[derive(Clone, Copy)]
-struct Rounding {
-    /// An entry is kept if its share of its row is more than this.
-    least_share: f64,
-    /// `None` keeps nanoseconds.
-    steps: Option<u64>,
-}
-
-impl Rounder {
-    fn new(frame: &Frame, detail: Detail) -> Self {
-        let waits = || frame.rows.iter().filter_map(|row| row.waits.as_deref());
-        let rows = waits().count();
-        let neighbours = waits().flat_map(|w| shares(&w.neighbours, runnable(w)));
-        let cpus = waits().flat_map(|w| shares(&w.cpus, runnable(w)));
-        let siblings = waits().flat_map(|w| shares(&w.siblings, beside_siblings(w)));
-        Self([
-            Rounding::new(neighbours, detail.neighbours * rows, Some(detail.steps)),
-            Rounding::new(cpus, detail.cpus * rows, Some(detail.cpu_steps)),
-            Rounding::new(siblings, detail.cpus * rows, None),
-        ])
-    }
-
-    fn split(&self, waits: &Waits<RowId>, positions: &FxHashMap<RowId, u64>) -> Split {
-        let [causes, cpus, siblings] = self.0;
-        let (whole, position) = (runnable(waits), |id| positions.get(&id).copied());
-        let others = waits.behind_neighbours();
-        Split {
-            own: causes.weight(waits.own, whole),
-            wakeup: causes.weight(waits.wakeup, whole),
-            unknown: causes.weight(waits.unknown, whole),
-            sampled: causes.weight(waits.sampled, whole),
-            lists: [
-                causes.list(&waits.neighbours, others, whole, position),
-                cpus.list(&waits.cpus, whole, whole, |cpu| Some(cpu.into())),
-                {
-                    let whole = beside_siblings(waits);
-                    siblings.list(&waits.siblings, whole, whole, position)
-                },
-            ],
-        }
-    }
-}
-
-impl Rounding {
-    fn new(shares: impl Iterator<Item = f64>, most: usize, steps: Option<u64>) -> Self {
-        let (mut shares, most) = (Vec::from_iter(shares), (most + FEW).min(MOST_ENTRIES));
-        Self {
-            steps: steps.filter(|_| shares.len() > FEW),
-            least_share: match shares.len() > most {
-                true => *shares.select_nth_unstable_by(most, |a, b| b.total_cmp(a)).1,
-                false => 0.0,
-            },
-        }
-    }
-
-    fn weight(self, ns: u64, whole: u64) -> u64 {
-        (self.steps).map_or(ns, |steps| (share(ns, whole) * steps as f64).round() as u64)
-    }
-
-    /// What the kept entries leave of `sum` becomes the rest.
-    fn list<K: Copy>(
-        self,
-        entries: &[(K, u64)],
-        sum: u64,
-        whole: u64,
-        key_of: impl Fn(K) -> Option<u64>,
-    ) -> List {
-        let (mut kept, mut rest) = (Vec::new(), sum);
-        for &(key, ns) in entries {
-            if share(ns, whole) > self.least_share
-                && let weight @ 1.. = self.weight(ns, whole)
-                && let Some(key) = key_of(key)
-            {
-                kept.push((key, weight));
-                rest = rest.saturating_sub(ns);
-            }
-        }
-        List {
-            entries: kept,
-            rest: self.weight(rest, whole),
-        }
-    }
-}
-
-fn runnable(waits: &Waits<RowId>) -> u64 {
-    waits.total() - waits.throttled
-}
-
-fn beside_siblings(waits: &Waits<RowId>) -> u64 {
-    (waits.siblings.iter()).fold(waits.unknown_siblings, |sum, e| sum.saturating_add(e.1))
-}
-
-fn share(ns: u64, whole: u64) -> f64 {
-    ns as f64 / whole.max(1) as f64
-}
-
-fn shares<K>(entries: &[(K, u64)], whole: u64) -> impl Iterator<Item = f64> {
-    entries.iter().map(move |(_, ns)| share(*ns, whole))
 }

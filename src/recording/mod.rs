@@ -3,11 +3,13 @@
 //! `docs/recording-format.md` describes the files.
 
 // `stored` has the types that are on disk. `encode` and `decode` translate frames to and from them,
-// with `columns` for the numbers, and `block` puts the result in a file.
+// with `columns` and `digits` for the numbers and `split` for the causes of waits, and `block` puts
+// the result in a file.
 
 mod block;
 mod columns;
 mod decode;
+mod digits;
 mod encode;
 mod files;
 mod names;
@@ -17,6 +19,7 @@ mod replay;
 mod rows;
 mod segment;
 mod setup;
+mod split;
 mod stored;
 #[cfg(test)]
 mod tests;

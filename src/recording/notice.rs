@@ -23,8 +23,8 @@ pub enum Notice {
     Partial(String),
     /// A kind of loss that only a later release knows.
     UnknownLoss(Name),
-    /// Frames were too crowded to name every neighbour of every row.
-    NeighboursLeftOut,
+    /// Frames were too crowded to keep more than a sample of each row's smaller neighbours.
+    NeighboursSampled,
     /// What the recorder warned of.
     Warning(String),
 }
@@ -47,8 +47,8 @@ impl Notice {
             Self::UnknownLoss(name) => {
                 format!("counts were lost in a way that only a later ktally knows: {name:.80}")
             }
-            Self::NeighboursLeftOut => {
-                "crowded frames name only their largest neighbours; time behind the others counts as unknown".into()
+            Self::NeighboursSampled => {
+                "crowded frames keep a sample of each row's smaller neighbours, so the waits that rows caused are estimates".into()
             }
             Self::Warning(text) => format!("while recording: {text}"),
         }

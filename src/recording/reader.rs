@@ -7,10 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use super::files::{self, shown};
 use super::notice::Notice;
-use super::segment::{Moment, Segment};
+use super::segment::{Moment, Segment, is_gap};
 use super::setup::load_event;
 use super::stored::{self, MAX_EVENTS, Start};
-use crate::event::{Catalog, Event, Options};
+use crate::event::{Catalog, Event, Options, Recorded};
 use crate::model::error::{Error, ErrorKind, Result};
 
 /// The most memory for the starts of files that differ.
@@ -39,7 +39,7 @@ impl Recording {
         let directory = directory.into();
         let (mut segments, mut notices) = (Vec::<Segment>::new(), Vec::new());
         let mut start_bytes = 0;
-        for number in files::numbers(&directory)? {
+        for number in files::numbers(&directory).map_err(with_advice)? {
             match Segment::open(&directory, number) {
                 Ok(mut segment) => {
                     match segments.last().filter(|last| last.start == segment.start) {
@@ -104,15 +104,29 @@ impl Recording {
         all.filter(|moment| self.wants(moment.time, moment.length))
     }
 
-    /// The events of all of its runs, each name once.
+    /// The parts of the wanted time that lie before its first frame or after its last.
+    pub(super) fn gaps_at_ends(&self) -> impl Iterator<Item = Notice> {
+        let (start, end) = self.span();
+        let ends = [
+            self.from.map(|from| (from, start)),
+            self.to.map(|to| (end, to)),
+        ];
+        let gaps = ends
+            .into_iter()
+            .flatten()
+            .filter(|&(from, to)| is_gap(from, to));
+        gaps.map(|(from, to)| Notice::Gap { from, to })
+    }
+
+    /// The events of all of its runs. A name comes once, or once for each group that has it.
     pub fn events(&self) -> Vec<Event> {
         let mut positions = HashMap::new();
         let mut events = Vec::<&stored::Event>::new();
         for event in self.starts().flat_map(|start| &start.events) {
-            match positions.get(&event.name) {
+            match positions.get(&(&event.name, event.group)) {
                 Some(&at) if event.supported => events[at] = event,
                 None if events.len() < MAX_EVENTS => {
-                    positions.insert(&event.name, events.len());
+                    positions.insert((&event.name, event.group), events.len());
                     events.push(event);
                 }
                 _ => {}
@@ -125,7 +139,6 @@ impl Recording {
     /// constants.
     pub fn catalog(&self, options: Options) -> Catalog {
         let last = &self.segments[self.segments.len() - 1].start;
-        let (constants, cpu_id) = (last.constants.clone(), last.cpu_id.clone());
         let mut events = self.events();
         if self.starts().any(|start| start.waits > 0) {
             let built_in = Catalog::with_sysfs(Options::default(), "/dev/null".into());
@@ -135,7 +148,12 @@ impl Recording {
                     .unwrap_or_default(),
             );
         }
-        Catalog::of_recording(options, events, constants, cpu_id)
+        let recorded = Recorded {
+            events,
+            aliases: (self.starts().flat_map(|start| start.aliases.clone())).collect(),
+            constants: last.constants.clone(),
+        };
+        Catalog::of_recording(options, recorded, last.cpu_id.clone())
     }
 
     pub(super) fn starts(&self) -> impl Iterator<Item = &Start> + Clone {
@@ -156,15 +174,28 @@ impl Recording {
 
 /// About how much memory it takes.
 fn size_of_start(start: &Start) -> usize {
-    let small_parts = start.events.len() + start.constants.len() + start.warnings.len();
+    let small_parts =
+        start.events.len() + start.aliases.len() + start.constants.len() + start.warnings.len();
     256 * small_parts + serde_json::to_vec(start).map_or(0, |json| json.len())
 }
 
+fn with_advice(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::PermissionDenied => {
+            error.advise("only its owner can read a recording; use sudo, or ask for a copy")
+        }
+        _ => error.advise("name the directory that the recorder wrote to"),
+    }
+}
+
 fn nothing_in(directory: &Path, notice: Option<&Notice>) -> Error {
-    let message = format!("there is no recording in '{}'", shown(directory));
-    let error = Error::new(ErrorKind::NotFound, message);
+    let (directory, kind) = (shown(directory), ErrorKind::NotFound);
     match notice {
-        Some(notice) => error.advise(notice.describe(|_| String::new())),
-        None => error.advise("name the directory that the recorder wrote to"),
+        Some(notice) => Error::new(kind, format!("nothing in '{directory}' can be read"))
+            .advise(notice.describe(|_| String::new())),
+        None => with_advice(Error::new(
+            kind,
+            format!("there is no recording in '{directory}'"),
+        )),
     }
 }

@@ -70,6 +70,10 @@ fn add_row(sum: &mut FrameRow, row: &FrameRow) {
 pub(super) struct LivingRows(BTreeMap<RowId, FrameRow>);
 
 impl LivingRows {
+    pub fn iter(&self) -> impl Iterator<Item = &FrameRow> {
+        self.0.values()
+    }
+
     pub fn update(&mut self, frame: &Frame) {
         for row in &frame.rows {
             if row.is_last() {

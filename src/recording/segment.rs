@@ -56,8 +56,9 @@ pub(super) struct Segment {
     pub start: Arc<Start>,
     pub from: SystemTime,
     pub to: SystemTime,
-    /// True if its totals are those of the frames that are there.
     pub has_totals: bool,
+    /// True if its totals are those of more frames than there are.
+    pub is_cut: bool,
 }
 
 impl Segment {
@@ -68,13 +69,16 @@ impl Segment {
         let mut start = read_start(&mut blocks, &path).ok();
         let summary = start.as_mut().and_then(|start| start.summary.take());
         let size = std::fs::metadata(&path).map(|facts| facts.len()).ok();
-        if let Some(summary) = summary.filter(|summary| Some(summary.bytes) == size) {
+        if let Some((summary, size)) = summary.zip(size)
+            && size <= summary.bytes
+        {
             return Ok(Self {
                 number,
                 start: start.unwrap_or_default().into(),
                 from: stored::time(summary.start),
                 to: stored::time(summary.end),
                 has_totals: true,
+                is_cut: size < summary.bytes,
             });
         }
         let mut blocks = read(&path)?;
@@ -88,7 +92,12 @@ impl Segment {
             from: first.time - first.length,
             to: last.time,
             has_totals: false,
+            is_cut: false,
         })
+    }
+
+    pub fn length(&self) -> Duration {
+        self.to.duration_since(self.from).unwrap_or_default()
     }
 
     pub fn moments(&self, directory: &Path) -> Vec<Moment> {

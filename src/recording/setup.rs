@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::stored::{self, MAX_EVENTS, Start};
-use crate::event::{Catalog, Encoding, Event, Exclude, PerfEvent, Source, Tool};
-use crate::metric;
+use crate::event::{Catalog, Encoding, Event, Exclude, Group, PerfEvent, Source, Tool};
+use crate::metric::{self, Metrics};
 use crate::model::frame::Header;
 use crate::model::name::Name;
 use crate::model::plan::Plan;
@@ -23,16 +23,20 @@ const MAX_TEXT: usize = 2000;
 #[derive(Clone, Debug, Default)]
 pub struct Setup {
     pub(super) events: Vec<Event>,
+    aliases: BTreeMap<String, String>,
     pub(super) constants: BTreeMap<String, f64>,
     pub(super) cpu_id: String,
 }
 
 impl Setup {
-    /// Describes the plan whose frames are to be recorded.
-    pub fn new(plan: &Plan) -> Self {
+    /// Describes the plan whose frames are to be recorded, and the metrics that are bound to it.
+    pub fn new(plan: &Plan, metrics: &Metrics) -> Self {
         let catalog = Catalog::new(Default::default());
+        let aliases = (metrics.aliases.iter())
+            .filter_map(|(alias, at)| Some((alias.clone(), plan.events.get(*at)?.name.clone())));
         Self {
             events: plan.events.clone(),
+            aliases: aliases.collect(),
             constants: metric::known_constants(catalog.sysfs(), &plan.target),
             cpu_id: catalog.cpu_id().unwrap_or_default(),
         }
@@ -62,12 +66,14 @@ impl Setup {
                 config: perf.encoding.config,
                 filter: perf.filter,
                 exclude: excluded.map(|(letter, _)| letter).collect(),
+                group: event.group.map(|group| group.id),
             }
         });
         let waits = WAIT_DETAILS.iter().position(|&own| own == header.waits);
         Start {
             run,
             events: events.collect(),
+            aliases: self.aliases,
             waits: waits.unwrap_or(0) as u8,
             constants: self.constants,
             cpu_id: self.cpu_id,
@@ -130,6 +136,11 @@ pub(super) fn load_event(stored: &stored::Event) -> Event {
     Event {
         unit: stored.unit.clone(),
         scale: stored.scale,
+        // A catalog counts the ids of new groups up from zero.
+        group: (stored.group).map(|id| Group {
+            id: !id,
+            weak: true,
+        }),
         ..Event::new(&stored.name, source)
     }
 }

@@ -19,6 +19,8 @@ pub(super) struct Start {
     /// The same in all files of one run of a writer. A row's id holds within a run.
     pub run: u64,
     pub events: Vec<Event>,
+    /// The name of the event that was counted for each that a metric knows by another name.
+    pub aliases: BTreeMap<String, String>,
     /// 0 without waits, 1 with their causes, and 2 with softirqs and siblings too.
     pub waits: u8,
     pub constants: BTreeMap<String, f64>,
@@ -44,6 +46,8 @@ pub(super) struct Event {
     pub filter: Option<String>,
     /// The letters of the modifiers for the states in which it does not count.
     pub exclude: String,
+    /// The same in events that were counted at the same moments. They follow each other.
+    pub group: Option<usize>,
 }
 
 /// What a file of totals says of its file of frames.
@@ -65,6 +69,7 @@ pub(super) struct Moment {
 }
 
 /// Some frames. Each row of each frame is a line, and a column has one number of every line.
+/// The magnitudes of all columns follow it, and then their lower bits.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Batch<'a> {
     #[serde(borrow)]
@@ -93,11 +98,11 @@ pub(super) struct Column {
     /// One of [`field`], and the event, bucket or list that it is about.
     pub key: (u32, u32),
     pub length: u32,
-    /// What each number is added to: 0 for nothing, 1 for the number before it, and 2 + N for the
-    /// same line of column N, which is an earlier one.
+    /// What each number is added to: 0 for nothing, 1 for the number before it, 2 + 2N for the
+    /// same line of the earlier column N, and 3 + 2N for that in the proportion of the line before.
     pub base: u32,
-    /// Those that are missing at the end are zero.
-    pub differences: Vec<i64>,
+    /// How many differences it has after the batch. Those that are missing at the end are zero.
+    pub differences: u32,
 }
 
 /// What a column holds. A column that is absent is all zeros, and an unknown one is ignored.
@@ -125,7 +130,8 @@ pub(super) mod field {
     // For each of the lists: how many entries a line has, and the sum of those that it leaves out.
     pub const ENTRIES: u32 = 17;
     pub const REST: u32 = 18;
-    // These have a number for each entry, not for each line.
+    // These have a number for each entry, not for each line. A key is stored as its distance from
+    // the one before it in its line.
     pub const ENTRY_KEY: u32 = 19;
     pub const ENTRY_AMOUNT: u32 = 20;
     // The same, for limits alone.
@@ -139,6 +145,9 @@ pub(super) mod list {
     pub const SIBLINGS: u32 = 2;
     /// A key is how many bytes the row's path has after that of the cgroup which holds the limit.
     pub const LIMITS: u32 = 3;
+    /// The neighbours that were drawn to stand for the rest of [`NEIGHBOURS`].
+    pub const SAMPLES: u32 = 4;
+    pub const OF_WAITS: [u32; 4] = [NEIGHBOURS, CPUS, SIBLINGS, SAMPLES];
 }
 
 pub(super) mod flag {

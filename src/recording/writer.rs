@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::block::{self, Kind};
-use super::encode::{Detail, Named, encode};
+use super::encode::{Named, encode};
 use super::files::{self, FRAMES, TOTALS, shown};
 use super::rows::{FrameSum, LivingRows};
 use super::segment::{is_gap, start_of, waited};
 use super::setup::Setup;
+use super::split::Detail;
 use super::stored::{self, MAX_EVENTS, MAX_FRAMES, Start, Summary, nanos, stamp};
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::frame::{Frame, Header};
@@ -29,6 +30,8 @@ const BATCH_LINES: usize = 20_000;
 /// A file has at most one in so many parts of the size and of the age that are kept.
 const PARTS: u32 = 8;
 const MAX_WARNINGS: usize = 16;
+/// The least that is left free on a disk. It also covers the rounding of files to its blocks.
+const RESERVE: u64 = 128 << 10;
 
 /// How much a recording keeps. The oldest files go when either limit is reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +47,20 @@ impl Default for Retention {
         Self {
             bytes: 1 << 30,
             age: Duration::from_secs(7 * 86_400),
+        }
+    }
+}
+
+impl Retention {
+    /// On a disk that is too small, a recording must drop its oldest frames and not its newest.
+    /// A disk that is full already is no reason to remove any, for they may show what filled it.
+    pub(super) fn within_disk(self, used: u64, free: u64) -> Self {
+        match free > 2 * RESERVE {
+            true => Self {
+                bytes: (self.bytes).min(used.saturating_add(free - RESERVE.max(free / 10))),
+                ..self
+            },
+            false => self,
         }
     }
 }
@@ -92,6 +109,11 @@ impl Writer {
             file: None,
             last_time: None,
         })
+    }
+
+    /// What it keeps. That is less than it was asked to if the disk has no room for more.
+    pub fn retention(&self) -> Retention {
+        self.directory.retention
     }
 
     /// Adds the monitor's next frame. Every few seconds, this writes and waits for the disk.
@@ -232,7 +254,7 @@ impl Writer {
         };
         let blocks = [
             pack_start(&start)?,
-            block::pack(Kind::Moments, &postcard::to_stdvec(&file.moments).ok()?)?,
+            block::pack(Kind::Moments, &[postcard::to_stdvec(&file.moments).ok()?])?,
             self.pack_frames(
                 &[file.totals.take()?],
                 Detail::TOTALS,
@@ -244,7 +266,7 @@ impl Writer {
 }
 
 fn pack_start(start: &Start) -> Option<Vec<u8>> {
-    block::pack(Kind::Start, &serde_json::to_vec(start).ok()?)
+    block::pack(Kind::Start, &[serde_json::to_vec(start).ok()?])
 }
 
 /// The locked directory, and the account of what is in it.
@@ -293,10 +315,13 @@ impl Directory {
                 written: -ages.max().unwrap_or_default().as_secs_f64(),
             }
         });
+        let pairs = VecDeque::from_iter(pairs);
+        let disk = rustix::fs::fstatvfs(&lock);
+        let free = disk.map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
         Ok(Self {
-            pairs: pairs.collect(),
+            retention: retention.within_disk(pairs.iter().map(|pair| pair.bytes).sum(), free),
+            pairs,
             path: path.into(),
-            retention,
             _lock: lock,
             clock: 0.0,
         })

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use ktally::recording::Setup;
 use ktally::{Losses, Monitor};
 
-use crate::args::{MonitorFlags, OwnEvents, RetentionFlags};
+use crate::args::{MonitorFlags, OwnEvents, Prepared, RetentionFlags};
 use crate::exit::warn;
 use crate::process::signals::Signals;
 use crate::process::wait;
@@ -50,13 +50,11 @@ pub(super) fn run(args: Args) -> Result<u8> {
         !args.monitor.view.is_given(),
         "a recording holds every cgroup; select, group and sort when you replay it"
     );
-    let plan = (args
-        .monitor
-        .prepare(SOFTWARE_EVENTS, OwnEvents::AddToDefaults)?)
-    .plan;
+    let Prepared { plan, view, .. } =
+        (args.monitor).prepare(SOFTWARE_EVENTS, OwnEvents::AddToDefaults)?;
     // After the event tables, which a pipe can hold up, and before any thread.
     let signals = Signals::catch()?;
-    let setup = Setup::new(&plan);
+    let setup = Setup::new(&plan, view.columns.metrics());
     let mut monitor = Monitor::open(plan, &args.monitor.view.monitor_options(true))?;
     let (retention, interval) = (
         args.retention.retention(),

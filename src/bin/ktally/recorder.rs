@@ -6,6 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use bytesize::ByteSize;
 use ktally::recording::{FrameSum, Retention, Setup, Writer};
 use ktally::{Frame, Header};
 
@@ -37,6 +38,13 @@ impl Recorder {
         interval: Duration,
     ) -> Result<Self> {
         let writer = Writer::open(directory, retention, setup, header)?;
+        let room = writer.retention().bytes;
+        if room < retention.bytes {
+            let [room, wanted] = [room, retention.bytes].map(ByteSize);
+            warn(format_args!(
+                "the disk has no room for {wanted}, so the recording keeps its newest {room}"
+            ));
+        }
         let (frames, inbox) = mpsc::sync_channel(QUEUE);
         let thread = thread::Builder::new().name("ktally-record".into());
         let thread = thread.spawn(|| write(writer, inbox));

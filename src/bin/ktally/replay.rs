@@ -1,29 +1,11 @@
 //! What the subcommands that replay a recording have in common.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
-use ktally::recording::{FrameSum, Replay};
+use ktally::WaitDetail;
+use ktally::recording::Replay;
 use ktally::view::View;
-use ktally::{Frame, WaitDetail};
 
 use crate::wall_clock;
-
-/// The sum of as many frames as come closest to `length`, or else the next frame.
-pub(crate) fn next_interval(replay: &mut Replay, length: Option<Duration>) -> Option<Frame> {
-    let Some(mut left) = length else {
-        return replay.frame();
-    };
-    let mut sum = FrameSum::default();
-    while let Some(frame) = replay.frame() {
-        sum.add(&frame);
-        left = left.saturating_sub(frame.length);
-        if left <= frame.length / 2 {
-            break;
-        }
-    }
-    sum.take()
-}
 
 /// A line for each thing that has turned out to be missing since the last call.
 pub(crate) fn notices(replay: &mut Replay) -> Vec<String> {

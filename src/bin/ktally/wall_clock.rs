@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, anyhow};
-use jiff::civil::{DateTime, Time};
+use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, ToSpan, ZonedDateTime};
 
@@ -13,6 +13,8 @@ pub(crate) enum When {
     Exactly(Timestamp),
     Local(DateTime),
     TimeOfDay(Time),
+    /// A time on the day that is so many days before today.
+    DaysAgo(u8, Time),
     Ago(Duration),
     AfterStart(Duration),
 }
@@ -30,23 +32,18 @@ pub(crate) struct Reference {
 impl When {
     pub fn parse(text: &str) -> Result<Self> {
         let text = text.trim().to_ascii_lowercase();
-        // The standard has no hour of one digit, and takes a bare number for a time.
-        let time_of_day = match text.find(':') {
-            Some(1) => format!("0{text}").parse().ok(),
-            Some(2)
-                if text
-                    .bytes()
-                    .all(|c| c.is_ascii_digit() || b":.".contains(&c)) =>
-            {
-                text.parse().ok()
-            }
-            _ => None,
-        };
-        let ago = text.strip_prefix('-').or(text.strip_suffix(" ago"));
-        let ago = ago.or((text == "now").then_some("0s"));
+        // As systemd, git and date write a zone.
+        let zoned = (text.replace(" utc", "z").replace(" +", "+")).replace(" -", "-");
+        let ago = (text.strip_prefix("now").unwrap_or(&text).trim_start()).strip_prefix('-');
+        let ago = (ago.or(text.strip_suffix(" ago"))).or((text == "now").then_some("0s"));
+        let seconds = text.strip_prefix('@').and_then(|n| n.parse().ok());
         let forms = [
-            time_of_day.map(Self::TimeOfDay),
-            text.parse().ok().map(Self::Exactly),
+            time_of_day(&text).map(Self::TimeOfDay),
+            zoned.parse().ok().map(Self::Exactly),
+            seconds
+                .and_then(|n| Timestamp::from_second(n).ok())
+                .map(Self::Exactly),
+            Self::day_and_time(&text),
             text.parse().ok().map(Self::Local),
             ago.and_then(|text| length(text).ok()).map(Self::Ago),
             (text.strip_prefix('+').and_then(|text| length(text).ok())).map(Self::AfterStart),
@@ -58,6 +55,17 @@ impl When {
         })
     }
 
+    fn day_and_time(text: &str) -> Option<Self> {
+        let is_day = text == "today" || text == "yesterday";
+        let (day, time) = text.split_once(' ').or(is_day.then_some((text, "0:00")))?;
+        let time = time_of_day(time)?;
+        Some(match day {
+            "today" => Self::DaysAgo(0, time),
+            "yesterday" => Self::DaysAgo(1, time),
+            _ => Self::Local(day.parse::<Date>().ok()?.to_datetime(time)),
+        })
+    }
+
     /// A time of day is its last occurrence before the end of the recording.
     pub fn as_start(self, reference: &Reference) -> Option<SystemTime> {
         let zone = reference.zone.clone();
@@ -66,6 +74,11 @@ impl When {
             Self::Local(time) => zone.to_timestamp(time).ok()?.try_into().ok(),
             Self::TimeOfDay(time) => {
                 around(reference.end, time, zone).rfind(|&at| at <= reference.end)
+            }
+            Self::DaysAgo(days, time) => {
+                let today = zoned(reference.now, zone).date();
+                let day = today.checked_sub(i32::from(days).days()).ok()?;
+                Self::Local(day.to_datetime(time)).as_start(reference)
             }
             Self::Ago(length) => reference.now.checked_sub(length),
             Self::AfterStart(length) => reference.start.checked_add(length),
@@ -84,6 +97,16 @@ impl When {
             _ => self.as_start(reference),
         }
     }
+}
+
+/// Such as `3:00`, `03:00:30` or `3 a.m.`.
+fn time_of_day(text: &str) -> Option<Time> {
+    let text = text
+        .replace(".m.", "m")
+        .replace(" am", "am")
+        .replace(" pm", "pm");
+    let patterns = ["%H:%M", "%H:%M:%S%.f", "%I%p", "%I:%M%p", "%I:%M:%S%p"];
+    (patterns.iter()).find_map(|pattern| Time::strptime(pattern, text.trim()).ok())
 }
 
 /// A time of day on the day of `moment`, and on the days before and after it, in order.
@@ -163,6 +186,16 @@ mod tests {
             ("-15M", "NOW", "29 08:45:00 to 29 09:00:00"),
             ("1h 30m ago", "+90s", "29 07:30:00 to 29 07:31:30"),
             ("+1d", "", "29 12:00:00"),
+            ("3 a.m.", "3:10AM", "29 01:00:00 to 29 01:10:00"),
+            ("11pm", "12am", "28 22:00:00 to 28 23:00:00"),
+            ("Yesterday 14:00", "today", "28 13:00:00 to 28 23:00:00"),
+            ("2026-03-29  4:00", "now-15m", "29 02:00:00 to 29 08:45:00"),
+            (
+                "@1774706400",
+                "2026-03-28 15:00:00 UTC",
+                "28 14:00:00 to 28 15:00:00",
+            ),
+            ("2026-03-28 14:00:00 -0100", "", "28 15:00:00"),
             (
                 "2026-03-28 14:00",
                 "2026-03-29",
@@ -186,6 +219,9 @@ mod tests {
             "-1y",
             "03:00+05:00",
             "soon",
+            "13pm",
+            "26-03-01 03:00",
+            "2026-03-01 03:00 CET",
         ] {
             assert!(When::parse(text).is_err(), "{text}");
         }

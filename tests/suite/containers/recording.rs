@@ -179,6 +179,16 @@ fn a_killed_recorder_loses_under_five_seconds_and_goes_on() {
     );
     assert_eq!(csv.stdout.matches("elapsed_seconds").count(), 1);
 
+    // Every event has a line, whether or not this machine can count it.
+    let stat = run(&format!(
+        "stat --replay {directory} -x, -e cycles,duration_time"
+    ));
+    let of_host = Vec::from_iter(stat.stderr.lines().filter(|line| line.contains(",(host),")));
+    assert!(
+        matches!(of_host[..], [_, length] if length.starts_with(char::is_numeric)),
+        "{stat:?}"
+    );
+
     for (arguments, message) in [
         (
             "stat -e cycles:k",
@@ -204,7 +214,7 @@ fn a_killed_recorder_loses_under_five_seconds_and_goes_on() {
 
 fn a_full_disk_leaves_a_gap() {
     let (outer, directory) = place();
-    let options = c"size=256k";
+    let options = c"size=512k";
     rustix::mount::mount(
         "tmpfs",
         outer.path(),
@@ -215,6 +225,11 @@ fn a_full_disk_leaves_a_gap() {
     .unwrap();
     // With this age, each file holds little more than a second.
     let recorder = start_recording("record -I 50 --max-age 10s -o", &directory);
+    assert!(
+        recorder
+            .stderr()
+            .contains("the disk has no room for 1.0 GiB")
+    );
     let filler = outer.path().join("filler");
     fs::write(&filler, vec![1; 1 << 20]).unwrap_err();
     assert!(eventually(|| recorder.stderr().contains("No space left")));

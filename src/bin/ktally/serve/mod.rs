@@ -96,7 +96,7 @@ fn spawn<T: Send + 'static>(
 
 fn start_counting(args: &Args, plan: Plan, view: View) -> Result<Sampler> {
     let can_multiplex = Vec::from_iter(plan.events.iter().map(Event::can_multiplex));
-    let setup = args.record.is_some().then(|| Setup::new(&plan));
+    let setup = (args.record.is_some()).then(|| Setup::new(&plan, view.columns.metrics()));
     let mut monitor = Monitor::open(plan, &args.monitor.view.monitor_options(setup.is_some()))?;
     let first = monitor.frame()?;
     first.warnings.iter().map(Worded::worded).for_each(warn);

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use ktally::recording::{Recording, Replay};
-use ktally::{Losses, Snapshot, WaitDetail};
+use ktally::{Count, Losses, Snapshot, WaitDetail};
 
 use super::args::Args;
 use super::messages::Messages;
@@ -26,6 +26,9 @@ pub(super) fn run(args: &Args, recording: Recording) -> Result<u8> {
     let containers = (settings.containers.take()).context("a replay has no view; this is a bug")?;
     let needed = containers.view.columns.needs_waits(containers.view.sort);
     replay::ensure_recorded(&frames, &containers.view, needed).or_exit(exit::INVALID)?;
+    if needed == WaitDetail::Off {
+        frames.skip_waits();
+    }
 
     let messages = Messages {
         quiet: args.output.quiet,
@@ -48,14 +51,16 @@ pub(super) fn run(args: &Args, recording: Recording) -> Result<u8> {
     let schedule = settings.schedule;
     for _ in 0..schedule.interval_count.unwrap_or(u64::MAX) {
         let frame = match schedule.interval {
-            Some(length) => replay::next_interval(&mut frames, Some(length)),
+            Some(length) => frames.interval(length),
             None => frames.long_frame(),
         };
         messages.warn_all(&replay::notices(&mut frames));
         let Some(mut frame) = frame else { break };
-        if needed == WaitDetail::Off {
-            // Adding them up would take most of the time.
-            frame.rows.iter_mut().for_each(|row| row.waits = None);
+        for row in &mut frame.rows {
+            // An event without a count would get no line, where it must show as not supported.
+            let counts = row.usage.counts.iter_mut().zip(events.iter());
+            (counts.filter(|(_, event)| !event.supported))
+                .for_each(|(count, _)| *count = Some(Count::default()));
         }
         (reporter.containers.iter_mut()).for_each(|containers| containers.add(&frame));
         elapsed = elapsed.saturating_add(frame.length);

@@ -57,7 +57,10 @@ impl Intervals {
     pub fn advance(&mut self) -> Result<bool> {
         let frame = match &mut self.source {
             Source::Live(monitor) => Some(monitor.frame()?),
-            Source::Recorded(frames) => replay::next_interval(frames, self.length),
+            Source::Recorded(frames) => match self.length {
+                Some(length) => frames.interval(length),
+                None => frames.frame(),
+            },
         };
         let Some(frame) = frame else {
             return Ok(false);

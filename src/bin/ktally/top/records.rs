@@ -154,6 +154,7 @@ impl Fields {
             "cause_seconds",
             causes.first().and_then(|cause| seconds(cause.ns)),
         );
+        self.add("sampled_seconds", seconds(waits.sampled));
         let softirqs = seconds(waits.softirq_time());
         self.add(
             "softirq_seconds",

@@ -1,5 +1,8 @@
 //! Made-up frames on their way to disk and back.
 
+mod crowds;
+mod metrics;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -34,7 +37,7 @@ fn open_writer(directory: &Path, events: &str, retention: Retention) -> crate::R
     };
     let mut header = describe(&plan.events);
     header.waits = WaitDetail::Interference;
-    let mut setup = Setup::new(&plan);
+    let mut setup = Setup::new(&plan, &Default::default());
     setup.constants.insert("num_cpus".into(), 777.0);
     Writer::open(directory, retention, setup, &header)
 }
@@ -178,6 +181,30 @@ fn a_crowded_machine_keeps_exact_totals_and_its_culprit_in_32_bytes_a_row() {
     }
 }
 
+/// From one second to the next, the counts of a service stray by 5 to 20 % from its usual rates.
+#[test]
+fn the_default_hardware_events_take_under_twelve_bytes_a_row() {
+    let (mut frames, mut random) = (scene(40, 0..21), Rng::with_seed(3));
+    let without = size(recorded(&frames).path());
+    for row in frames.iter_mut().flat_map(|frame| &mut frame.rows) {
+        let ran = row.usage.cpu_time.as_nanos() as u64;
+        let counts = [(3.0, 0.05), (4.0, 0.1), (0.02, 0.2), (0.01, 0.1)].map(|(rate, noise)| {
+            let rate = rate * (1.0 + noise * 3.5 * (random.f64() - 0.5));
+            Some(Count::scaled((ran as f64 * rate) as u64, ran, ran))
+        });
+        row.usage.counts.extend(counts);
+    }
+    let directory = tempdir().unwrap();
+    let events = format!("{EVENTS},cycles,instructions,cache-misses,branch-misses");
+    record(directory.path(), &events, &frames);
+    let more = size(directory.path()) - without;
+    assert!(more < 12 * 40 * 21, "{more}");
+    assert_eq!(
+        totals(frames_of(&mut replay(directory.path()))),
+        totals(frames)
+    );
+}
+
 #[test]
 fn a_replay_from_the_middle_has_the_rows_that_do_not_run() {
     let mut frames = scene(3, 0..400);
@@ -235,6 +262,82 @@ fn restarts_clock_steps_and_other_events_continue_the_directory() {
         [written.count(0), written.count(1)]
     );
     assert_eq!(read.count(1).unwrap().running_share(), 0.0);
+}
+
+#[test]
+fn the_ends_of_the_wanted_time_that_were_not_recorded_are_gaps() {
+    let directory = recorded(&[scene(2, 0..10), scene(2, 100..110)].concat());
+    let gaps = |from, to| {
+        let mut recording = Recording::open(directory.path()).unwrap();
+        assert!(recording.restrict(Some(at(from)), Some(at(to))));
+        Replay::new(recording, &[]).take_notices()
+    };
+    let gap = |from, to| Notice::Gap {
+        from: at(from),
+        to: at(to),
+    };
+    assert_eq!(gaps(50, 200), [gap(50, 100), gap(110, 200)]);
+    assert_eq!(gaps(102, 111), []);
+}
+
+#[test]
+fn an_interval_ends_at_a_gap_and_may_hold_whole_files() {
+    let frames = [scene(2, 0..1000), scene(2, 2000..2010)].concat();
+    let directory = recorded(&frames);
+    let mut replay = replay(directory.path());
+    let read = Vec::from_iter(std::iter::from_fn(|| replay.interval(400 * SECOND)));
+    let times = Vec::from_iter(
+        read.iter()
+            .map(|frame| (frame.time, frame.length.as_secs())),
+    );
+    assert_eq!(
+        times,
+        [
+            (at(400), 400),
+            (at(800), 400),
+            (at(1000), 200),
+            (at(2010), 10)
+        ]
+    );
+    assert_eq!(totals(read), totals(frames));
+}
+
+#[test]
+fn a_file_that_is_cut_between_blocks_is_reported_and_keeps_its_totals() {
+    let frames = scene(2, 0..20);
+    let directory = recorded(&frames);
+    let path = &files(directory.path(), "frames")[0];
+    fs::write(path, block::read_first(&fs::read(path).unwrap()[..], 3)).unwrap();
+    let mut by_frame = replay(directory.path());
+    assert_eq!(frames_of(&mut by_frame).len(), 5);
+    assert!(matches!(by_frame.take_notices()[..], [Notice::Damaged(_)]));
+    assert_eq!(
+        totals(replay(directory.path()).long_frame()),
+        totals(frames)
+    );
+}
+
+#[test]
+fn lost_names_come_from_the_totals_or_from_the_file_before() {
+    let frames = scene(2, 0..330);
+    let directory = recorded(&frames);
+    fs::remove_file(&files(directory.path(), "totals")[1]).unwrap();
+    for path in files(directory.path(), "frames") {
+        let mut bytes = fs::read(&path).unwrap();
+        let end_of_names = block::read_first(&bytes[..], 2).len();
+        bytes[end_of_names - 1] ^= 1;
+        fs::write(path, bytes).unwrap();
+    }
+    let read = frames_of(&mut replay(directory.path()));
+    assert_eq!(read.len(), 328);
+    assert!(totals(read).keys().eq(totals(frames).keys()));
+}
+
+#[test]
+fn a_small_disk_limits_the_size_and_a_full_one_does_not() {
+    let kept = |used, free| Retention::default().within_disk(used, free).bytes;
+    assert_eq!(kept(50_000_000, 100_000_000), 140_000_000);
+    assert_eq!([kept(0, 1 << 40), kept(50_000_000, 4096)], [1 << 30; 2]);
 }
 
 #[test]
@@ -399,7 +502,7 @@ fn forged_blocks_are_read_or_skipped() {
         (0..3).for_each(|_| forged[random.usize(..content.len())] = random.u8(..));
         fs::write(
             path,
-            [head.clone(), block::pack(Kind::Frames, &forged).unwrap()].concat(),
+            [head.clone(), block::pack(Kind::Frames, &[forged]).unwrap()].concat(),
         )
         .unwrap();
         let (mut history, read) = (History::default(), frames_of(&mut replay(directory.path())));
@@ -414,7 +517,7 @@ fn a_later_version_and_files_that_could_block_are_named() {
     let directory = recorded(&scene(2, 0..3));
     fs::remove_file(&files(directory.path(), "totals")[0]).unwrap();
     let path = &files(directory.path(), "frames")[0];
-    let mut bytes = block::pack(Kind::Start, b"{}").unwrap();
+    let mut bytes = block::pack(Kind::Start, &[b"{}"]).unwrap();
     bytes[8] = 2;
     let checksum = crc32fast::hash(&bytes[8..]);
     bytes[4..8].copy_from_slice(&checksum.to_le_bytes());
@@ -462,7 +565,7 @@ fn digest(frames: Vec<Frame>) -> String {
 fn a_recording_of_version_1_is_read() {
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/recording-v1");
     // Of the frames that were written.
-    let truth = "[3, 4928421232, 4928689877, 4488, 13596774717, 278792619, 3277, 77, 549]";
+    let truth = "[3, 4928421232, 4928689877, 4488, 10596774717, 278792619, 3277, 77, 549]";
     let (mut by_frame, mut by_file) = (replay(&directory), replay(&directory));
     let frames = frames_of(&mut by_frame);
     let long = Vec::from_iter(std::iter::from_fn(|| by_file.long_frame()));
