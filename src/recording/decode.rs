@@ -43,7 +43,7 @@ pub(super) struct Decoder {
     name_bytes: usize,
     /// The last kind of loss that this release does not know.
     pub unknown_loss: Option<Name>,
-    /// True once a row had only a sample of its smaller neighbours.
+    /// True once samples have stood for more than 1 % of some row's wait.
     pub has_samples: bool,
     pub skips_waits: bool,
 }
@@ -233,11 +233,11 @@ impl<'a> LineReader<'a> {
         (neighbours.iter_mut()).for_each(|(_, amount)| *amount = causes.take(*amount));
         if !samples.is_empty() {
             let mut rest = Divider::new(causes.take(unnamed), &[], &samples)?;
+            self.has_samples |= rest.ns > runnable / 100;
             // The two parts may overlap.
             sampled += rest.ns.min(runnable - sampled);
             neighbours.extend((samples.into_iter()).map(|(id, weight)| (id, rest.take(weight))));
             causes.ns += rest.ns;
-            self.has_samples = true;
         }
         let mut on_cpus = Divider::new(runnable, &[elsewhere], &cpus)?;
         (cpus.iter_mut()).for_each(|(_, amount)| *amount = on_cpus.take(*amount));

@@ -51,18 +51,12 @@ impl Default for Retention {
     }
 }
 
-impl Retention {
-    /// On a disk that is too small, a recording must drop its oldest frames and not its newest.
-    /// A disk that is full already is no reason to remove any, for they may show what filled it.
-    pub(super) fn within_disk(self, used: u64, free: u64) -> Self {
-        match free > 2 * RESERVE {
-            true => Self {
-                bytes: (self.bytes).min(used.saturating_add(free - RESERVE.max(free / 10))),
-                ..self
-            },
-            false => self,
-        }
-    }
+/// The most that a recording of `used` bytes can take on a disk of `size`, so that it drops its
+/// oldest frames and not its newest. `None` if others have filled the disk: that is no reason to
+/// remove the frames which may show who did.
+pub(super) fn room(used: u64, free: u64, size: u64) -> Option<u64> {
+    let all = used.saturating_add(free);
+    (free >= RESERVE || used > size / 2).then(|| all.saturating_sub(RESERVE.max(all / 10)))
 }
 
 /// Keeps the frames of one monitor in a directory, after those that are there already.
@@ -113,7 +107,7 @@ impl Writer {
 
     /// What it keeps. That is less than it was asked to if the disk has no room for more.
     pub fn retention(&self) -> Retention {
-        self.directory.retention
+        self.directory.retention()
     }
 
     /// Adds the monitor's next frame. Every few seconds, this writes and waits for the disk.
@@ -160,7 +154,7 @@ impl Writer {
     }
 
     fn is_file_full(&self) -> bool {
-        let Retention { bytes, age } = self.directory.retention;
+        let Retention { bytes, age } = self.retention();
         self.file.as_ref().is_some_and(|file| {
             let length = Duration::from_nanos(file.moments.iter().map(|m| m.length).sum());
             length >= FILE_LENGTH.min(age / PARTS)
@@ -239,7 +233,10 @@ impl Writer {
         let written = (self.directory.make_room(bytes.len() as u64))
             .and_then(|()| files::private().create_new(true).open(&path))
             .and_then(|mut file| file.write_all(&bytes).and_then(|()| file.sync_data()));
-        written.map_err(|cause| Error::os(format_args!("write '{}'", shown(&path)), cause))
+        if written.is_err() {
+            let _ = fs::remove_file(path);
+        }
+        Ok(())
     }
 
     fn pack_totals(&self, file: &mut OpenFile) -> Option<Vec<u8>> {
@@ -273,8 +270,10 @@ fn pack_start(start: &Start) -> Option<Vec<u8>> {
 #[derive(Debug)]
 struct Directory {
     path: PathBuf,
-    retention: Retention,
-    _lock: File,
+    wanted: Retention,
+    /// On the disk. It never shrinks, or whatever fills the disk would get the recording's space too.
+    room: Option<u64>,
+    lock: File,
     /// Oldest first. While a file is open, it is the last.
     pairs: VecDeque<Pair>,
     /// The seconds that this run has recorded. Ages are measured by it, so that setting the wall
@@ -315,19 +314,39 @@ impl Directory {
                 written: -ages.max().unwrap_or_default().as_secs_f64(),
             }
         });
-        let pairs = VecDeque::from_iter(pairs);
-        let disk = rustix::fs::fstatvfs(&lock);
-        let free = disk.map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-        Ok(Self {
-            retention: retention.within_disk(pairs.iter().map(|pair| pair.bytes).sum(), free),
-            pairs,
+        let mut directory = Self {
+            pairs: pairs.collect(),
             path: path.into(),
-            _lock: lock,
+            wanted: retention,
+            room: None,
+            lock,
             clock: 0.0,
-        })
+        };
+        directory.room = directory.measure_room();
+        Ok(directory)
+    }
+
+    fn measure_room(&self) -> Option<u64> {
+        let disk = rustix::fs::fstatvfs(&self.lock).ok();
+        // Some file systems have no size.
+        let disk = disk.filter(|disk| disk.f_blocks > 0)?;
+        let [free, size] = [disk.f_bavail, disk.f_blocks].map(|n| n.saturating_mul(disk.f_frsize));
+        room(self.bytes(), free, size)
+    }
+
+    fn bytes(&self) -> u64 {
+        self.pairs.iter().map(|pair| pair.bytes).sum()
+    }
+
+    fn retention(&self) -> Retention {
+        Retention {
+            bytes: self.wanted.bytes.min(self.room.unwrap_or(u64::MAX)),
+            ..self.wanted
+        }
     }
 
     fn create(&mut self) -> Result<OpenFile> {
+        self.room = self.room.max(self.measure_room());
         let number = self.pairs.back().map_or(1, |pair| pair.number + 1);
         let path = files::path(&self.path, number, FRAMES);
         let file = files::private().create_new(true).open(&path);
@@ -353,10 +372,10 @@ impl Directory {
         if let Some(newest) = self.pairs.back_mut() {
             (newest.bytes, newest.written) = (newest.bytes + bytes, self.clock);
         }
-        let mut total: u64 = self.pairs.iter().map(|pair| pair.bytes).sum();
-        let oldest_kept = self.clock - self.retention.age.as_secs_f64();
+        let (mut total, retention) = (self.bytes(), self.retention());
+        let oldest_kept = self.clock - retention.age.as_secs_f64();
         while self.pairs.len() > 1
-            && (total > self.retention.bytes || self.pairs[0].written < oldest_kept)
+            && (total > retention.bytes || self.pairs[0].written < oldest_kept)
         {
             self.remove(self.pairs[0].number)?;
             total -= self.pairs.pop_front().map_or(0, |pair| pair.bytes);

@@ -335,9 +335,13 @@ fn lost_names_come_from_the_totals_or_from_the_file_before() {
 
 #[test]
 fn a_small_disk_limits_the_size_and_a_full_one_does_not() {
-    let kept = |used, free| Retention::default().within_disk(used, free).bytes;
-    assert_eq!(kept(50_000_000, 100_000_000), 140_000_000);
-    assert_eq!([kept(0, 1 << 40), kept(50_000_000, 4096)], [1 << 30; 2]);
+    let room = |used: u64, free: u64| super::writer::room(used << 20, free << 20, 1000 << 20);
+    // Neither its own growth nor a restart changes that.
+    assert_eq!(
+        [room(0, 1000), room(900, 100), room(1000, 0)],
+        [Some(900 << 20); 3]
+    );
+    assert_eq!([room(40, 60), room(40, 0)], [Some(90 << 20), None]);
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, SystemTime};
 
-use ktally::recording::Recording;
+use ktally::recording::{Recording, Setup, Writer};
+use ktally::{Count, Frame, FrameRow, RowId, Subject, Usage};
 use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -25,6 +26,7 @@ pub fn register(suite: &mut Suite) {
         a_killed_recorder_loses_under_five_seconds_and_goes_on,
     );
     suite.test(&with(Need::Guest), a_full_disk_leaves_a_gap);
+    suite.test(&[], intervals_go_on_after_the_clock_was_set_back);
     suite.test(&with(Need::Tmux), top_moves_through_a_recording);
 }
 
@@ -244,6 +246,40 @@ fn a_full_disk_leaves_a_gap() {
         "{replayed:?}"
     );
     rustix::mount::unmount(outer.path(), rustix::mount::UnmountFlags::empty()).unwrap();
+}
+
+fn intervals_go_on_after_the_clock_was_set_back() {
+    let (_outer, directory) = place();
+    let plan = ktally::plan::Plan {
+        events: ktally::event::Catalog::new(Default::default())
+            .parse("cs")
+            .unwrap(),
+        ..Default::default()
+    };
+    let setup = Setup::new(&plan, &Default::default());
+    let header = ktally::monitor::describe(&plan.events);
+    let mut writer = Writer::open(directory.as_ref(), Default::default(), setup, &header).unwrap();
+    for end in [1000, 1100, 500, 501] {
+        let (time, length) = (
+            SystemTime::UNIX_EPOCH + Duration::from_secs(end),
+            Duration::from_secs(1),
+        );
+        let usage = Usage::new(length, vec![Some(Count::scaled(7, 1, 1))]);
+        let row = FrameRow::new(RowId(0), Subject::Idle, Default::default(), usage);
+        writer.add(Frame::new(time, length, vec![row])).unwrap();
+    }
+    writer.finish().unwrap();
+    let stat = run(&format!("stat --replay {directory} -x, -I 1000"));
+    let times = stat
+        .stderr
+        .lines()
+        .filter_map(|line| line.split_once(".000000000,7,"));
+    assert!(
+        times
+            .map(|(time, _)| time.trim())
+            .eq(["1", "101", "102", "103"]),
+        "{stat:?}"
+    );
 }
 
 fn top_moves_through_a_recording() {

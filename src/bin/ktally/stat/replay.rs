@@ -47,7 +47,7 @@ pub(super) fn run(args: &Args, recording: Recording) -> Result<u8> {
     let events = Arc::clone(&frames.header().events);
     let counted = |length| Snapshot::new(length, Arc::clone(&events), Vec::new());
     let (mut elapsed, mut losses) = (Duration::ZERO, Losses::default());
-    let mut start: Option<SystemTime> = None;
+    let (mut time, mut last_end) = (Duration::ZERO, None::<SystemTime>);
     let schedule = settings.schedule;
     for _ in 0..schedule.interval_count.unwrap_or(u64::MAX) {
         let frame = match schedule.interval {
@@ -66,9 +66,10 @@ pub(super) fn run(args: &Args, recording: Recording) -> Result<u8> {
         elapsed = elapsed.saturating_add(frame.length);
         losses += frame.losses;
         if schedule.interval.is_some() {
-            // By the wall clock, so that a gap shows.
-            let start = *start.get_or_insert(frame.time - frame.length);
-            let time = frame.time.duration_since(start).unwrap_or_default();
+            // By the wall clock, so that a gap shows, unless that was set back.
+            let last_end = last_end.replace(frame.time);
+            let passed = last_end.and_then(|end| frame.time.duration_since(end).ok());
+            time = time.saturating_add(passed.unwrap_or(frame.length));
             (reporter.interval(&counted(frame.length), time)).or_exit(exit::FATAL)?;
         }
     }
