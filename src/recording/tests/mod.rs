@@ -569,7 +569,7 @@ fn digest(frames: Vec<Frame>) -> String {
 fn a_recording_of_version_1_is_read() {
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/recording-v1");
     // Of the frames that were written.
-    let truth = "[3, 4928421232, 4928689877, 4488, 10596774717, 278792619, 3277, 77, 549]";
+    let truth = "[3, 4928421232, 4928689877, 4815384, 13596774717, 278792619, 3277, 77, 549]";
     let (mut by_frame, mut by_file) = (replay(&directory), replay(&directory));
     let frames = frames_of(&mut by_frame);
     let long = Vec::from_iter(std::iter::from_fn(|| by_file.long_frame()));
@@ -589,6 +589,10 @@ fn a_recording_of_version_1_is_read() {
         assert_eq!(
             (waits.neighbours[0].0, waits.cpus[0].0),
             (frame.rows[0].id, 0)
+        );
+        assert_eq!(
+            (waits.unknown, waits.sampled > 0),
+            (0, frame.length == SECOND)
         );
         assert!((0.8..0.95).contains(&(waits.neighbours[0].1 as f64 / waits.total() as f64)));
     }
