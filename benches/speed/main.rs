@@ -13,6 +13,7 @@ mod rig;
 // Public, because the benchmark uses only a part of what the tests do.
 #[doc(hidden)]
 #[allow(missing_debug_implementations, clippy::new_without_default)]
+#[allow(unused_macros, unused_imports)]
 #[path = "../../tests/suite/support/mod.rs"]
 pub mod support;
 #[path = "../../tests/suite/workload/mod.rs"]
