@@ -46,7 +46,7 @@ impl Growth {
     pub fn count(self) -> Count {
         // A count can be read just before its times are updated. It must not look "not counted" then.
         let running = match self.running {
-            0 if self.raw > 0 => self.enabled.max(1),
+            0 if self.raw > 0 && (self.enabled as f64) < LEAST_SAMPLE_NS => self.enabled.max(1),
             running => running,
         };
         Count::scaled(self.raw, self.enabled.max(running), running)
@@ -272,6 +272,12 @@ mod tests {
             (count.value, count.was_counted(), gap),
             (5, true, [None; 2])
         );
+    }
+
+    #[test]
+    fn a_count_without_running_time_does_not_pass_for_a_long_periods_whole() {
+        assert_eq!(Growth::new([5, MS, 0]).count().running_share(), 0.0);
+        assert_eq!(periods(&[[300, MS, MS], [5, 2 * MS, 0]]), [300, 605]);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use crate::exact::assert_near;
 use crate::serve::Exporter;
 use crate::support::cgroup::Cgroup;
 use crate::support::csv::Row;
-use crate::support::model::{Pace, Truth};
+use crate::support::model::{self, Pace, Truth};
 use crate::support::process::{ktally, workload};
 use crate::support::{Backend, Need, Process, Scratch, Stat, Suite};
 
@@ -24,6 +24,7 @@ pub fn register(suite: &mut Suite) {
     suite.test(needs, short_jobs_add_up_in_serve);
     let uniform = &[Need::UniformModel, Need::Cgroups, Need::Alone];
     suite.on_both(uniform, intervals_without_a_counter_add_up);
+    suite.on_both(uniform, a_group_that_never_fits_has_no_whole_count);
 }
 
 /// Runs 200 jobs of 0.7 ms, each in a cgroup of its own, beside a task that is busy throughout.
@@ -129,5 +130,24 @@ fn intervals_without_a_counter_add_up(backend: Backend) {
     for event in ["cycles", "branches"] {
         let count = report.sum(event, &top.name);
         assert_near(count, truth.count(event), TOLERANCE, &report);
+    }
+}
+
+/// The kernel starts and stops its first members each time that it tries to place the group.
+fn a_group_that_never_fits_has_no_whole_count(backend: Backend) {
+    let top = Scratch::new();
+    let mut worker = Process::worker(&format!("join {}", *top));
+    let other = Stat::new("-a -e branches:D").start();
+    let counters = model::profile().unwrap().counters();
+    let group = vec!["branches"; counters].join(",");
+    let stat = Stat::new(&format!("{} -e {{{group}}}", backend.flag()));
+    let stat = stat.cgroups(&[&top]).start();
+    worker.run("spin 100");
+    let report = stat.stop();
+    other.stop();
+    assert_eq!(report.rows.len(), counters, "{report}");
+    for row in &report.rows {
+        let is_marked = backend == Backend::Bpf && row.running_percent == 0.0;
+        assert!(row.value == "<not counted>" || is_marked, "{report}");
     }
 }
