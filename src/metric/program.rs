@@ -167,6 +167,10 @@ impl Program {
         Ok(Operand::Step(self.steps.len() - 1))
     }
 
+    pub fn reads_elapsed_time(&self) -> bool {
+        (self.steps.iter()).any(|step| matches!(step, Step::ElapsedSeconds))
+    }
+
     /// The values of `outputs` for one row; NaN where they cannot be computed.
     pub fn run(
         &self,

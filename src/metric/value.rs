@@ -108,6 +108,11 @@ impl Metrics {
         self.asked_for().map(events)
     }
 
+    /// True if the one at this position depends on the elapsed time, which is none of its events.
+    pub fn reads_elapsed_time(&self, at: usize) -> bool {
+        (self.asked_for().nth(at)).is_some_and(|bound| bound.program.reads_elapsed_time())
+    }
+
     fn asked_for(&self) -> impl Iterator<Item = &Bound> {
         self.bound.iter().filter(|bound| !bound.name.is_empty())
     }

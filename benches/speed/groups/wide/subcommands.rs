@@ -13,6 +13,7 @@ use crate::rig::serving::{self, Serving};
 use crate::rig::tables::Tables;
 use crate::rig::tree::Tree;
 use crate::rig::usage;
+use crate::support::process::workload;
 
 const EIGHT_EVENTS: &str =
     "cpu-clock,task-clock,cs,migrations,faults,minor-faults,major-faults,alignment-faults";
@@ -26,6 +27,9 @@ pub fn run(bench: &Bench) {
         let rows = size.race("compare", "`compare`, # runs of two commands");
         bench.measure(rows, || compare(bench, size.amount.max(2)));
     }
+    let what = "a clear verdict on a 50 ms command";
+    let row = Row::new("wide/verdict", what, Unit::Nanoseconds);
+    bench.measure([row.target(Target::TimesLess(2.0))], || verdict(bench));
     for size in Size::both(bench, 500) {
         let what = "CPU time a table of `top --batch`, # cgroups";
         let rows = [size.row("top", what, Unit::Nanoseconds)];
@@ -55,12 +59,29 @@ fn prints(bench: &Bench, tools: &[Contender], tree: &Tree, proof: &str) -> Vec<C
 
 fn compare(bench: &Bench, runs: usize) -> Vec<Cells> {
     let arguments = format!("--warmup 0 -r {runs} true 'true again'");
-    let mut tools = vec![bench.ktally(&format!("compare {arguments}"))];
-    let arguments = format!("--shell none {arguments}");
-    if output_of("hyperfine", &["--version"]).is_ok() {
-        tools.push(Contender::new(Column::Hyperfine, "hyperfine", &arguments));
-    }
+    let tools = with_hyperfine(bench, "", &format!("--shell none {arguments}"));
     prints(bench, &tools, &Tree::new(), "true again")
+}
+
+/// Both tools choose the number of runs. The commands spin for a fixed CPU time, and the second is
+/// 10 % faster, since a timed run must end with status 0.
+fn verdict(bench: &Bench) -> Vec<Cells> {
+    let lines = ["spin 50", "spin 45"].map(|steps| join(&workload(steps)));
+    let tools = with_hyperfine(bench, "--max-regression task-clock=5%", &join(&lines));
+    prints(bench, &tools, &Tree::new(), "spin 45")
+}
+
+fn join(words: &[String]) -> String {
+    shlex::try_join(words.iter().map(String::as_str)).unwrap()
+}
+
+/// `compare` with its own options, and hyperfine if it is installed.
+fn with_hyperfine(bench: &Bench, own: &str, shared: &str) -> Vec<Contender> {
+    let mut tools = vec![bench.ktally(&format!("compare {own} {shared}"))];
+    if output_of("hyperfine", &["--version"]).is_ok() {
+        tools.push(Contender::new(Column::Hyperfine, "hyperfine", shared));
+    }
+    tools
 }
 
 /// The cumulative view has a line for each cgroup that ever ran.

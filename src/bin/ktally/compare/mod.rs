@@ -1,93 +1,107 @@
-//! `ktally compare`: runs commands in turns and says which of their counts differ.
+//! `ktally compare`: runs commands in turns, says which of their counts differ, and judges limits.
 
 mod analysis;
 mod args;
+mod baseline;
 mod commands;
-mod json;
+mod confidence;
+mod goal;
+mod hooks;
+mod limit;
+mod machine;
+mod parameters;
 mod progress;
 mod quantity;
+mod report;
 mod rounds;
 mod runner;
+mod samples;
+mod shell;
+#[cfg(test)]
+mod simulations;
 mod statistics;
-mod table;
+mod streams;
+mod units;
+mod verdict;
+mod waiting;
 
-use std::fs::File;
-use std::io::ErrorKind;
+use anyhow::{Result, bail};
 
-use anyhow::{Context, Result, ensure};
-
-use self::analysis::Comparison;
+use self::analysis::{Analyst, Comparison};
 pub(super) use self::args::Args;
-use self::args::ResultFormat;
+use self::baseline::Baseline;
 use self::commands::Commands;
+use self::goal::Goal;
+use self::machine::Machine;
 use self::quantity::Selection;
+use self::report::Report;
 use self::runner::Runner;
-use super::exit::{OrExit, say};
-use crate::process::write::write_all;
+use self::verdict::Verdict;
+use super::exit::{OrExit, warn};
+use crate::wording::Worded;
+use ktally::event::Catalog;
 
 const REGRESSED: u8 = 1;
 /// Every error has this status, so that a broken job never looks like a regression.
 const FAILED: u8 = 2;
+const UNDECIDED: u8 = 3;
 
 pub(super) fn run(args: Args) -> Result<u8> {
     compare(&args).or_exit(FAILED)
 }
 
 fn compare(args: &Args) -> Result<u8> {
-    ensure!(
-        args.max_regression.is_empty() || args.commands.len() > 1,
-        "--max-regression needs a second command; the first is the baseline"
-    );
     let commands = Commands::new(args)?;
-    let selection = Selection::new(args)?;
-    let mut exports = Vec::new();
-    for (format, path) in args.exports() {
-        // Fail before the runs, and keep an older result until there is a new one.
-        let opened = File::options().append(true).create(true).open(path);
-        let file = opened.with_context(|| format!("cannot write {}", path.display()))?;
-        exports.push((format, path, file));
-    }
-
-    let mut runner = Runner::new(&commands, selection, args.ignore_failure)?;
-    let samples = rounds::measure(&mut runner, args)?;
-    let stopped_by = runner.stopped_by();
-    if samples.rounds() < args::MIN_RUNS {
-        say("ktally: stopped before there was anything to compare");
-        return Ok(stopped_by.unwrap_or(FAILED));
-    }
-    let comparison = Comparison::new(&commands, runner.conditions()?, &samples);
-
-    let printed = write_all(std::io::stdout(), &render(&comparison, args.format)?);
-    for (format, path, file) in exports {
-        replace(&file, &render(&comparison, format)?)
-            .with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    // A reader that has gone must not turn a regression into a success.
-    if !printed
-        .as_ref()
-        .is_err_and(|e| e.kind() == ErrorKind::BrokenPipe)
+    if let Some((kind, _)) = args.gate.limits().find(|(kind, _)| kind.is_relative())
+        && commands.measured.len() == 1
+        && args.gate.baseline.is_none()
     {
-        printed.context("cannot write the result")?;
+        let flag = kind.name();
+        bail!(
+            "--{flag} needs a second command, since the first is the baseline, or --baseline FILE"
+        );
     }
-    let regressions = table::regressions(&comparison);
-    regressions
-        .iter()
-        .for_each(|line| say(format_args!("ktally: {line}")));
-    let verdict = if regressions.is_empty() { 0 } else { REGRESSED };
-    Ok(stopped_by.unwrap_or(verdict))
+    let goal = Goal::new(args, commands.measured.len())?;
+    let catalog = Catalog::new(args.tables.options());
+    let selection = Selection::new(args, &catalog)?;
+    let machine = Machine::this(&catalog);
+    // Before the baseline is read, which would add to the helper's size and so hide small peaks.
+    let mut runner = Runner::new(args, &commands, selection)?;
+    let read = |path| Baseline::read(path, &commands, &machine, args.gate.same_machine);
+    let baseline = args.gate.baseline.as_deref().map(read).transpose()?;
+    if let Some(baseline) = &baseline {
+        baseline.check(runner.quantities())?;
+    }
+    let report = Report::open(&args.report)?;
+
+    let analyst = Analyst {
+        commands: &commands,
+        baseline: baseline.as_ref(),
+        machine: &machine,
+    };
+    let measured = rounds::measure(&mut runner, &analyst, &goal, args);
+    let stopped_by = runner.stopped_by();
+    let cleaned = runner.clean_up();
+    let status = measured.and_then(|comparison| match comparison {
+        Some(comparison) => report
+            .write(&comparison)
+            .map(|()| status(&comparison, args)),
+        None => {
+            warn("stopped before there was anything to compare");
+            Ok(FAILED)
+        }
+    });
+    if let Err(error) = cleaned {
+        warn(error.worded());
+        return status.and(Ok(stopped_by.unwrap_or(FAILED)));
+    }
+    Ok(stopped_by.unwrap_or(status?))
 }
 
-fn replace(file: &File, text: &str) -> std::io::Result<()> {
-    if file.metadata()?.is_file() {
-        file.set_len(0)?;
+fn status(comparison: &Comparison, args: &Args) -> u8 {
+    match comparison.verdict() {
+        Some(Verdict::Broken) => REGRESSED,
+        Some(Verdict::Undecided(_)) if !args.gate.allow_undecided => UNDECIDED,
+        _ => 0,
     }
-    write_all(file, text)
-}
-
-fn render(comparison: &Comparison, format: ResultFormat) -> Result<String> {
-    Ok(match format {
-        ResultFormat::Text => table::text(comparison),
-        ResultFormat::Markdown => table::markdown(comparison),
-        ResultFormat::Json => json::render(comparison)?,
-    })
 }

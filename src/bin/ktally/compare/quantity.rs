@@ -1,14 +1,21 @@
-//! What is measured in each run: four figures that every process has, then the events.
+//! What is measured in each run: four figures that every process has, then events and metrics.
 
-use anyhow::{Context, Result};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
 
 use super::args::Args;
+use super::limit::Limit;
+use super::units::Unit;
 use crate::exit::say;
 use crate::wording::Worded;
-use ktally::EventInfo;
 use ktally::event::{Catalog, Event, Source, Tool, sum_kinds_of_core};
+use ktally::metric::{Metrics, Request};
+use ktally::plan::Plan;
+use ktally::{Count, EventInfo};
 
-const DEFAULT_EVENTS: &str = "task-clock,page-faults,cycles,instructions";
+const DEFAULT_SOFTWARE: &str = "task-clock,page-faults";
+const DEFAULT_HARDWARE: &str = "cycles,instructions";
 
 /// Name, shorter name, unit and resolution. The kernel updates a process's size in batches.
 const OF_PROCESS: [(&str, &str, Unit, f64); 4] = [
@@ -17,76 +24,102 @@ const OF_PROCESS: [(&str, &str, Unit, f64); 4] = [
     ("system-time", "system", Unit::Seconds, 1e-6),
     ("peak-memory", "memory", Unit::Bytes, 128.0 * 1024.0),
 ];
+pub(super) const WALL_TIME: usize = 0;
+pub(super) const USER_TIME: usize = 1;
+pub(super) const SYSTEM_TIME: usize = 2;
 pub(super) const PEAK_MEMORY: usize = 3;
-pub(super) const FIRST_EVENT: usize = OF_PROCESS.len();
 
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Unit {
-    Seconds,
-    Bytes,
-    /// Empty for plain counts.
-    Other(String),
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Origin {
+    /// One of the four figures of every process.
+    Process(usize),
+    Event(usize),
+    Metric(usize),
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Quantity {
     pub name: String,
+    pub origin: Origin,
     pub unit: Unit,
     /// The smallest step of its values.
     pub resolution: f64,
-    /// The allowed rise, as a share of the baseline.
-    pub limit: Option<f64>,
+    pub limits: Vec<Limit>,
+    /// It depends on what the program does, and not on how fast the machine does it.
+    pub is_portable: bool,
     /// A default event, which is left out if it cannot be counted.
     pub optional: bool,
     pub supported: bool,
 }
 
 impl Quantity {
-    /// Takes the name and the support that opening the event has revealed.
-    pub fn opened_as(&mut self, event: &EventInfo) {
-        self.name.clone_from(&event.name);
-        self.supported = event.supported;
+    fn new(name: &str, origin: Origin, unit: Unit, resolution: f64) -> Self {
+        Self {
+            name: name.to_owned(),
+            origin,
+            unit,
+            resolution,
+            limits: Vec::new(),
+            is_portable: origin == Origin::Process(PEAK_MEMORY),
+            optional: false,
+            supported: true,
+        }
+    }
+
+    pub fn has_relative_limit(&self) -> bool {
+        self.limits.iter().any(|limit| limit.kind.is_relative())
     }
 }
 
-/// From [`FIRST_EVENT`] on, the quantities are the events.
 pub(super) struct Selection {
-    pub events: Vec<Event>,
+    /// Those that only a metric needs are no quantities.
+    events: Vec<Event>,
+    metrics: Metrics,
     pub quantities: Vec<Quantity>,
 }
 
 impl Selection {
-    pub fn new(args: &Args) -> Result<Self> {
-        let catalog = Catalog::new(args.tables.options());
-        let of_process = OF_PROCESS.map(|(name, _, unit, resolution)| Quantity {
-            name: name.to_owned(),
-            unit,
-            resolution,
-            limit: None,
-            optional: false,
-            supported: true,
+    pub fn new(args: &Args, catalog: &Catalog) -> Result<Self> {
+        let of_process = OF_PROCESS.into_iter().enumerate();
+        let of_process = of_process.map(|(index, (name, _, unit, resolution))| {
+            Quantity::new(name, Origin::Process(index), unit, resolution)
         });
         let mut selection = Self {
             events: Vec::new(),
-            quantities: of_process.into(),
+            metrics: Metrics::default(),
+            quantities: of_process.collect(),
         };
+        let request = args.metrics();
+        let has_metrics = !(request.names.is_empty() && request.formulas.is_empty())
+            || request.topdown.is_some()
+            || request.transaction;
+        let mut lists = Vec::new();
         for list in &args.event {
-            for event in sum_kinds_of_core(catalog.parse(list)?) {
-                selection.add(event);
+            lists.push(catalog.parse(list)?);
+        }
+        if lists.is_empty() {
+            lists.push(catalog.skippable(DEFAULT_SOFTWARE)?);
+            // Metrics get all of the counters.
+            if !has_metrics {
+                lists.push(catalog.skippable(DEFAULT_HARDWARE)?);
             }
         }
-        if args.event.is_empty() {
-            for event in sum_kinds_of_core(catalog.skippable(DEFAULT_EVENTS)?) {
-                selection.add(event);
-            }
+        for event in lists.into_iter().flat_map(sum_kinds_of_core) {
+            selection.add(event);
         }
-        for limit in &args.max_regression {
-            let indices = selection.find_or_add(&limit.name, &catalog).context(
-                "--max-regression takes wall-time, user-time, system-time, peak-memory or an event",
-            )?;
+        if has_metrics {
+            selection.add_metrics(&request, catalog)?;
+        }
+        for (kind, typed) in args.gate.limits() {
+            let flag = kind.name();
+            let indices = selection.find_or_add(&typed.name, catalog).with_context(|| {
+                format!("--{flag} takes wall-time, user-time, system-time, peak-memory, an event, or a metric of -M or --metric")
+            })?;
             for index in indices {
-                let strictest = &mut selection.quantities[index].limit;
-                *strictest = Some(strictest.map_or(limit.rise, |other| other.min(limit.rise)));
+                let quantity = &mut selection.quantities[index];
+                let limit = Limit::parse(kind, &typed.value, &quantity.unit);
+                let limit = limit.map_err(|advice| anyhow!("--{flag} {}: {advice}", typed.name))?;
+                limit.add_to(&mut quantity.limits);
             }
         }
         catalog
@@ -97,15 +130,74 @@ impl Selection {
         Ok(selection)
     }
 
+    /// The events for a session. The times that a metric reads come from the run itself.
+    pub fn to_open(&self) -> Vec<Event> {
+        let mut events = self.events.clone();
+        let tools = events.iter_mut().filter(|event| figure_of(event).is_some());
+        tools.for_each(|event| event.source = Source::Absent);
+        events
+    }
+
     /// Drops all events and returns true, unless the user asked for one of them.
     pub fn drop_events(&mut self) -> bool {
-        let mut events = self.quantities[FIRST_EVENT..].iter();
-        let dispensable = events.all(|event| event.optional && event.limit.is_none());
+        let mut events = self.quantities[OF_PROCESS.len()..].iter();
+        let dispensable = events.all(|event| event.optional && event.limits.is_empty());
         if dispensable {
             self.events.clear();
-            self.quantities.truncate(FIRST_EVENT);
+            self.quantities.truncate(OF_PROCESS.len());
         }
         dispensable
+    }
+
+    /// Takes the names and the support that opening the events has revealed.
+    pub fn opened_as(&mut self, events: &[EventInfo]) {
+        for quantity in &mut self.quantities {
+            if let Origin::Event(index) = quantity.origin {
+                quantity.name.clone_from(&events[index].name);
+                quantity.supported = events[index].supported;
+            }
+        }
+        (self.quantities).retain(|q| q.supported || !q.optional || !q.limits.is_empty());
+    }
+
+    /// A value for each quantity, from a run's wall, user and system time, peak memory and counts.
+    /// It is NaN if it was not counted.
+    pub fn values(&self, times: [Duration; 3], peak: u64, counts: &[Option<Count>]) -> Vec<f64> {
+        let count_of = |(index, event)| match figure_of(event) {
+            Some(figure) => Some(Count::scaled(times[figure].as_nanos() as u64, 1, 1)),
+            None => counts.get(index).copied().flatten(),
+        };
+        let counts: Vec<_> = self.events.iter().enumerate().map(count_of).collect();
+        let metrics: Vec<_> = self.metrics.named(&counts, times[WALL_TIME]).collect();
+        let value = |quantity: &Quantity| match quantity.origin {
+            Origin::Process(PEAK_MEMORY) => Some(peak as f64),
+            Origin::Process(figure) => Some(times[figure].as_secs_f64()),
+            Origin::Event(index) => (counts[index].filter(Count::was_counted))
+                .map(|count| count.value as f64 * quantity.resolution),
+            Origin::Metric(index) => metrics[index].number,
+        };
+        (self.quantities.iter().map(|q| value(q).unwrap_or(f64::NAN))).collect()
+    }
+
+    fn add_metrics(&mut self, request: &Request, catalog: &Catalog) -> Result<()> {
+        let mut plan = Plan {
+            events: std::mem::take(&mut self.events),
+            ..Plan::default()
+        };
+        self.metrics = request.plan(&mut plan, catalog)?;
+        self.events = plan.events;
+        let inputs = self.metrics.events_of_named();
+        let described = self.metrics.named(&[], Duration::ZERO).zip(inputs);
+        for (index, (metric, inputs)) in described.enumerate() {
+            let unit = metric.unit.strip_suffix(metric.name).unwrap_or(metric.unit);
+            let unit = Unit::Other(unit.trim().to_owned());
+            self.quantities.push(Quantity {
+                is_portable: !self.metrics.reads_elapsed_time(index)
+                    && inputs.iter().all(|&at| is_portable(&self.events[at])),
+                ..Quantity::new(metric.name, Origin::Metric(index), unit, 0.0)
+            });
+        }
+        Ok(())
     }
 
     fn find_or_add(&mut self, name: &str, catalog: &Catalog) -> Result<Vec<usize>> {
@@ -119,7 +211,7 @@ impl Selection {
         let indices = events.into_iter().map(|event| {
             let is_same = |other: &Event| event.perf().is_some() && other.source == event.source;
             match self.events.iter().position(is_same) {
-                Some(index) => FIRST_EVENT + index,
+                Some(index) => self.quantity_of(index),
                 None => self.add(event),
             }
         });
@@ -128,25 +220,57 @@ impl Selection {
 
     /// Returns the index of the event's quantity.
     fn add(&mut self, event: Event) -> usize {
-        match event.source {
-            Source::Tool(Tool::Duration) => return 0,
-            Source::Tool(Tool::User) => return 1,
-            Source::Tool(Tool::System) => return 2,
-            Source::Perf(_) | Source::Absent => {}
+        figure_of(&event).unwrap_or_else(|| {
+            self.events.push(event);
+            self.quantity_of(self.events.len() - 1)
+        })
+    }
+
+    /// The index of the quantity of one of the events. It is added if there is none.
+    fn quantity_of(&mut self, index: usize) -> usize {
+        let (event, origin) = (&self.events[index], Origin::Event(index));
+        if let Some(found) = self.quantities.iter().position(|q| q.origin == origin) {
+            return found;
         }
         let (unit, resolution) = match event.unit.as_str() {
             "msec" => (Unit::Seconds, event.scale / 1e3),
             other => (Unit::Other(other.to_owned()), event.scale),
         };
         self.quantities.push(Quantity {
-            name: event.name.clone(),
-            unit,
-            resolution,
-            limit: None,
+            is_portable: is_portable(event),
             optional: event.skippable,
-            supported: true,
+            ..Quantity::new(&event.name, origin, unit, resolution)
         });
-        self.events.push(event);
         self.quantities.len() - 1
     }
+}
+
+/// The figure of every process that the event stands for, if any.
+fn figure_of(event: &Event) -> Option<usize> {
+    match event.source {
+        Source::Tool(Tool::Duration) => Some(WALL_TIME),
+        Source::Tool(Tool::User) => Some(USER_TIME),
+        Source::Tool(Tool::System) => Some(SYSTEM_TIME),
+        Source::Perf(_) | Source::Absent => None,
+    }
+}
+
+/// Only events that are known to count the program's own steps. Cycles, cache misses and most of the
+/// kernel's tracepoints say as much about the machine.
+fn is_portable(event: &Event) -> bool {
+    const WORDS: [&str; 9] = [
+        "instructions",
+        "branches",
+        "branch-instructions",
+        "page-faults",
+        "faults",
+        "minor-faults",
+        "syscalls",
+        "raw_syscalls",
+        "uprobes",
+    ];
+    let name = event.name.to_ascii_lowercase();
+    name.split([':', '/']).any(|word| WORDS.contains(&word))
+        || name.starts_with("probe_")
+        || name.starts_with("sdt_")
 }

@@ -1,17 +1,21 @@
 //! Measures one run of a command.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::io;
+use std::os::fd::AsFd;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use rustix::event::PollFlags;
 
+use super::args::Args;
 use super::commands::{Command, Commands};
-use super::quantity::{FIRST_EVENT, Quantity, Selection};
+use super::hooks::Hooks;
+use super::quantity::{Origin, Quantity, Selection};
+use super::samples::{Conditions, Sample};
+use super::streams::Output;
 use crate::exit::status_of;
-use crate::process::signals::Signals;
 use crate::process::wait;
-use crate::process::workload::{Exit, Workload, cannot_run};
-use crate::sys::spawner::{Run, Spawner};
+use crate::process::workload::cannot_run;
+use crate::sys::spawner::{Launch, Run, Sink, Spawner};
 use crate::wording::Worded;
 use ktally::ErrorKind;
 use ktally::Session;
@@ -20,48 +24,59 @@ use ktally::event::Event;
 use ktally::plan::{Backend, Plan, Target, TaskSet, Tasks};
 
 pub(super) struct Runner<'a> {
+    args: &'a Args,
     commands: &'a Commands,
-    quantities: Vec<Quantity>,
-    ignore_failure: bool,
-    signals: Signals,
+    selection: Selection,
+    hooks: Hooks<'a>,
     spawner: Spawner,
-    prepare: Option<(&'a Command, Workload)>,
     session: Session,
     /// Never enabled, and not inherited. If a child inherited all of its parent's counters, the kernel
     /// could swap the two sets, and the child's `exec` would then clear the parent's "enable on exec"
     /// flag. A counter that is not inherited prevents the swap.
     _uninherited: Session,
     totals: Snapshot,
-    stop_signal: Option<i32>,
+    /// For each command, with its warm-up.
+    tallies: Vec<Tally>,
     /// The first command that left a process running.
     left_strays: Option<&'a Command>,
     warnings: Vec<String>,
 }
 
-/// What is known about the measurements as a whole.
-pub(super) struct Conditions {
-    pub quantities: Vec<Quantity>,
-    /// A process's peak includes its size before `exec`, so smaller peaks cannot be seen.
-    pub memory_floor: f64,
-    pub warnings: Vec<String>,
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    runs: usize,
+    failures: usize,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(commands: &'a Commands, selection: Selection, ignore_failure: bool) -> Result<Self> {
-        let mut programs: Vec<_> = commands.measured.iter().map(|c| &c.argv[..]).collect();
+    pub fn new(args: &'a Args, commands: &'a Commands, mut selection: Selection) -> Result<Self> {
+        let (mut piped, pipe) = io::pipe().context("cannot make a pipe")?;
+        let launch = |command: &'a Command| Launch {
+            argv: &command.argv,
+            input: command.redirections.input.as_deref(),
+            output: match &command.redirections.output {
+                Output::Usual => None,
+                Output::Pipe => Some(Sink::Descriptor(pipe.as_fd())),
+                Output::File(path) => Some(Sink::File(path)),
+            },
+        };
+        let mut programs: Vec<_> = commands.measured.iter().map(launch).collect();
         let never_starts = [c"/".to_owned()];
-        programs.push(&never_starts);
-        let spawner = Spawner::start(&programs, &commands.stdio).map_err(spawner_failed)?;
-        let prepare = commands.prepare.as_ref().map(|prepare| {
-            let [input, output, error] = commands.stdio.each_ref().map(OwnedFd::try_clone);
-            let stdio = Some([input?, output?, error?]);
-            anyhow::Ok((prepare, Workload::with_stdio(prepare.argv.clone(), stdio)?))
+        programs.push(Launch {
+            argv: &never_starts,
+            ..Launch::default()
         });
-        let prepare = prepare.transpose()?;
-        let signals = Signals::catch()?;
+        let spawner = Spawner::start(&programs, &commands.stdio, args.running.timeout);
+        let spawner = spawner.map_err(spawner_failed)?;
+        let hooks = Hooks::new(commands)?;
+        if (commands.measured.iter()).any(|command| command.redirections.output == Output::Pipe) {
+            let discard = move || io::copy(&mut piped, &mut io::sink());
+            (std::thread::Builder::new().spawn(discard)).map_err(spawner_failed)?;
+        }
+
         // Opened once: each run inherits the counters, and its `exec` enables them.
-        let (mut selection, mut warnings) = (selection, Vec::new());
-        let session = match open(selection.events.clone(), &spawner, true) {
+        let mut warnings = commands.warnings.clone();
+        let mut session = match open(selection.to_open(), &spawner, true) {
             Err(error)
                 if error.kind() == ErrorKind::PermissionDenied && selection.drop_events() =>
             {
@@ -70,58 +85,79 @@ impl<'a> Runner<'a> {
             }
             opened => opened?,
         };
+        let totals = session.snapshot()?;
+        selection.opened_as(&totals.events);
+        for quantity in selection.quantities.iter().filter(|q| !q.limits.is_empty()) {
+            ensure!(
+                quantity.supported,
+                "this machine cannot count {}, so its limit cannot be checked",
+                quantity.name
+            );
+        }
         Ok(Self {
-            _uninherited: open(selection.events, &spawner, false)?,
-            spawner,
-            prepare,
+            _uninherited: open(selection.to_open(), &spawner, false)?,
+            args,
             commands,
-            quantities: selection.quantities,
-            ignore_failure,
-            signals,
+            selection,
+            hooks,
+            spawner,
             session,
-            totals: Snapshot::default(),
-            stop_signal: None,
+            totals,
+            tallies: vec![Tally::default(); commands.measured.len()],
             left_strays: None,
             warnings,
         })
     }
 
-    pub fn quantities(&self) -> usize {
-        self.quantities.len()
+    pub fn quantities(&self) -> &[Quantity] {
+        &self.selection.quantities
     }
 
     /// The exit status for the signal that asked us to stop.
     pub fn stopped_by(&self) -> Option<u8> {
-        self.stop_signal.map(|number| 128 + number as u8)
+        self.hooks.stop_signal.map(|number| 128 + number as u8)
     }
 
-    /// Gives a value for each quantity, NaN if it was not counted; or `None` if asked to stop.
-    pub fn run(&mut self, command: usize) -> Result<Option<Vec<f64>>> {
-        self.run_prepare()?;
-        if self.stop_signal.is_some() {
+    pub fn clean_up(&mut self) -> Result<()> {
+        self.hooks.clean_up()
+    }
+
+    /// Runs a command with its hooks. Gives `None` if asked to stop.
+    pub fn run(&mut self, index: usize) -> Result<Option<Sample>> {
+        if self.hooks.set_up(&self.commands.measured[index])? && self.commands.setups_differ() {
+            for _ in 0..self.args.length.warmup {
+                if self.run_prepared(index)?.is_none() {
+                    break;
+                }
+            }
+        }
+        self.run_prepared(index)
+    }
+
+    fn run_prepared(&mut self, index: usize) -> Result<Option<Sample>> {
+        let command = &self.commands.measured[index];
+        if self.stopped_by().is_some() {
             return Ok(None);
         }
-        let Run {
-            exit,
-            wall,
-            failure,
-            has_strays,
-        } = self.spawn(command)?;
-        let command = &self.commands.measured[command];
-        if self.stop_signal.is_some() {
+        self.hooks.run(command.prepare.as_ref())?;
+        let sample = match self.stopped_by() {
+            Some(_) => Ok(None),
+            None => self.measure(index),
+        };
+        // Also after a failure, since it may have to stop what the preparation started.
+        let concluded = self.hooks.run(command.conclude.as_ref());
+        sample.and_then(|sample| concluded.map(|()| sample))
+    }
+
+    fn measure(&mut self, index: usize) -> Result<Option<Sample>> {
+        let command = &self.commands.measured[index];
+        command.redirections.make_ready()?;
+        let run = self.spawn(index)?;
+        if self.stopped_by().is_some() {
             return Ok(None);
         }
-        if let Some(cause) = failure {
-            return Err(cannot_run(&command.argv[0].to_bytes().into(), &cause));
-        }
-        if !self.ignore_failure {
-            check(
-                command,
-                exit,
-                "--show-output shows why, and -i measures it anyway",
-            )?;
-        }
-        if has_strays {
+        self.check(index, &run)?;
+        if run.has_strays {
             // The processes that are left have inherited the counters. Only opening new ones stops
             // counting them.
             self.left_strays.get_or_insert(command);
@@ -129,54 +165,64 @@ impl<'a> Runner<'a> {
             self.session.watch_command(self.spawner.pid(), true)?;
         }
         let totals = self.session.snapshot()?;
-        let run = totals.since(&self.totals);
-        if self.totals.events.is_empty() {
-            let quantities = self.quantities[FIRST_EVENT..].iter_mut();
-            quantities
-                .zip(totals.events.iter())
-                .for_each(|(q, event)| q.opened_as(event));
-        }
+        let counted = totals.since(&self.totals);
         self.totals = totals;
 
-        let mut values = Vec::from([wall, exit.user, exit.system].map(|time| time.as_secs_f64()));
-        values.push(exit.max_rss_bytes as f64);
-        for (index, quantity) in self.quantities[FIRST_EVENT..].iter().enumerate() {
-            let count = run.rows.first().and_then(|row| row.counts[index]);
-            let count = count.filter(|count| count.was_counted());
-            let name = &quantity.name;
-            if quantity.limit.is_some() {
-                ensure!(
-                    quantity.supported,
-                    "this machine cannot count {name}, so its limit cannot be checked"
-                );
-                ensure!(
-                    count.is_some(),
-                    "{name} was not counted in a run, so its limit cannot be checked; count fewer events at once"
-                );
-            }
-            values.push(count.map_or(f64::NAN, |count| count.value as f64 * quantity.resolution));
+        let counts = counted.rows.first().map_or(&[][..], |row| &row.counts);
+        let times = [run.wall, run.exit.user, run.exit.system];
+        let values = self.selection.values(times, run.exit.max_rss_bytes, counts);
+        for (quantity, value) in self.quantities().iter().zip(&values) {
+            let advice = match quantity.origin {
+                Origin::Metric(_) => {
+                    "check that its events can be counted, and that it does not divide by zero"
+                }
+                _ => "count fewer events at once",
+            };
+            ensure!(
+                quantity.limits.is_empty() || !value.is_nan(),
+                "{} was not counted in a run, so its limit cannot be checked; {advice}",
+                quantity.name
+            );
         }
-        Ok(Some(values))
+        let thread = run.first_thread;
+        Ok(Some(Sample {
+            values,
+            wait: match thread.ran.is_zero() && thread.waited.is_zero() {
+                true => f64::NAN,
+                false => thread.waited.as_secs_f64(),
+            },
+            first_thread_ran: thread.ran.as_secs_f64(),
+        }))
     }
 
-    fn run_prepare(&mut self) -> Result<()> {
-        let Some((command, workload)) = &self.prepare else {
-            return Ok(());
-        };
-        let exit = workload.run(&self.signals, &mut self.stop_signal)?;
-        match self.stop_signal {
-            Some(_) => Ok(()),
-            None => check(command, exit, "--show-output shows why"),
+    /// Fails if the run is no measurement of the command.
+    fn check(&mut self, index: usize, run: &Run) -> Result<()> {
+        let (command, tally) = (&self.commands.measured[index], &mut self.tallies[index]);
+        if let Some(cause) = &run.failure {
+            return Err(cannot_run(&command.argv[0].to_bytes().into(), cause));
         }
+        tally.runs += 1;
+        let (line, number, status) = (&command.line, tally.runs, status_of(run.exit.status));
+        ensure!(
+            !run.timed_out,
+            "'{line}' was killed in its run {number}, which took longer than --timeout allows"
+        );
+        let ignored = self.args.running.ignore_failure.as_ref();
+        ensure!(
+            status == 0 || ignored.is_some_and(|statuses| statuses.0.contains(&status)),
+            "'{line}' failed with status {status} in its run {number}; --show-output shows why, and -i measures it anyway"
+        );
+        tally.failures += usize::from(status != 0);
+        Ok(())
     }
 
     fn spawn(&mut self, program: usize) -> Result<Run> {
         self.spawner.request(program).map_err(spawner_failed)?;
         loop {
-            wait::until([self.signals.as_fd(), self.spawner.as_fd()], None)?;
-            while let Some(signal) = self.signals.take_stop() {
+            wait::until([self.hooks.signals.as_fd(), self.spawner.as_fd()], None)?;
+            while let Some(signal) = self.hooks.signals.take_stop() {
                 self.spawner.forward(signal.number);
-                self.stop_signal.get_or_insert(signal.number);
+                self.hooks.stop_signal.get_or_insert(signal.number);
             }
             if wait::is_ready(&self.spawner, PollFlags::IN) {
                 return self.spawner.reply().map_err(spawner_failed);
@@ -185,7 +231,7 @@ impl<'a> Runner<'a> {
     }
 
     pub fn conditions(&mut self) -> Result<Conditions> {
-        let mut warnings = std::mem::take(&mut self.warnings);
+        let mut warnings = self.warnings.clone();
         warnings.extend(self.session.warnings().iter().map(Worded::worded));
         warnings.extend(self.totals.losses.iter().map(|loss| loss.worded()));
         warnings.extend(self.left_strays.map(|command| {
@@ -194,6 +240,18 @@ impl<'a> Runner<'a> {
                 command.line
             )
         }));
+        if self.commands.setups_differ() {
+            warnings.push("the setups differ, so each was run again, with the warm-up, whenever its command's turn came".into());
+        }
+        for (command, Tally { runs, failures }) in self.commands.measured.iter().zip(&self.tallies)
+        {
+            if *failures > 0 {
+                let line = &command.line;
+                warnings.push(format!(
+                    "'{line}' failed in {failures} of its {runs} runs, counting the warm-up"
+                ));
+            }
+        }
         let counts = self.totals.rows.iter().flat_map(|row| &row.counts);
         for (count, event) in counts.zip(self.totals.events.iter()) {
             if let Some(share) = count
@@ -207,19 +265,11 @@ impl<'a> Runner<'a> {
             }
         }
         Ok(Conditions {
-            quantities: self.quantities.clone(),
+            quantities: self.quantities().to_vec(),
             memory_floor: self.spawn(self.commands.measured.len())?.exit.max_rss_bytes as f64,
             warnings,
         })
     }
-}
-
-fn check(command: &Command, exit: Exit, advice: &str) -> Result<()> {
-    if !exit.status.success() {
-        let status = status_of(exit.status);
-        bail!("'{}' failed with status {status}; {advice}", command.line);
-    }
-    Ok(())
 }
 
 fn open(events: Vec<Event>, spawner: &Spawner, inherit: bool) -> ktally::Result<Session> {

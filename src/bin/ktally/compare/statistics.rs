@@ -1,22 +1,45 @@
-//! The change between two series whose values were measured in pairs.
+//! The change between two series of values.
 
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use std::cmp::Ordering;
+
 use statrs::statistics::Statistics;
 
-/// The chance that all intervals of a comparison hold their true values.
-pub(super) const CONFIDENCE: f64 = 0.95;
-
-/// How many standard errors an interval spans on each side, so that `intervals` of them hold
-/// together (Bonferroni). At 95 % each, one of eight rows would be marked by chance far too often.
-pub(super) fn critical_value(runs: usize, intervals: usize) -> f64 {
-    let tail = (1.0 - CONFIDENCE) / 2.0 / intervals.max(1) as f64;
-    let student = StudentsT::new(0.0, 1.0, runs as f64 - 1.0);
-    student.map_or(f64::INFINITY, |student| student.inverse_cdf(1.0 - tail))
+/// The mean of a series that has no partner measured beside it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Mean {
+    value: f64,
+    /// Its variance, times the critical value squared.
+    noise: f64,
 }
 
-/// A paired t-test of `new` against any multiple of `old`.
+impl Mean {
+    pub fn of(values: &[f64], resolution: f64, critical_value: f64) -> Self {
+        // Nothing cancels a drift here, and runs that drift together say less than their number
+        // suggests. The means of longer stretches show that.
+        let length = values.len().isqrt();
+        let stretches = values.chunks_exact(length).map(|stretch| stretch.mean());
+        let variance = values.variance().max(stretches.variance() * length as f64);
+        let rounding = resolution.powi(2) / 12.0;
+        Self {
+            value: values.mean(),
+            noise: critical_value.powi(2) * (variance + rounding) / values.len() as f64,
+        }
+    }
+
+    pub fn exact(value: f64) -> Self {
+        Self { value, noise: 0.0 }
+    }
+
+    pub fn interval(&self) -> Option<[f64; 2]> {
+        let reach = self.noise.sqrt();
+        (reach.is_finite()).then_some([self.value - reach, self.value + reach])
+    }
+}
+
+/// A t-test of `new` against any multiple of `old`.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Paired {
+pub(super) struct Difference {
+    /// The size of the old mean. A metric can be negative, and a rise is then still a rise.
     old: f64,
     /// The mean of `new - old`. Two counts often agree in many digits, so working with their
     /// differences keeps the variance precise.
@@ -27,18 +50,30 @@ pub(super) struct Paired {
     shared_noise: f64,
 }
 
-impl Paired {
+impl Difference {
     /// Values are known only to within `resolution`, so a few equal differences prove little.
-    pub fn new(old: &[f64], new: &[f64], resolution: f64, critical_value: f64) -> Self {
+    pub fn paired(old: &[f64], new: &[f64], resolution: f64, critical_value: f64) -> Self {
         let rises: Vec<_> = new.iter().zip(old).map(|(new, old)| new - old).collect();
         let factor = critical_value.powi(2) / old.len() as f64;
         let rounding = resolution.powi(2) / 6.0;
+        let mean = old.mean();
         Self {
-            old: old.mean(),
+            old: mean.abs(),
             rise: rises.iter().mean(),
             old_noise: factor * old.variance(),
             rise_noise: factor * (rises.iter().variance() + rounding),
-            shared_noise: factor * old.covariance(&rises),
+            shared_noise: factor * old.covariance(&rises) * mean.signum(),
+        }
+    }
+
+    /// Of means that were measured apart. Each has its own critical value (Banerjee's test).
+    pub fn between(old: Mean, new: Mean) -> Self {
+        Self {
+            old: old.value.abs(),
+            rise: new.value - old.value,
+            old_noise: old.noise,
+            rise_noise: old.noise + new.noise,
+            shared_noise: -old.noise * old.value.signum(),
         }
     }
 
@@ -47,14 +82,22 @@ impl Paired {
         Some(self.rise / self.old).filter(|change| change.is_finite())
     }
 
+    /// How far the new mean is above a change of `share`.
+    pub fn excess(&self, share: f64) -> f64 {
+        self.rise - share * self.old
+    }
+
+    /// The square of the largest such excess that is not significant.
+    pub fn noise(&self, share: f64) -> f64 {
+        self.rise_noise - 2.0 * share * self.shared_noise + share.powi(2) * self.old_noise
+    }
+
     /// Whether the change is significantly above `share`, or below, or neither.
-    pub fn compare_with(&self, share: f64) -> std::cmp::Ordering {
-        let excess = self.rise - share * self.old;
-        let noise =
-            self.rise_noise - 2.0 * share * self.shared_noise + share.powi(2) * self.old_noise;
-        match excess.powi(2) > noise {
+    pub fn compare_with(&self, share: f64) -> Ordering {
+        let excess = self.excess(share);
+        match excess != 0.0 && excess.powi(2) > self.noise(share) {
             true => excess.total_cmp(&0.0),
-            false => std::cmp::Ordering::Equal,
+            false => Ordering::Equal,
         }
     }
 
@@ -65,8 +108,7 @@ impl Paired {
         let b = self.old * self.rise - self.shared_noise;
         let c = self.rise.powi(2) - self.rise_noise;
         let reach = (b * b - a * c).max(0.0).sqrt();
-        // A quantity cannot fall by more than 100 %.
-        (a > 0.0).then(|| [((b - reach) / a).max(-1.0), (b + reach) / a])
+        (a > 0.0).then(|| [(b - reach) / a, (b + reach) / a])
     }
 }
 
@@ -75,21 +117,14 @@ mod tests {
     use std::cmp::Ordering::{Equal, Greater, Less};
 
     use super::*;
+    use crate::compare::confidence::{Level, Look};
 
-    fn paired(old: &[f64], new: &[f64]) -> Paired {
-        Paired::new(old, new, 0.0, critical_value(old.len(), 1))
+    fn critical_value(runs: usize, intervals: usize) -> f64 {
+        Level::new(Look::Only, intervals).critical_value(runs)
     }
 
-    #[test]
-    fn critical_values_are_those_of_the_tables() {
-        for (runs, intervals, expected) in [
-            (2, 1, 12.706),
-            (10, 1, 2.262),
-            (10, 5, 3.250),
-            (1_000_000, 1, 1.960),
-        ] {
-            assert!((critical_value(runs, intervals) - expected).abs() < 1e-3);
-        }
+    fn paired(old: &[f64], new: &[f64]) -> Difference {
+        Difference::paired(old, new, 0.0, critical_value(old.len(), 1))
     }
 
     /// Student's own sleep data, whose paired interval is 0.7001 to 2.4599 hours.
@@ -114,6 +149,12 @@ mod tests {
     }
 
     #[test]
+    fn a_negative_metric_rises_when_it_nears_zero() {
+        let test = paired(&[-10.0, -10.1, -9.9], &[-8.0, -8.1, -7.9]);
+        assert_eq!([0.1, 0.3].map(|s| test.compare_with(s)), [Greater, Less]);
+    }
+
+    #[test]
     fn a_rise_from_zero_exceeds_every_limit() {
         let test = paired(&[0.0; 4], &[7.0, 8.0, 7.0, 8.0]);
         assert_eq!((test.change(), test.interval()), (None, None));
@@ -125,7 +166,7 @@ mod tests {
     fn two_equal_differences_of_one_step_prove_nothing() {
         let verdict = |runs| {
             let (old, new) = (vec![50.0; runs], vec![51.0; runs]);
-            Paired::new(&old, &new, 1.0, critical_value(runs, 6)).compare_with(0.0)
+            Difference::paired(&old, &new, 1.0, critical_value(runs, 6)).compare_with(0.0)
         };
         assert_eq!((verdict(2), verdict(10)), (Equal, Greater));
     }
@@ -143,7 +184,7 @@ mod tests {
                     series.push(load + random.f64() + spike * random.f64());
                 }
             }
-            Paired::new(&old, &new, 0.0, critical).compare_with(0.0) != Equal
+            Difference::paired(&old, &new, 0.0, critical).compare_with(0.0) != Equal
         };
         let marked = (0..1000)
             .filter(|_| (0..6).any(|_| row_is_marked()))

@@ -4,6 +4,7 @@ use std::ffi::{CString, OsStr, c_int};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use rustix::process::{Resource, Signal, getpgid, getpgrp, getrlimit};
@@ -35,7 +36,7 @@ impl Workload {
     }
 
     /// `stdio` replaces standard input, output and error.
-    pub fn with_stdio(argv: Vec<CString>, stdio: Option<[OwnedFd; 3]>) -> Result<Self> {
+    pub fn with_stdio(argv: Vec<CString>, stdio: Option<Arc<[OwnedFd; 3]>>) -> Result<Self> {
         let name = argv.first().context("the command is empty")?;
         Ok(Self {
             name: name.as_bytes().into(),

@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::io::retry_on_intr;
@@ -23,7 +24,7 @@ pub(super) const NOT_EXECUTED: c_int = 127;
 pub(crate) struct Program {
     pub executable: Executable,
     /// Replacements for standard input, output and error.
-    pub stdio: Option<[OwnedFd; 3]>,
+    pub stdio: Option<Arc<[OwnedFd; 3]>>,
     pub open_files: Rlimit,
 }
 

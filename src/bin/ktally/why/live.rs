@@ -74,5 +74,5 @@ fn workload(args: &Args) -> Result<Option<Workload>> {
         error()?,
         error()?,
     ];
-    Workload::with_stdio(words.collect::<Result<_, _>>()?, Some(stdio)).map(Some)
+    Workload::with_stdio(words.collect::<Result<_, _>>()?, Some(stdio.into())).map(Some)
 }

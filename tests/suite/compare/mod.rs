@@ -1,9 +1,16 @@
 //! `ktally compare` finds known differences, and its exit status can gate a build.
 
+mod baseline;
+mod gate;
+mod habits;
+mod workflow;
+
 use std::fs;
+use std::process::Command;
 
 use rustix::process::Signal;
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::support::process::{Output, eventually, ktally, workload};
 use crate::support::terminal::Terminal;
@@ -29,6 +36,12 @@ pub fn register(suite: &mut Suite) {
     suite.test(&[], an_interrupt_reports_the_complete_rounds);
     suite.test(&[], sigterm_ends_it_while_the_progress_bar_is_blocked);
     suite.test(&[], names_stay_text_in_every_format);
+    suite.test(&[], a_timeout_kills_the_whole_command);
+    suite.test(&[], the_wait_for_a_cpu_is_reported);
+    baseline::register(suite);
+    gate::register(suite);
+    habits::register(suite);
+    workflow::register(suite);
 }
 
 fn command(steps: &str) -> String {
@@ -42,6 +55,19 @@ fn command_line(options: &str, commands: &[&str]) -> Vec<String> {
 
 fn compare(options: &str, commands: &[&str]) -> Output {
     Process::start(&command_line(options, commands)).finish()
+}
+
+/// Runs it in a directory, for the sake of short paths.
+fn compare_in(directory: &TempDir, options: &str, commands: &[&str]) -> Output {
+    let line = command_line(options, commands);
+    let mut command = Command::new(&line[0]);
+    Process::spawn(command.args(&line[1..]).current_dir(directory)).finish()
+}
+
+#[track_caller]
+fn assert_refused(output: &Output, cause: &str) {
+    assert_eq!((output.status, &*output.stdout), (2, ""), "{output:?}");
+    assert!(output.stderr.contains(cause), "{output:?}");
 }
 
 pub fn compare_workloads(options: &str, [old, new]: [&str; 2]) -> Output {
@@ -225,12 +251,7 @@ fn failures_are_not_regressions() {
         ("--export-json /no/such/file", "true", "/no/such/file"),
     ] {
         let output = compare(&format!("-r 2 {options}"), &["true", second]);
-        assert_eq!(
-            (output.status, output.stdout.as_str()),
-            (2, ""),
-            "{output:?}"
-        );
-        assert!(output.stderr.contains(cause), "{output:?}");
+        assert_refused(&output, cause);
     }
     assert_eq!(compare("-r 2 -i", &["true", "exit 3"]).status, 0);
 }
@@ -296,4 +317,48 @@ fn names_stay_text_in_every_format() {
     let rows = markdown.lines().filter(|line| line.starts_with('|'));
     let bars: Vec<_> = rows.map(|row| row.matches('|').count()).collect();
     assert_eq!(bars, [[6; 7], [9; 7]].concat(), "{markdown}");
+}
+
+fn a_timeout_kills_the_whole_command() {
+    let directory = tempfile::tempdir().unwrap();
+    // The child inherits a lock, which is free again only once every holder has ended.
+    let lock = fs::File::create(directory.path().join("lock")).unwrap();
+    lock.lock().unwrap();
+    let line = command_line("-r 2 -i --timeout 300ms", &["sleep 1000 & sleep 1000"]);
+    let redirect = ["sh", "-c", r#"exec "$@" 5<&0 </dev/null"#, "sh"];
+    let mut command = Command::new(redirect[0]);
+    let output = command
+        .args(&redirect[1..])
+        .args(line)
+        .stdin(lock)
+        .output()
+        .unwrap();
+    drop(command);
+    assert_eq!(output.status.code(), Some(2), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("longer than --timeout"));
+    let lock = fs::File::open(directory.path().join("lock")).unwrap();
+    assert!(eventually(|| lock.try_lock().is_ok()));
+    assert_eq!(compare("-r 2 --timeout 1h", &["true"]).status, 0);
+}
+
+/// Beside a rival on its only CPU, a command waits for about as long as it runs, or longer.
+fn the_wait_for_a_cpu_is_reported() {
+    let pin = format!("pin {}", machine::cpus()[0]);
+    let mut rival = Process::start(&workload(&format!(
+        "{pin} say ready spin-until /no/such/file"
+    )));
+    rival.expect("ready");
+    let [alone, parent] = ["spin 100", "fork { spin 150 } wait"].map(|s| format!("{pin} {s}"));
+    let output = compare_workloads("-r 2 -w 0", [&alone, &parent]);
+    let wait = |command: usize| document(&output)["commands"][command]["cpu_wait"].clone();
+    let mean = |name| number(&measurement(&output, 0, name)["mean"]);
+    let waited = number(&wait(0)["mean"]);
+    assert!(
+        waited > 0.02 && waited < mean("wall-time") - 0.05,
+        "{output:?}"
+    );
+    assert_eq!(
+        [&wait(0)["lower_bound"], &wait(1)["lower_bound"]],
+        [false, true]
+    );
 }

@@ -1,0 +1,46 @@
+//! What the runs have measured.
+
+use super::quantity::Quantity;
+
+/// The runs of one command. Each series has a value for each round.
+#[derive(Clone, Default)]
+pub(super) struct Runs {
+    /// One series for each quantity.
+    pub series: Vec<Vec<f64>>,
+    /// The seconds for which its first thread waited for a CPU; NaN where the kernel did not say.
+    pub waits: Vec<f64>,
+    /// The seconds for which that thread ran.
+    pub first_thread_ran: f64,
+}
+
+/// One run.
+#[derive(Default)]
+pub(super) struct Sample {
+    /// One for each quantity; NaN if it was not counted.
+    pub values: Vec<f64>,
+    pub wait: f64,
+    pub first_thread_ran: f64,
+}
+
+impl Runs {
+    pub fn len(&self) -> usize {
+        self.waits.len()
+    }
+
+    pub fn push(&mut self, sample: Sample) {
+        self.series.resize(sample.values.len(), Vec::new());
+        for (series, value) in self.series.iter_mut().zip(sample.values) {
+            series.push(value);
+        }
+        self.waits.push(sample.wait);
+        self.first_thread_ran += sample.first_thread_ran;
+    }
+}
+
+/// What is known about the measurements as a whole.
+pub(super) struct Conditions {
+    pub quantities: Vec<Quantity>,
+    /// A process's peak includes its size before `exec`, so smaller peaks cannot be seen.
+    pub memory_floor: f64,
+    pub warnings: Vec<String>,
+}

@@ -1,0 +1,262 @@
+//! Whether a result is below its limit, above it, or undecided.
+
+use std::cmp::Ordering;
+
+use super::args::MAX_RUNS;
+use super::confidence::{Level, Look};
+use super::limit::Limit;
+use super::statistics::{Difference, Mean};
+
+/// So many equal values are taken for an exact count.
+const RUNS_TO_BE_EXACT: usize = 3;
+/// The standard errors that give four chances in five to reach a verdict.
+const POWER_MARGIN: f64 = 0.84;
+
+/// What a command's values are compared with.
+#[derive(Clone, Copy)]
+pub(super) enum Reference<'a> {
+    /// The baseline's values from the same rounds.
+    Paired(&'a [f64]),
+    Stored(&'a [f64]),
+    Constant(f64),
+}
+
+/// The values of one quantity.
+#[derive(Clone, Copy)]
+pub(super) struct Evidence<'a> {
+    pub old: Reference<'a>,
+    pub new: &'a [f64],
+    pub resolution: f64,
+    /// Whether the old values, and the new ones, are only upper bounds.
+    pub upper_bounds: [bool; 2],
+}
+
+/// From the best to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Verdict {
+    Met,
+    Undecided(Obstacle),
+    Broken,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Obstacle {
+    /// About so many runs would probably settle it.
+    TooFewRuns(usize),
+    TooClose,
+    /// The stored runs alone leave it open.
+    NoisyBaseline,
+    /// A peak of memory was too small to be measured.
+    HiddenPeak,
+}
+
+impl Evidence<'_> {
+    pub fn difference(&self, level: Level) -> Difference {
+        self.scaled(
+            self.stored_critical_value(level),
+            level.critical_value(self.new.len()),
+        )
+    }
+
+    fn stored_critical_value(&self, level: Level) -> f64 {
+        match self.old {
+            Reference::Stored(old) => level.for_stored().critical_value(old.len()),
+            Reference::Paired(_) | Reference::Constant(_) => 0.0,
+        }
+    }
+
+    /// With these critical values for the stored runs and for those of this comparison.
+    fn scaled(&self, stored: f64, live: f64) -> Difference {
+        let old = match self.old {
+            Reference::Paired(old) => {
+                return Difference::paired(old, self.new, self.resolution, live);
+            }
+            Reference::Stored(old) => Mean::of(old, self.resolution, stored),
+            Reference::Constant(value) => Mean::exact(value),
+        };
+        Difference::between(old, Mean::of(self.new, self.resolution, live))
+    }
+
+    /// The variance of the mean change, as far as it comes from the runs of this comparison.
+    pub fn variance(&self, share: f64) -> f64 {
+        self.scaled(0.0, 1.0).noise(share)
+    }
+
+    /// What `limit` is judged on: an absolute one takes the place of the baseline.
+    pub fn for_limit(self, limit: Limit) -> Self {
+        match limit.kind.is_relative() {
+            true => self,
+            false => Self {
+                old: Reference::Constant(limit.value),
+                upper_bounds: [false, self.upper_bounds[1]],
+                ..self
+            },
+        }
+    }
+
+    pub fn judge(self, limit: Limit, level: Level) -> Verdict {
+        let evidence = self.for_limit(limit);
+        let share = if limit.kind.is_relative() {
+            limit.value
+        } else {
+            0.0
+        };
+        let (difference, good_side) = (evidence.difference(level), limit.kind.good_side());
+        let side = match difference.compare_with(share) {
+            // No number of runs could tell an exact count from a limit that it just meets.
+            Ordering::Equal if evidence.is_exact() => {
+                let excess = difference.excess(share);
+                let is_on_limit = excess.abs() <= self.new[0].abs() * 1e-13;
+                match is_on_limit || excess.total_cmp(&0.0) == good_side {
+                    true => good_side,
+                    false => Ordering::Equal,
+                }
+            }
+            side => side,
+        };
+        match (side, evidence.upper_bounds) {
+            (_, [true, true]) | (Ordering::Less, [true, _]) | (Ordering::Greater, [_, true]) => {
+                Verdict::Undecided(Obstacle::HiddenPeak)
+            }
+            (Ordering::Equal, _) => Verdict::Undecided(evidence.obstacle(share, level)),
+            _ if side == good_side => Verdict::Met,
+            _ => Verdict::Broken,
+        }
+    }
+
+    fn is_exact(&self) -> bool {
+        let is_steady = |values: &[f64]| {
+            values.len() >= RUNS_TO_BE_EXACT && values.iter().all(|&value| value == values[0])
+        };
+        is_steady(self.new)
+            && match self.old {
+                Reference::Paired(old) | Reference::Stored(old) => is_steady(old),
+                Reference::Constant(_) => true,
+            }
+    }
+
+    /// Takes the measured change for the true one, and works out what a fixed number of runs needs.
+    fn obstacle(&self, share: f64, level: Level) -> Obstacle {
+        let (level, done) = (level.at(Look::Only), self.new.len() as f64);
+        let stored = self.scaled(self.stored_critical_value(level), 0.0);
+        let room = stored.excess(share).powi(2) - stored.noise(share);
+        if room <= 0.0 {
+            return match self.old {
+                _ if self.new.len() < RUNS_TO_BE_EXACT => Obstacle::TooFewRuns(RUNS_TO_BE_EXACT),
+                Reference::Stored(_) => Obstacle::NoisyBaseline,
+                Reference::Paired(_) | Reference::Constant(_) => Obstacle::TooClose,
+            };
+        }
+        let scale = self.variance(share) * done / room;
+        let needed = |critical_value: f64| (critical_value + POWER_MARGIN).powi(2) * scale;
+        // No critical value is below 1.9, and it falls as the runs grow.
+        let mut runs = needed(1.9).max(1.5 * done);
+        while runs <= MAX_RUNS as f64 {
+            let rounded = round_up(runs);
+            if needed(level.critical_value(rounded)) <= rounded as f64 {
+                return Obstacle::TooFewRuns(rounded);
+            }
+            runs = 1.1 * rounded as f64;
+        }
+        Obstacle::TooClose
+    }
+}
+
+/// To two significant digits.
+fn round_up(runs: f64) -> usize {
+    let runs = runs.ceil() as usize;
+    runs.next_multiple_of(10_usize.pow(runs.ilog10().saturating_sub(1)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Obstacle::*;
+    use super::Verdict::*;
+    use super::*;
+    use crate::compare::limit::Kind;
+
+    fn judge(
+        old: Reference,
+        new: &[f64],
+        upper_bounds: [bool; 2],
+        kind: Kind,
+        value: f64,
+    ) -> Verdict {
+        let evidence = Evidence {
+            old,
+            new,
+            resolution: 1.0,
+            upper_bounds,
+        };
+        evidence.judge(Limit { kind, value }, Level::new(Look::Only, 1))
+    }
+
+    #[test]
+    fn two_noisy_runs_pass_nothing() {
+        let old = Reference::Paired(&[1000.0, 1100.0]);
+        let verdict = judge(
+            old,
+            &[1650.0, 1470.0],
+            [false; 2],
+            Kind::MaxRegression,
+            0.05,
+        );
+        assert!(
+            matches!(verdict, Undecided(TooFewRuns(3..=10))),
+            "{verdict:?}"
+        );
+    }
+
+    #[test]
+    fn an_exact_count_may_just_meet_its_limit() {
+        for old in [
+            Reference::Paired(&[1000.0; 5]),
+            Reference::Stored(&[1000.0; 5]),
+        ] {
+            for (new, kind, value, verdict) in [
+                (1000.0, Kind::MaxRegression, 0.0, Met),
+                (1001.0, Kind::MaxRegression, 0.0, Broken),
+                (1070.0, Kind::MaxRegression, 0.07, Met),
+                (900.0, Kind::MaxDrop, -0.1, Met),
+                (899.0, Kind::MaxDrop, -0.1, Broken),
+                (7.0, Kind::MaxValue, 7.0, Met),
+                (8.0, Kind::MaxValue, 7.0, Broken),
+                (0.0, Kind::MaxValue, 0.0, Met),
+                (6.0, Kind::MinValue, 7.0, Broken),
+            ] {
+                assert_eq!(
+                    judge(old, &[new; 5], [false; 2], kind, value),
+                    verdict,
+                    "{new}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn an_upper_bound_decides_only_what_it_proves() {
+        let hidden = Undecided(HiddenPeak);
+        for (new, upper_bounds, kind, value, verdict) in [
+            (100.0, [true, true], Kind::MaxRegression, 0.1, hidden),
+            (105.0, [true, false], Kind::MaxRegression, 0.1, hidden),
+            (200.0, [true, false], Kind::MaxRegression, 0.1, Broken),
+            (50.0, [false, true], Kind::MaxRegression, 0.1, Met),
+            (100.0, [true, true], Kind::MaxValue, 200.0, Met),
+            (100.0, [true, true], Kind::MaxValue, 50.0, hidden),
+        ] {
+            let old = Reference::Paired(&[100.0; 5]);
+            assert_eq!(
+                judge(old, &[new; 5], upper_bounds, kind, value),
+                verdict,
+                "{new}"
+            );
+        }
+    }
+
+    #[test]
+    fn more_runs_cannot_make_up_for_a_noisy_baseline() {
+        let old = Reference::Stored(&[800.0, 1000.0, 1200.0]);
+        let verdict = judge(old, &[1000.0; 50], [false; 2], Kind::MaxRegression, 0.05);
+        assert_eq!(verdict, Undecided(NoisyBaseline));
+    }
+}
