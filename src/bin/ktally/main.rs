@@ -45,7 +45,7 @@ enum Command {
     /// Export counts per container to Prometheus
     Serve(serve::Args),
     /// Compare the counts of two or more commands
-    Compare(compare::Args),
+    Compare(Box<compare::Args>),
     /// Say what this machine can count, and why not
     Check(check::Args),
     /// Install the CPU vendor's names for events and metrics
@@ -77,7 +77,7 @@ fn run() -> u8 {
         Command::Why(args) => why::run(args),
         Command::Record(args) => record::run(args),
         Command::Serve(args) => serve::run(args),
-        Command::Compare(args) => compare::run(args),
+        Command::Compare(args) => compare::run(*args),
         Command::Check(args) => check::run(args),
         Command::Tables(args) => tables::run(args),
         Command::Generate(args) => generate::run(args, &Command::command()),

@@ -148,6 +148,7 @@ fn limits_that_cannot_be_checked_are_refused() {
             "--metric 'odd=1/(duration_time-duration_time)' --max-value odd=1",
             "divide by zero",
         ),
+        ("--max-value wait_time=1", "without BPF"),
         ("-m 5 --max-runs 4", "--max-runs"),
     ] {
         assert_refused(&compare(options, &["true"]), cause);

@@ -167,11 +167,11 @@ impl Analyst<'_> {
             ),
         };
         for index in 0..commands.len() {
-            for row in 0..quantities.len() {
+            for (row, quantity) in quantities.iter().enumerate() {
                 let Some(evidence) = self.evidence(&commands, index, row) else {
                     continue;
                 };
-                let (command, quantity) = (&commands[index], &quantities[row]);
+                let command = &commands[index];
                 let change = change(evidence, quantity, levels);
                 let limits = quantity.limits.iter().filter(|_| is_limited(command));
                 let checks = limits.map(|&limit| {

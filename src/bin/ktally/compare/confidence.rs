@@ -18,7 +18,7 @@ pub(super) enum Look {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Level {
-    look: Look,
+    pub look: Look,
     intervals: usize,
 }
 

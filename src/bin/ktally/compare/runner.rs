@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::AsFd;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::event::PollFlags;
 
 use super::args::Args;
@@ -18,6 +18,7 @@ use crate::process::workload::cannot_run;
 use crate::sys::spawner::{Launch, Run, Sink, Spawner};
 use crate::wording::Worded;
 use ktally::ErrorKind;
+use ktally::Remedy;
 use ktally::Session;
 use ktally::Snapshot;
 use ktally::event::Event;
@@ -83,6 +84,9 @@ impl<'a> Runner<'a> {
                 warnings.push(format!("no events were counted: {}", error.worded()));
                 open(Vec::new(), &spawner, true)?
             }
+            Err(error) if error.explanation().remedies().contains(&Remedy::AllowBpf) => bail!(
+                "compare counts without BPF, so leave out wait_time, throttled_time and the modifier 'b'; it reports the wait for a CPU below each table"
+            ),
             opened => opened?,
         };
         let totals = session.snapshot()?;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{Args as _, FromArgMatches};
 use fastrand::Rng;
 
+use self::Old::{Amount, Paired, Stored};
 use super::args::Args;
 use super::confidence::{Level, Look};
 use super::goal::{Goal, reorder};
@@ -41,10 +42,20 @@ const ALL: [Noise; 5] = [
     Noise::Drifting,
 ];
 
+/// What a command is judged against.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Old {
+    Paired,
+    /// 30 earlier runs.
+    Stored,
+    Amount,
+}
+
 struct Machine {
     noise: Noise,
     random: Rng,
     load: f64,
+    trials: usize,
 }
 
 impl Machine {
@@ -54,6 +65,7 @@ impl Machine {
             noise,
             random,
             load,
+            trials: TRIALS,
         }
     }
 
@@ -74,18 +86,24 @@ impl Machine {
         }
     }
 
-    /// Compares a command of `seconds` with one that is slower by `rise`. Gives the verdict and the
-    /// number of rounds. With `stored` runs, only the slower one runs.
-    fn trial(&mut self, goal: &Goal, seconds: f64, rise: f64, stored: usize) -> (Verdict, usize) {
+    /// Judges a command that takes `rise` more than `seconds`. Gives the verdict and the number of
+    /// rounds.
+    fn trial(&mut self, goal: &Goal, seconds: f64, rise: f64, against: Old) -> (Verdict, usize) {
         let mut times = [Vec::new(), Vec::new()];
-        times[0].extend((0..stored).map(|_| seconds * self.run()));
-        let mut order = if stored == 0 { vec![0, 1] } else { vec![1] };
+        if against == Stored {
+            times[0].extend((0..30).map(|_| seconds * self.run()));
+        }
+        let mut order = if against == Paired {
+            vec![0, 1]
+        } else {
+            vec![1]
+        };
         let judge = |[old, new]: &[Vec<f64>; 2], look| {
             let evidence = Evidence {
-                old: if stored == 0 {
-                    Reference::Paired(old)
-                } else {
-                    Reference::Stored(old)
+                old: match against {
+                    Paired => Reference::Paired(old),
+                    Stored => Reference::Stored(old),
+                    Amount => Reference::Constant(seconds),
                 },
                 new,
                 resolution: 0.0,
@@ -114,14 +132,15 @@ impl Machine {
     }
 
     /// How often the limit was met, how often it was broken, and the mean number of rounds.
-    fn tally(&mut self, goal: &Goal, seconds: f64, rise: f64, stored: usize) -> [usize; 3] {
-        let trials: Vec<_> = (0..TRIALS)
-            .map(|_| self.trial(goal, seconds, rise, stored))
+    fn tally(&mut self, goal: &Goal, seconds: f64, rise: f64, against: Old) -> [usize; 3] {
+        let trials: Vec<_> = (0..self.trials)
+            .map(|_| self.trial(goal, seconds, rise, against))
             .collect();
         let count = |verdict| trials.iter().filter(|trial| trial.0 == verdict).count();
-        let rounds = trials.iter().map(|trial| trial.1).sum::<usize>() / TRIALS;
+        let rounds = trials.iter().map(|trial| trial.1).sum::<usize>() / self.trials;
         let tally = [count(Verdict::Met), count(Verdict::Broken), rounds];
-        println!("{:?}, rise {rise}, {stored} stored: {tally:?}", self.noise);
+        // With --nocapture, this gives the figures for the docs.
+        println!("{:?}, rise {rise}, {against:?}: {tally:?}", self.noise);
         tally
     }
 }
@@ -137,7 +156,7 @@ fn goal(options: &str) -> Goal {
 #[test]
 fn a_change_right_on_the_limit_is_rarely_decided() {
     for noise in ALL {
-        let [met, broken, _] = Machine::new(noise).tally(&goal(""), 0.5, LIMIT.value, 0);
+        let [met, broken, _] = Machine::new(noise).tally(&goal(""), 0.5, LIMIT.value, Paired);
         assert!(met.max(broken) <= MOST_WRONG, "{noise:?}: {met}, {broken}");
     }
 }
@@ -145,23 +164,21 @@ fn a_change_right_on_the_limit_is_rarely_decided() {
 #[test]
 fn the_default_budget_tells_the_same_build_from_a_slower_one() {
     for noise in ALL {
-        let [met, broken, _] = Machine::new(noise).tally(&goal(""), 0.1, 0.0, 0);
-        assert!(
-            met >= TRIALS * 95 / 100 && broken <= 2,
-            "{noise:?}: {met}, {broken}"
-        );
-        let [met, broken, _] = Machine::new(noise).tally(&goal(""), 0.1, 0.1, 0);
-        assert!(
-            broken >= TRIALS * 95 / 100 && met <= 2,
-            "{noise:?}: {met}, {broken}"
-        );
+        let mut machine = Machine {
+            trials: 100,
+            ..Machine::new(noise)
+        };
+        let [met, broken, _] = machine.tally(&goal(""), 0.1, 0.0, Paired);
+        assert!(met >= 95 && broken == 0, "{noise:?}: {met}, {broken}");
+        let [met, broken, _] = machine.tally(&goal(""), 0.1, 0.1, Paired);
+        assert!(broken >= 95 && met == 0, "{noise:?}: {met}, {broken}");
     }
 }
 
 #[test]
 fn a_clear_case_ends_early() {
     for noise in ALL {
-        let [_, broken, rounds] = Machine::new(noise).tally(&goal(""), 0.05, 0.486, 0);
+        let [_, broken, rounds] = Machine::new(noise).tally(&goal(""), 0.05, 0.486, Paired);
         assert!(
             broken == TRIALS && rounds <= 12,
             "{noise:?}: {broken}, {rounds}"
@@ -172,7 +189,7 @@ fn a_clear_case_ends_early() {
 #[test]
 fn two_runs_almost_never_pass_a_far_slower_program() {
     for noise in ALL {
-        let [met, ..] = Machine::new(noise).tally(&goal("-r 2"), 0.05, 0.486, 0);
+        let [met, ..] = Machine::new(noise).tally(&goal("-r 2"), 0.05, 0.486, Paired);
         assert!(met <= 2, "{noise:?}: {met}");
     }
 }
@@ -181,8 +198,24 @@ fn two_runs_almost_never_pass_a_far_slower_program() {
 #[test]
 fn a_stored_baseline_keeps_the_error_rate() {
     for noise in ALL[..4].iter().copied() {
-        let [met, broken, _] = Machine::new(noise).tally(&goal("-t 20s"), 0.5, LIMIT.value, 30);
+        let [met, broken, _] = Machine::new(noise).tally(&goal("-t 20s"), 0.5, LIMIT.value, Stored);
         assert!(met.max(broken) <= MOST_WRONG, "{noise:?}: {met}, {broken}");
+    }
+}
+
+/// Here no baseline's noise balances the command's, and runs that have missed the slow cases look
+/// both fast and steady.
+#[test]
+fn lopsided_noise_passes_an_amount_only_from_close_by() {
+    let goal = goal("-t 30s");
+    for noise in ALL[..4].iter().copied() {
+        let [met, broken, _] = Machine::new(noise).tally(&goal, 0.5, LIMIT.value, Amount);
+        assert!(
+            met <= TRIALS / 8 && broken <= MOST_WRONG,
+            "{noise:?}: {met}, {broken}"
+        );
+        let [met, ..] = Machine::new(noise).tally(&goal, 0.5, LIMIT.value + 0.02, Amount);
+        assert!(met <= MOST_WRONG, "{noise:?}: {met}");
     }
 }
 
@@ -192,9 +225,10 @@ fn the_advised_number_of_runs_usually_settles_it() {
     let (mut advised, mut settled) = (0, 0);
     for _ in 0..200 {
         if let (Verdict::Undecided(Obstacle::TooFewRuns(runs)), _) =
-            machine.trial(&few, 1.0, 0.0, 0)
+            machine.trial(&few, 1.0, 0.0, Paired)
         {
-            let (verdict, _) = machine.trial(&goal(&format!("-r {}", runs.min(500))), 1.0, 0.0, 0);
+            let (verdict, _) =
+                machine.trial(&goal(&format!("-r {}", runs.min(500))), 1.0, 0.0, Paired);
             advised += 1;
             settled += usize::from(verdict == Verdict::Met);
         }

@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use statrs::statistics::Statistics;
+
 use super::args::MAX_RUNS;
 use super::confidence::{Level, Look};
 use super::limit::Limit;
@@ -11,6 +13,10 @@ use super::statistics::{Difference, Mean};
 const RUNS_TO_BE_EXACT: usize = 3;
 /// The standard errors that give four chances in five to reach a verdict.
 const POWER_MARGIN: f64 = 0.84;
+/// What happens three times in n runs on average is missed by n runs one time in twenty.
+const UNSEEN_RUNS: f64 = 3.0;
+/// How far out such runs are supposed to lie: half as long again, where runs vary by 2 %.
+const UNSEEN_DEVIATIONS: f64 = 25.0;
 
 /// What a command's values are compared with.
 #[derive(Clone, Copy)]
@@ -112,6 +118,12 @@ impl Evidence<'_> {
                     false => Ordering::Equal,
                 }
             }
+            side if side == good_side
+                && level.look == Look::Interim
+                && difference.excess(share).abs() < evidence.room_for_unseen_runs() =>
+            {
+                Ordering::Equal
+            }
             side => side,
         };
         match (side, evidence.upper_bounds) {
@@ -121,6 +133,15 @@ impl Evidence<'_> {
             (Ordering::Equal, _) => Verdict::Undecided(evidence.obstacle(share, level)),
             _ if side == good_side => Verdict::Met,
             _ => Verdict::Broken,
+        }
+    }
+
+    /// The margin that it takes to pass early. Runs that have missed a command's rare slow cases look
+    /// both fast and steady. In pairs, the baseline is as likely to miss its own.
+    fn room_for_unseen_runs(&self) -> f64 {
+        match self.old {
+            Reference::Paired(_) => 0.0,
+            _ => UNSEEN_RUNS * UNSEEN_DEVIATIONS * self.new.std_dev() / self.new.len() as f64,
         }
     }
 
