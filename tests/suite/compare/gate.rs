@@ -12,6 +12,7 @@ pub fn register(suite: &mut Suite) {
     suite.test(root, an_undecided_limit_does_not_pass);
     suite.test(root, amounts_and_metrics_can_be_limited);
     suite.test(&[], noisy_wall_time_is_explained);
+    suite.test(&[], the_machines_waiting_stands_in_for_that_of_children);
     suite.test(&[], a_peak_that_cannot_be_measured_is_undecided);
     suite.test(&[], limits_that_cannot_be_checked_are_refused);
 }
@@ -123,6 +124,19 @@ fn noisy_wall_time_is_explained() {
         "{output:?}"
     );
     assert!(output.stdout.contains("waited for a CPU for"), "{output:?}");
+}
+
+fn the_machines_waiting_stands_in_for_that_of_children() {
+    let output = compare("-N -r 2", &[&command("fork { spin 30 } wait")]);
+    assert!(
+        output.stdout.contains("the others are not known"),
+        "{output:?}"
+    );
+    let has_pressure = std::fs::read("/proc/pressure/cpu").is_ok();
+    assert_eq!(
+        output.stdout.contains("some task on this machine"),
+        has_pressure
+    );
 }
 
 /// In a debug build at least, `true` is smaller than the process that starts it.

@@ -21,6 +21,8 @@ pub(super) struct Comparison {
     pub runs: usize,
     pub shell: Option<Name>,
     pub machine: Machine,
+    /// The machine's own figure for waiting, if that of some command is incomplete.
+    pub cpu_pressure: Option<f64>,
     /// The file that the commands were compared with.
     pub baseline_file: Option<Name>,
     pub commands: Vec<CommandResult>,
@@ -187,12 +189,15 @@ impl Analyst<'_> {
                 (row.change, row.checks) = (change, checks);
             }
         }
+        let knows_all_waits =
+            (commands.iter()).all(|c| c.waiting.is_some_and(|w| !w.is_lower_bound));
         let mut warnings = conditions.warnings;
         warnings.extend(self.baseline.map(Baseline::note));
         Comparison {
             runs: runs[0].len(),
             shell: self.commands.shell.clone(),
             machine: self.machine.clone(),
+            cpu_pressure: conditions.cpu_pressure.filter(|_| !knows_all_waits),
             baseline_file: self.baseline.map(|baseline| baseline.path.clone()),
             commands,
             warnings,

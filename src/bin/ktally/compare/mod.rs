@@ -10,6 +10,7 @@ mod hooks;
 mod limit;
 mod machine;
 mod parameters;
+mod pressure;
 mod progress;
 mod quantity;
 mod report;

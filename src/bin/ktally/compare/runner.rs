@@ -9,6 +9,7 @@ use rustix::event::PollFlags;
 use super::args::Args;
 use super::commands::{Command, Commands};
 use super::hooks::Hooks;
+use super::pressure::Pressure;
 use super::quantity::{Origin, Quantity, Selection};
 use super::samples::{Conditions, Sample};
 use super::streams::Output;
@@ -36,6 +37,7 @@ pub(super) struct Runner<'a> {
     /// flag. A counter that is not inherited prevents the swap.
     _uninherited: Session,
     totals: Snapshot,
+    pressure_at_start: Option<Pressure>,
     /// For each command, with its warm-up.
     tallies: Vec<Tally>,
     /// The first command that left a process running.
@@ -107,6 +109,7 @@ impl<'a> Runner<'a> {
             spawner,
             session,
             totals,
+            pressure_at_start: Pressure::now(),
             tallies: vec![Tally::default(); commands.measured.len()],
             left_strays: None,
             warnings,
@@ -269,6 +272,7 @@ impl<'a> Runner<'a> {
             }
         }
         Ok(Conditions {
+            cpu_pressure: self.pressure_at_start.and_then(Pressure::share_since),
             quantities: self.quantities().to_vec(),
             memory_floor: self.spawn(self.commands.measured.len())?.exit.max_rss_bytes as f64,
             warnings,

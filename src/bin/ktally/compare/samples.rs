@@ -42,5 +42,7 @@ pub(super) struct Conditions {
     pub quantities: Vec<Quantity>,
     /// A process's peak includes its size before `exec`, so smaller peaks cannot be seen.
     pub memory_floor: f64,
+    /// The share of the time in which some task of the machine waited for a CPU.
+    pub cpu_pressure: Option<f64>,
     pub warnings: Vec<String>,
 }

@@ -50,6 +50,12 @@ fn footer(comparison: &Comparison) -> Vec<String> {
         format!(", including the start of {shell}")
     });
     let mut lines = vec![format!("{} runs each{shell}.", comparison.runs)];
+    lines.extend(comparison.cpu_pressure.map(|share| {
+        let percent = 100.0 * share;
+        format!(
+            "Meanwhile, some task on this machine waited for a CPU for {percent:.0}% of the time."
+        )
+    }));
     lines.extend((comparison.warnings.iter()).map(|text| format!("Note: {text}.")));
     lines
 }
