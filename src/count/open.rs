@@ -65,7 +65,10 @@ impl Unit {
     /// are read together. They need no hardware counter, so this changes no count.
     pub fn join_software_events(units: Vec<Self>) -> Vec<Self> {
         let is_plain = |perf: &PerfEvent| {
-            is_kernels_own(perf) && !perf.encoding.pinned && !perf.encoding.exclusive
+            is_kernels_own(perf)
+                && !perf.encoding.pinned
+                && !perf.encoding.exclusive
+                && perf.cpus.is_none()
         };
         let (software, mut others): (Vec<_>, Vec<_>) = units.into_iter().partition(|unit| {
             let event = &unit.members[0].event;
@@ -84,12 +87,48 @@ impl Unit {
         self.members.iter().filter_map(|member| member.event.perf())
     }
 
-    /// Whether the PMUs of all members count on this CPU.
+    /// Whether all members count on this CPU.
     pub fn covers(&self, cpu: u32) -> bool {
-        self.perf_events().all(|perf| match &perf.scope {
+        let is_in_scope = |perf: &PerfEvent| match &perf.scope {
             Scope::AnyCpu => true,
             Scope::Cores(cpus) | Scope::Uncore(cpus) => cpus.contains(cpu),
-        })
+        };
+        self.perf_events().all(is_in_scope) && self.chosen_cpus().all(|cpus| cpus.contains(cpu))
+    }
+
+    /// The CPUs of each member that has the `cpu` term.
+    pub fn chosen_cpus(&self) -> impl Iterator<Item = &CpuSet> {
+        self.perf_events().filter_map(|perf| perf.cpus.as_ref())
+    }
+
+    /// A task's counter is for all CPUs or for one, so the `cpu` term takes a unit for each CPU. Their
+    /// members keep their positions, so the CPUs are added up in the totals.
+    pub fn on_each_chosen_cpu(self) -> Vec<Self> {
+        let Some(chosen) = self.chosen_cpus().next() else {
+            return vec![self];
+        };
+        let on_cpu = |cpu: u32| {
+            let mut unit = self.clone();
+            for member in &mut unit.members {
+                if let crate::event::Source::Perf(perf) = &mut member.event.source {
+                    perf.cpus = Some([cpu].into_iter().collect());
+                }
+            }
+            unit
+        };
+        chosen
+            .iter()
+            .filter(|&cpu| self.covers(cpu))
+            .map(on_cpu)
+            .collect()
+    }
+
+    /// Confines a task to the CPU of a unit from [`Unit::on_each_chosen_cpu`].
+    pub fn narrow<'a>(&self, mut site: Site<'a>) -> Site<'a> {
+        if let Site::Task { cpu, .. } = &mut site {
+            *cpu = self.chosen_cpus().flat_map(CpuSet::iter).next();
+        }
+        site
     }
 
     /// Opens a unit that has been through [`Unit::settle`].
@@ -231,7 +270,7 @@ impl Unit {
     fn try_open(&self, site: Site<'_>, start: Start) -> Result<Vec<Counter>, Refused> {
         let mut counters: Vec<Counter> = Vec::with_capacity(self.members.len());
         for (member, Member { event, .. }) in self.members.iter().enumerate() {
-            let counter = open_one(event, site, start, counters.first());
+            let counter = open_one(event, self.narrow(site), start, counters.first());
             counters.push(counter.map_err(|cause| Refused { member, cause })?);
         }
         Ok(counters)

@@ -54,9 +54,7 @@ pub(super) fn open_parts(plan: &Plan, totals: &mut Totals) -> Result<Vec<Box<dyn
         parts.push(fd::open(&plan.target, by_descriptors, totals)?);
     }
     if !ownerless.is_empty() {
-        if let Some(chosen) = plan.target.cpus() {
-            super::uncore::open_on(chosen, &mut ownerless);
-        }
+        super::uncore::open_on(plan.target.cpus(), &mut ownerless);
         let cpus = Target::Cpus(plan.target.cpus().cloned());
         parts.push(fd::open(&cpus, ownerless, totals)?);
     }
@@ -93,6 +91,7 @@ fn check(plan: &Plan, totals: &mut Totals) -> Result<()> {
             Error::new(ErrorKind::InvalidInput, "this run needs BPF").remedy(Remedy::AllowBpf)
         );
     }
+    check_chosen_cpus(plan)?;
     if let Some(cpus) = plan.target.cpus() {
         let online = CpuSet::online()?;
         let mut missing = cpus.iter().filter(|&cpu| !online.contains(cpu));
@@ -112,6 +111,28 @@ fn check(plan: &Plan, totals: &mut Totals) -> Result<()> {
         if !missing.is_empty() {
             totals.warn(Warning::TasksMissing { ids: missing });
         }
+    }
+    Ok(())
+}
+
+/// The BPF programs read the same events on every CPU of a PMU, so the `cpu` term needs descriptors.
+fn check_chosen_cpus(plan: &Plan) -> Result<()> {
+    let demands_bpf = plan.backend == Backend::Bpf || only_bpf_can_count(&plan.target);
+    for event in &plan.events {
+        let Some(chosen) = event.chosen_cpus() else {
+            continue;
+        };
+        let (name, online) = (event.name.escape_debug(), CpuSet::online()?);
+        let message = if let Some(cpu) = chosen.iter().find(|&cpu| !online.contains(cpu)) {
+            format!("'{name}' names CPU {cpu}, which is not online; leave that CPU out")
+        } else if event.belongs_to_tasks() && (demands_bpf || event.needs_bpf) {
+            format!(
+                "BPF cannot count '{name}' on CPUs of its own; remove the 'cpu' term, and choose the CPUs of the whole run"
+            )
+        } else {
+            continue;
+        };
+        return Err(Error::new(ErrorKind::InvalidEvent, message));
     }
     Ok(())
 }
@@ -142,7 +163,7 @@ fn prefers_bpf(unit: &Unit, plan: &Plan) -> bool {
                 || unit.members.iter().any(|member| member.event.needs_bpf)
         }
     };
-    only_bpf_can_count(&plan.target) || asked
+    (only_bpf_can_count(&plan.target) || asked) && unit.chosen_cpus().next().is_none()
 }
 
 fn only_bpf_can_count(target: &Target) -> bool {

@@ -1,5 +1,6 @@
-//! The events that ktally measures itself: elapsed, user and system time.
+//! The events that ktally measures itself: elapsed, user and system time, and constants.
 
+use std::cell::LazyCell;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
@@ -11,6 +12,8 @@ use super::totals::{LineId, Totals};
 use crate::event::{Source, Tool};
 use crate::host::cpus::CpuSet;
 use crate::host::process::{self, CpuTimes};
+use crate::host::sysfs;
+use crate::metric::known_constants;
 use crate::model::error::Result;
 use crate::model::plan::{Target, TaskSet};
 use crate::model::snapshot::{Count, Subject};
@@ -22,6 +25,8 @@ const POLL_DUTY: u32 = 50;
 
 pub(super) struct Tools {
     events: Vec<(usize, Tool)>,
+    /// The line, position and value of each constant; no value if the machine does not say.
+    constants: Vec<(LineId, usize, Option<u64>)>,
     clock: Clock,
     /// Whether to report the command's times, once a command has been started.
     follows_command: bool,
@@ -59,7 +64,9 @@ impl Tools {
             _ => None,
         };
         let events: Vec<_> = members.iter().filter_map(tool).collect();
-        let has_times = events.iter().any(|(_, tool)| *tool != Tool::Duration);
+        let has_times = events
+            .iter()
+            .any(|(_, tool)| matches!(tool, Tool::User | Tool::System));
         let follows_command = match target {
             Target::Tasks(tasks) => matches!(tasks.which, TaskSet::Command),
             // Cgroups and BPF programs have no rusage of their own.
@@ -67,6 +74,7 @@ impl Tools {
             Target::Cpus(_) => false,
         };
         Self {
+            constants: constants(&events, target, totals),
             events,
             clock: if has_times {
                 Clock::of(target, totals)
@@ -95,7 +103,7 @@ impl Tools {
             let counts = self.events.iter().filter_map(|&(event, tool)| match tool {
                 Tool::User => Some((event, count(user))),
                 Tool::System => Some((event, count(system))),
-                Tool::Duration => None,
+                Tool::Duration | Tool::Constant(_) => None,
             });
             if let Some(cpu) = cpu {
                 totals.note_cpu(cpu, counts.clone().map(|(event, _)| event));
@@ -163,6 +171,24 @@ impl Clock {
     }
 }
 
+/// Constants belong to the whole run, and not to a cgroup or thread.
+fn constants(
+    events: &[(usize, Tool)],
+    target: &Target,
+    totals: &mut Totals,
+) -> Vec<(LineId, usize, Option<u64>)> {
+    let known = LazyCell::new(|| known_constants(&sysfs(), target));
+    let constant = |&(event, tool): &(usize, Tool)| {
+        let Tool::Constant(name) = tool else {
+            return None;
+        };
+        let value = known.get(name).map(|&value| value as u64);
+        totals.event_mut(event).supported = value.is_some();
+        Some((totals.line(Subject::Target), event, value))
+    };
+    events.iter().filter_map(constant).collect()
+}
+
 /// As in perf, a tool event's run time is its value.
 fn count(time: Duration) -> Count {
     let nanoseconds = time.as_nanos() as u64;
@@ -189,6 +215,11 @@ impl Part for Tools {
             if tool == Tool::Duration {
                 totals.add_everywhere(event, growth);
             }
+        }
+        for &(line, event, value) in &self.constants {
+            totals.clear_level(event);
+            let count = Count::scaled(value.unwrap_or(0), growth.enabled, growth.running);
+            totals.add(line, totals.first_cpu(line), [(event, count)]);
         }
         Ok(())
     }

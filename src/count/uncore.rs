@@ -1,15 +1,16 @@
-//! Counts uncore events under `-C`, which may leave out the CPUs that a PMU asks to be opened on.
+//! Counts uncore events under `-C` or the `cpu` term, which may leave out the CPUs that a PMU asks to be opened on.
 
 use super::open::Unit;
 use crate::event::{Scope, Source};
 use crate::host::cpus::{CpuSet, package_of};
 
 /// Opens each package's events on one of its chosen CPUs. The drivers accept any CPU of the package.
-pub(super) fn open_on(chosen: &CpuSet, units: &mut [Unit]) {
+pub(super) fn open_on(of_target: Option<&CpuSet>, units: &mut [Unit]) {
     let members = units.iter_mut().flat_map(|unit| &mut unit.members);
     for member in members {
         if let Source::Perf(perf) = &mut member.event.source
             && let Scope::Uncore(mask) = &mut perf.scope
+            && let Some(chosen) = perf.cpus.as_ref().or(of_target)
         {
             *mask = with_stand_ins(mask, chosen, package_of);
         }

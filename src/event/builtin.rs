@@ -51,14 +51,52 @@ pub(super) const WAIT_EVENTS: [(u64, &str, &str); 2] = [
 pub(crate) const WAIT_TIME: u64 = 1 << 16;
 pub(crate) const THROTTLED_TIME: u64 = WAIT_TIME + 1;
 
-pub(super) const TOOLS: [(Tool, &[&str]); 3] = [
-    (Tool::Duration, &["duration_time"]),
-    (Tool::User, &["user_time", "rusage_user_time", "ru_utime"]),
+pub(super) const TOOLS: [(Tool, &[&str], &str); 3] = [
+    (
+        Tool::Duration,
+        &["duration_time"],
+        "Wall-clock time, in nanoseconds",
+    ),
+    (
+        Tool::User,
+        &["user_time", "rusage_user_time", "ru_utime"],
+        "CPU time in user mode, in nanoseconds",
+    ),
     (
         Tool::System,
         &["system_time", "rusage_system_time", "ru_stime"],
+        "CPU time in kernel mode, in nanoseconds",
     ),
 ];
+
+/// The tool events that tell a fact about the machine or the run. Intel's PMUs have an event that is
+/// also called `slots`, so that one is written `tool/slots/`.
+pub(super) const CONSTANTS: [(&str, &str); 11] = [
+    (
+        "core_wide",
+        "1 if the run covers every hardware thread of its cores",
+    ),
+    ("has_pmem", "1 if the machine has persistent memory"),
+    ("num_cores", "The number of online cores"),
+    ("num_cpus", "The number of CPUs, online or not"),
+    ("num_cpus_online", "The number of online CPUs"),
+    ("num_dies", "The number of dies with an online CPU"),
+    ("num_packages", "The number of packages with an online CPU"),
+    (
+        SLOTS,
+        "How many operations an Arm core can issue in a cycle",
+    ),
+    ("smt_on", "1 if cores run several hardware threads"),
+    (
+        "system_tsc_freq",
+        "The frequency of the time stamp counter, in hertz",
+    ),
+    (
+        "target_cpu",
+        "1 if the run counts CPUs or cgroups, and 0 for tasks",
+    ),
+];
+pub(super) const SLOTS: &str = "slots";
 
 const CACHES: [&[&str]; 7] = [
     &["L1-dcache", "l1-d", "l1d", "L1-data"],
@@ -100,14 +138,25 @@ pub(super) fn find(name: &str) -> Option<Builtin> {
             .iter()
             .find(|(_, own, _)| own.eq_ignore_ascii_case(name))
     };
-    let tool = || TOOLS.iter().find(|(_, names)| is_named(names));
     position(&HARDWARE)
         .map(Builtin::Hardware)
         .or_else(|| position(&SOFTWARE).map(Builtin::Software))
-        .or_else(|| tool().map(|(tool, _)| Builtin::Tool(*tool)))
+        .or_else(|| {
+            tool(name)
+                .filter(|&tool| tool != Tool::Constant(SLOTS))
+                .map(Builtin::Tool)
+        })
         .or_else(|| wait().map(|(config, ..)| Builtin::Wait(*config)))
         .or_else(|| cache(name).map(Builtin::Cache))
         .or_else(|| raw(name).map(Builtin::Raw))
+}
+
+/// Looks `name` up among the tool events alone.
+pub(super) fn tool(name: &str) -> Option<Tool> {
+    let times =
+        (TOOLS.iter()).flat_map(|&(tool, names, _)| names.iter().map(move |&name| (tool, name)));
+    let mut all = times.chain(CONSTANTS.map(|(name, _)| (Tool::Constant(name), name)));
+    Some(all.find(|(_, own)| own.eq_ignore_ascii_case(name))?.0)
 }
 
 /// Whether this is `cpu-clock` or `task-clock`.
@@ -118,9 +167,11 @@ pub(super) fn is_clock(encoding: &Encoding) -> bool {
 
 /// Every name that is worth suggesting.
 pub(super) fn names() -> impl Iterator<Item = String> {
-    let tools = TOOLS.into_iter().map(|(_, names)| names);
+    let tools = TOOLS.into_iter().map(|(_, names, _)| names);
     let fixed = HARDWARE.into_iter().chain(SOFTWARE).chain(tools).flatten();
     let fixed = fixed.copied().chain(WAIT_EVENTS.map(|(_, name, _)| name));
+    let constants = CONSTANTS.iter().map(|&(name, _)| name);
+    let fixed = fixed.chain(constants.filter(|&name| name != SLOTS));
     fixed.map(str::to_owned).chain(cache_names())
 }
 

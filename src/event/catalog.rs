@@ -20,6 +20,8 @@ pub struct Options {
     pub all_kernel: bool,
     /// On a hybrid CPU, the one kind of core to count on: `core`, `atom` or a PMU's name.
     pub cpu_type: Option<String>,
+    /// A name or glob. An event that several PMUs have is counted only on those that match it, if any do.
+    pub pmu_filter: Option<String>,
     /// Where the vendor's event tables are.
     pub events_dir: Option<PathBuf>,
     /// For a name that no table has, run the `perf` in `PATH` to list its own, and keep the list in a
@@ -156,11 +158,13 @@ impl Catalog {
 
     /// The core PMUs, narrowed by [`Options::cpu_type`].
     pub(super) fn core_pmus(&self) -> Result<Vec<&Pmu>> {
-        let cores = self.pmus.cores();
-        let Some(kind) = &self.options.cpu_type else {
-            return Ok(cores);
-        };
+        let cores = self.filtered(self.pmus.cores(), |pmu| Some(&pmu.name))?;
+        let kind = self.options.cpu_type.as_deref().unwrap_or("cpu");
         let kind = kind.trim().to_ascii_lowercase();
+        // As in `cpu/.../`, this means every kind.
+        if kind == "cpu" {
+            return Ok(cores);
+        }
         let is_kind = |pmu: &&Pmu| pmu.name == kind || pmu.name.ends_with(&format!("_{kind}"));
         let chosen: Vec<_> = cores.iter().copied().filter(is_kind).collect();
         if chosen.is_empty() {
@@ -174,6 +178,30 @@ impl Catalog {
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
         Ok(chosen)
+    }
+
+    /// Narrows `candidates` by [`Options::pmu_filter`].
+    pub(super) fn filtered<T>(
+        &self,
+        mut candidates: Vec<T>,
+        pmu_of: impl Fn(&T) -> Option<&String>,
+    ) -> Result<Vec<T>> {
+        let Some(filter) = &self.options.pmu_filter else {
+            return Ok(candidates);
+        };
+        let pmus = self.pmus.matching(filter.trim());
+        if pmus.is_empty() {
+            let filter = filter.escape_debug();
+            let message = format!(
+                "no PMU matches '{filter}'; name one of those in /sys/bus/event_source/devices"
+            );
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        let passes = |candidate: &T| pmus.iter().any(|pmu| Some(&pmu.name) == pmu_of(candidate));
+        if candidates.iter().any(passes) {
+            candidates.retain(passes);
+        }
+        Ok(candidates)
     }
 
     /// The chosen core PMUs, then all that are not core PMUs.

@@ -1,7 +1,7 @@
 //! Where a PMU keeps a term's bits: `config:0-7,32-35`.
 
-/// The names of the words in [`Encoding::config`](crate::model::event::Encoding::config).
-pub(super) const CONFIG_WORDS: [&str; 4] = ["config", "config1", "config2", "config3"];
+/// The names of the words of an encoding.
+pub(super) const CONFIG_WORDS: [&str; 5] = ["config", "config1", "config2", "config3", "config4"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct TermFormat {

@@ -28,13 +28,16 @@ pub(super) fn topdown_role(pmus: &Pmus, event: &Event) -> Option<Topdown> {
 
 /// Splits a group into one for each PMU that has counters of its own.
 ///
-/// Software events and tracepoints can join any group, and stay with the first.
+/// Software events and tracepoints can join any group, and stay with the first. Events that are
+/// confined to different CPUs are split too.
 pub(super) fn split_by_pmu(members: Vec<Event>) -> Vec<Vec<Event>> {
     let first = members.iter().find_map(counters_of).map(str::to_owned);
     let mut groups: Vec<(Option<String>, Vec<Event>)> = Vec::new();
     for event in members {
         let pmu = counters_of(&event).or(first.as_deref());
-        match groups.iter_mut().find(|(key, _)| key.as_deref() == pmu) {
+        match groups.iter_mut().find(|(key, group)| {
+            key.as_deref() == pmu && group[0].chosen_cpus() == event.chosen_cpus()
+        }) {
             Some((_, group)) => group.push(event),
             None => groups.push((pmu.map(str::to_owned), vec![event])),
         }

@@ -9,7 +9,7 @@ use super::layers::Layer;
 use super::pfm_list;
 use super::pmu::{Alias, Pmu};
 use crate::model::error::Result;
-use crate::model::event::{Event, Tool};
+use crate::model::event::Event;
 
 use crate::sys::perf::{Counter, Site, Start};
 
@@ -126,10 +126,7 @@ impl Catalog {
         let cores = self.pmus.cores();
         let opens = |name: &str, event: &Event| {
             event.perf().is_some_and(|perf| {
-                let site = Site::Task {
-                    tid: 0,
-                    inherit: false,
-                };
+                let site = Site::THIS_THREAD;
                 let is_denied = |error: std::io::Error| error.kind() == PermissionDenied;
                 let pmu = cores.iter().find(|pmu| pmu.name == perf.pmu);
                 pmu.is_some_and(|pmu| !lacks(pmu, name))
@@ -230,28 +227,19 @@ fn family(pmu: &Pmu) -> &str {
 }
 
 fn tools() -> Vec<Listed> {
-    let tool = |(tool, names)| {
-        let description = match tool {
-            Tool::Duration => "Wall-clock time, in nanoseconds",
-            Tool::User => "CPU time in user mode, in nanoseconds",
-            Tool::System => "CPU time in kernel mode, in nanoseconds",
-        };
-        Listed {
-            brief: description.into(),
-            long: description.into(),
-            ..Listed::with_aliases(names, "Tool event")
-        }
-    };
-    let wait = |(_, name, description): (u64, &str, &str)| Listed {
+    let described = |names: &[&str], description: &str| Listed {
+        topic: "tool".into(),
         brief: description.into(),
         long: description.into(),
-        ..Listed::with_aliases(&[name], "Tool event")
+        ..Listed::with_aliases(names, "Tool event")
     };
-    (builtin::TOOLS
-        .map(tool)
-        .into_iter()
-        .chain(builtin::WAIT_EVENTS.map(wait)))
-    .collect()
+    let times = builtin::TOOLS.map(|(_, names, description)| described(names, description));
+    let waits = builtin::WAIT_EVENTS.map(|(_, name, description)| described(&[name], description));
+    let constants = builtin::CONSTANTS.map(|(name, description)| match name {
+        builtin::SLOTS => described(&["tool/slots/"], description),
+        _ => described(&[name], description),
+    });
+    times.into_iter().chain(waits).chain(constants).collect()
 }
 
 fn libpfm_events() -> Result<Vec<Listed>> {

@@ -11,8 +11,9 @@ use super::pmu::{Alias, Pmu};
 use super::spec::{Head, Spec, Term, number};
 use super::terms::{self, Terms};
 use super::{breakpoint, tracepoint};
+use crate::model::cpus::CpuSet;
 use crate::model::event::Sum;
-use crate::model::event::{Encoding, Event, PerfEvent, Scope, Source};
+use crate::model::event::{Encoding, Event, PerfEvent, Scope, Source, Tool};
 
 /// On a hybrid CPU, the upper half of a generic event's config names its PMU.
 const PMU_TYPE_SHIFT: u32 = 32;
@@ -29,7 +30,7 @@ impl Catalog {
             }
             _ => spec.text.split_whitespace().collect(),
         };
-        let mut events = match spec.head {
+        let events = match spec.head {
             Head::Name(name) => self.named(name, spec.terms.is_some(), fields)?,
             Head::Pair(first, second) => overridden(self.pair(first, second)?, fields)?,
             Head::Breakpoint {
@@ -42,7 +43,10 @@ impl Catalog {
                 overridden(vec![event], fields)?
             }
         };
+        let mut events = self.filtered(events, |event| Some(&event.perf()?.pmu))?;
+        self.confine(&mut events, &terms.cpus)?;
 
+        let is_generic = matches!(spec.head, Head::Name(name) if builtin::find(name).is_some());
         let sum = self.can_be_summed(&events).then(|| Sum {
             name: terms.label.unwrap_or(&typed).to_owned(),
             kinds: events.len(),
@@ -50,7 +54,14 @@ impl Catalog {
         for (kind, event) in events.iter_mut().enumerate() {
             event.part_of = sum.clone().map(|sum| (sum, kind));
             if let Some(label) = terms.label {
-                event.name = label.to_owned();
+                event.name = match event.perf() {
+                    // As in perf, a generic event keeps a line for each kind of core.
+                    Some(perf) if is_generic && matches!(perf.scope, Scope::Cores(_)) => {
+                        format!("{}/{label}/", perf.pmu)
+                    }
+                    _ => label.to_owned(),
+                };
+                event.is_labelled = true;
             } else if event.name.is_empty() {
                 event.name = self.printed_name(&typed, event);
             }
@@ -59,6 +70,57 @@ impl Catalog {
             }
         }
         Ok(events)
+    }
+
+    /// Applies the `cpu` terms, whose values are CPUs, ranges of CPUs, or PMUs that stand for theirs.
+    fn confine<'a>(&self, events: &mut Vec<Event>, values: &[&'a str]) -> Resolved<'a, ()> {
+        let Some(&first) = values.first() else {
+            return Ok(());
+        };
+        let mut chosen = CpuSet::default();
+        for &value in values {
+            self.cpus_named(value)?
+                .iter()
+                .for_each(|cpu| chosen.insert(cpu));
+        }
+        events.retain(|event| match event.perf().map(|perf| &perf.scope) {
+            Some(Scope::Cores(own)) => own.iter().any(|cpu| chosen.contains(cpu)),
+            _ => true,
+        });
+        if events.is_empty() {
+            return Err(Fault::new(first, "the event's PMU has none of these CPUs"));
+        }
+        for event in events {
+            match &mut event.source {
+                Source::Perf(perf) => perf.cpus = Some(chosen.clone()),
+                Source::Absent => {}
+                Source::Tool(_) => {
+                    return Err(Fault::new(
+                        first,
+                        "a tool event takes no 'cpu' term; remove it",
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn cpus_named<'a>(&self, value: &'a str) -> Resolved<'a, CpuSet> {
+        if let [pmu] = self.pmus.matching(value)[..] {
+            return Ok(match &pmu.identity()?.1 {
+                Scope::Cores(cpus) | Scope::Uncore(cpus) => cpus.clone(),
+                Scope::AnyCpu => CpuSet::online()?,
+            });
+        }
+        let list = number(value).map_or(value.to_owned(), |cpu| cpu.to_string());
+        let cpus = list.parse().ok();
+        let cpus = cpus.filter(|cpus: &CpuSet| cpus.iter().len() > 0);
+        cpus.ok_or_else(|| {
+            Fault::new(
+                value,
+                "'cpu' takes a CPU, a range such as 0-3, or the name of a PMU",
+            )
+        })
     }
 
     /// True if `events` are the same event on each kind of core. Top-down events are left apart,
@@ -103,6 +165,9 @@ impl Catalog {
             let pmus = self.pmus.matching(name);
             if !pmus.is_empty() {
                 return any_of(pmus, |pmu| self.on_pmu(pmu, fields));
+            }
+            if let Some(builtin) = without_sysfs(name, fields)? {
+                return Ok(self.builtin(builtin)?);
             }
         }
         let Some(definitions) = self.definitions(name, &self.selected_pmus()?)? else {
@@ -150,7 +215,9 @@ impl Catalog {
         let (type_, config) = match builtin {
             Builtin::Tool(tool) => {
                 let mut event = Event::new("", Source::Tool(tool));
-                event.unit = "ns".into();
+                if !matches!(tool, Tool::Constant(_)) {
+                    event.unit = "ns".into();
+                }
                 return Ok(vec![event]);
             }
             Builtin::Wait(config) => {
@@ -193,11 +260,15 @@ impl Catalog {
     fn on_pmu<'a>(&self, pmu: &Pmu, fields: &[Term<'a>]) -> Resolved<'a, Event> {
         let type_ = pmu.identity()?.0;
         for (index, field) in fields.iter().enumerate() {
-            if field.value.is_some() || pmu.format(field.key)?.is_some() {
+            let by_number = generic_by_number(field).filter(|_| pmu.is_core());
+            if by_number.is_none() && (field.value.is_some() || pmu.format(field.key)?.is_some()) {
                 continue;
             }
             let others = [&fields[..index], &fields[index + 1..]].concat();
-            let mut event = match (builtin::find(field.key), pmu.alias(field.key)?) {
+            let mut event = match (
+                by_number.or_else(|| builtin::find(field.key)),
+                pmu.alias(field.key)?,
+            ) {
                 (_, Some(alias)) => return self.aliased(pmu, field.key, &alias, &others),
                 (Some(Builtin::Raw(config)), _) => self.event_on(pmu, encoding(type_, config))?,
                 (Some(Builtin::Hardware(config)), _) if pmu.is_core() => {
@@ -220,15 +291,14 @@ impl Catalog {
             if let Source::Perf(perf) = &mut event.source {
                 let formats = (perf.encoding.type_ == type_).then_some(pmu);
                 let bits = terms::encode(formats, &others)?;
-                perf.encoding.config = std::array::from_fn(|i| perf.encoding.config[i] | bits[i]);
+                let own = perf.encoding.words();
+                perf.encoding = perf
+                    .encoding
+                    .with_words(std::array::from_fn(|i| own[i] | bits[i]));
             }
             return Ok(event);
         }
-        let encoding = Encoding {
-            type_,
-            config: terms::encode(Some(pmu), fields)?,
-            ..Encoding::default()
-        };
+        let encoding = encoding(type_, 0).with_words(terms::encode(Some(pmu), fields)?);
         Ok(self.event_on(pmu, encoding)?)
     }
 
@@ -239,11 +309,8 @@ impl Catalog {
         alias: &Alias,
         fields: &[Term<'a>],
     ) -> Resolved<'a, Event> {
-        let encoding = Encoding {
-            type_: pmu.identity()?.0,
-            config: terms::encode_alias(pmu, name, &alias.terms, fields)?,
-            ..Encoding::default()
-        };
+        let words = terms::encode_alias(pmu, name, &alias.terms, fields)?;
+        let encoding = encoding(pmu.identity()?.0, 0).with_words(words);
         let mut event = self.event_on(pmu, encoding)?;
         (event.unit, event.scale) = (alias.unit.clone(), alias.scale.unwrap_or(1.0));
         if let Source::Perf(perf) = &mut event.source {
@@ -263,6 +330,35 @@ impl Catalog {
         }
         Ok(event)
     }
+}
+
+/// `tool/NAME/`, and `cpu/NAME/` on a machine without counters. sysfs has neither PMU.
+fn without_sysfs<'a>(pmu: &'a str, fields: &[Term<'a>]) -> Resolved<'a, Option<Builtin>> {
+    let name = match fields {
+        [Term { key, value: None }] => Some(*key),
+        _ => None,
+    };
+    if pmu.eq_ignore_ascii_case("tool") {
+        let message = "expected the name of one tool event, as in tool/duration_time/";
+        let tool = name.and_then(builtin::tool);
+        let tool = tool.ok_or_else(|| Fault::new(name.unwrap_or(pmu), message))?;
+        return Ok(Some(Builtin::Tool(tool)));
+    }
+    let is_of_cores = |builtin: &Builtin| {
+        matches!(
+            builtin,
+            Builtin::Hardware(_) | Builtin::Cache(_) | Builtin::Raw(_)
+        )
+    };
+    let name = name.filter(|_| pmu.eq_ignore_ascii_case("cpu"));
+    Ok(name.and_then(builtin::find).filter(is_of_cores))
+}
+
+/// The terms by which perf 7 writes the encoding of a hardware or cache event.
+fn generic_by_number(term: &Term<'_>) -> Option<Builtin> {
+    let config = u32::try_from(number(term.value?)?).ok()?.into();
+    let hardware = (term.is("legacy-hardware-config")).then_some(Builtin::Hardware(config));
+    hardware.or((term.is("legacy-cache-config")).then_some(Builtin::Cache(config)))
 }
 
 /// The events of all candidates that resolve. If none does, the error of the first.
@@ -290,11 +386,13 @@ fn overridden<'a>(mut events: Vec<Event>, fields: &[Term<'a>]) -> Resolved<'a, V
     let words = terms::encode(None, fields)?;
     for event in &mut events {
         if let Source::Perf(perf) = &mut event.source {
+            let mut own = perf.encoding.words();
             for (index, key) in super::format::CONFIG_WORDS.iter().enumerate() {
                 if fields.iter().any(|field| field.is(key)) {
-                    perf.encoding.config[index] = words[index];
+                    own[index] = words[index];
                 }
             }
+            perf.encoding = perf.encoding.with_words(own);
         }
     }
     Ok(events)

@@ -1,7 +1,7 @@
 //! The grammar of event lists: text to [`Item`]s. It never looks at the machine.
 
-use winnow::ascii::{multispace0, space0};
-use winnow::combinator::{alt, delimited, eof, not, opt, preceded, terminated};
+use winnow::ascii::space0;
+use winnow::combinator::{alt, delimited, eof, not, opt, peek, preceded, terminated};
 use winnow::error::ContextError;
 use winnow::prelude::*;
 use winnow::token::{one_of, take_till, take_while};
@@ -13,6 +13,9 @@ use super::spec::{Head, Item, Spec, Term};
 /// The context is what was expected.
 type Expected = ContextError<&'static str>;
 type Parsed<T> = winnow::Result<T, Expected>;
+
+/// A script that quotes a list once too often leaves these in it. perf reads over them.
+const QUOTING: &str = "'\"\\";
 
 /// Parses the argument of one `-e`.
 pub(super) fn parse_list(text: &str) -> Resolved<'_, Vec<Item<'_>>> {
@@ -27,7 +30,10 @@ pub(super) fn parse_terms(text: &str) -> Resolved<'_, Vec<Term<'_>>> {
 /// Splits a list of names that libpfm4 will read. Each inner list is a group or a single name.
 pub(super) fn parse_foreign_list<'a>(text: &'a str) -> Resolved<'a, Vec<Vec<&'a str>>> {
     let name = |input: &mut &'a str| {
-        take_while(1.., |c: char| c.is_ascii_graphic() && !",{}".contains(c)).parse_next(input)
+        take_while(1.., |c: char| {
+            c.is_ascii_graphic() && !",{}".contains(c) && !QUOTING.contains(c)
+        })
+        .parse_next(input)
     };
     let item = |input: &mut &'a str| match opt('{').parse_next(input)? {
         Some(_) => members(input, name),
@@ -62,17 +68,17 @@ fn sequence<'a, T>(
     input: &mut &'a str,
     mut element: impl Parser<&'a str, T, Expected>,
 ) -> Parsed<Vec<T>> {
-    let line_end = (space0, one_of(['\r', '\n'])).void();
+    let line_end = (blanks, one_of(['\r', '\n'])).void();
     let mut separator = opt((
-        alt(((multispace0, ',').void(), line_end)),
-        multispace0,
+        alt(((blank_lines, ',').void(), line_end)),
+        blank_lines,
         not(alt((eof, "}", "/"))),
     ));
     let mut elements = Vec::new();
     loop {
-        elements.push(preceded(multispace0, element.by_ref()).parse_next(input)?);
+        elements.push(preceded(blank_lines, element.by_ref()).parse_next(input)?);
         if separator.parse_next(input)?.is_none() {
-            (multispace0, opt(','), multispace0).parse_next(input)?;
+            (blank_lines, opt(','), blank_lines).parse_next(input)?;
             return Ok(elements);
         }
     }
@@ -157,12 +163,16 @@ fn term<'a>(input: &mut &'a str) -> Parsed<Term<'a>> {
     let key = word
         .context("a term such as event=0x3c")
         .parse_next(input)?;
-    if opt(mark('=')).parse_next(input)?.is_none() {
+    if opt((space0, '=', space0)).parse_next(input)?.is_none() {
         return Ok(Term { key, value: None });
     }
-    let quoted = take_till(1.., |c: char| c == '\'' || c.is_control());
+    let quoted = |quote: char| {
+        let text = take_till(1.., move |c: char| c == quote || c.is_control());
+        let text = delimited((opt('\\'), quote), text, quote);
+        text.map(|text: &'a str| text.strip_suffix('\\').unwrap_or(text))
+    };
     let bare = take_while(1.., |c| is_word(c) || c == ':');
-    let value = alt((delimited('\'', quoted, '\''), bare))
+    let value = alt((quoted('\''), quoted('"'), bare))
         .context("a number, a name, or a name between single quotes")
         .parse_next(input)?;
     Ok(Term {
@@ -171,10 +181,10 @@ fn term<'a>(input: &mut &'a str) -> Parsed<Term<'a>> {
     })
 }
 
-/// The letters after a colon; empty if there is no colon.
+/// The letters after a colon; empty if there is no colon, or if the event ends there.
 fn colon_modifiers<'a>(input: &mut &'a str) -> Parsed<&'a str> {
     match opt(mark(':')).parse_next(input)? {
-        Some(()) => letters
+        Some(()) => alt((letters, peek((blanks, alt((eof, ",", "}")))).take()))
             .context("a modifier such as u or k")
             .parse_next(input),
         None => Ok(&input[..0]),
@@ -182,7 +192,15 @@ fn colon_modifiers<'a>(input: &mut &'a str) -> Parsed<&'a str> {
 }
 
 fn mark<'a>(mark: char) -> impl Parser<&'a str, (), Expected> {
-    (space0, mark, space0).void()
+    (blanks, mark, space0).void()
+}
+
+fn blanks<'a>(input: &mut &'a str) -> Parsed<&'a str> {
+    take_while(0.., |c| " \t".contains(c) || QUOTING.contains(c)).parse_next(input)
+}
+
+fn blank_lines<'a>(input: &mut &'a str) -> Parsed<&'a str> {
+    take_while(0.., |c| " \t\r\n".contains(c) || QUOTING.contains(c)).parse_next(input)
 }
 
 fn letters<'a>(input: &mut &'a str) -> Parsed<&'a str> {

@@ -5,10 +5,11 @@ use super::format::{CONFIG_WORDS, TermFormat};
 use super::pmu::Pmu;
 use super::spec::{Term, number};
 use super::syntax::parse_terms;
+use crate::model::event::ConfigWords;
 
 /// Terms of every event that leave its encoding alone.
-const GENERIC: [&str; 4] = ["name", "metric-id", "period", "percore"];
-const SAMPLING: [&str; 14] = [
+const GENERIC: [&str; 5] = ["name", "cpu", "metric-id", "period", "percore"];
+const SAMPLING: [&str; 15] = [
     "freq",
     "branch_type",
     "time",
@@ -23,6 +24,7 @@ const SAMPLING: [&str; 14] = [
     "aux-output",
     "aux-action",
     "aux-sample-size",
+    "ratio-to-prev",
 ];
 
 /// An event's terms, sorted by what they do.
@@ -31,6 +33,8 @@ pub(super) struct Terms<'a> {
     /// The value of `name=`.
     pub label: Option<&'a str>,
     pub per_core: bool,
+    /// The value of each `cpu=`.
+    pub cpus: Vec<&'a str>,
     /// The terms that select what is counted.
     pub fields: Vec<Term<'a>>,
 }
@@ -42,6 +46,9 @@ impl<'a> Terms<'a> {
             if term.is("name") {
                 let missing = || Fault::new(term.key, "'name' needs a value, as in name=mine");
                 sorted.label = Some(term.value.ok_or_else(missing)?);
+            } else if term.is("cpu") {
+                let missing = || Fault::new(term.key, "'cpu' needs a value, as in cpu=0-3");
+                sorted.cpus.push(term.value.ok_or_else(missing)?);
             } else if term.is("percore") {
                 sorted.per_core = value(term, 1)? == 1;
             } else if SAMPLING.iter().any(|key| term.is(key)) {
@@ -56,8 +63,8 @@ impl<'a> Terms<'a> {
 }
 
 /// Encodes `fields`. Without a PMU only whole words can be set. Of equal keys the last counts.
-pub(super) fn encode<'a>(pmu: Option<&Pmu>, fields: &[Term<'a>]) -> Resolved<'a, [u64; 4]> {
-    let mut config = [0; 4];
+pub(super) fn encode<'a>(pmu: Option<&Pmu>, fields: &[Term<'a>]) -> Resolved<'a, ConfigWords> {
+    let mut config = ConfigWords::default();
     let mut seen: Vec<&str> = Vec::new();
     for field in fields.iter().rev() {
         if seen.iter().any(|key| field.is(key)) {
@@ -80,7 +87,7 @@ pub(super) fn encode_alias<'a>(
     token: &'a str,
     definition: &str,
     fields: &[Term<'a>],
-) -> Resolved<'a, [u64; 4]> {
+) -> Resolved<'a, ConfigWords> {
     let blame = |fault: Fault<'_>| {
         let name = &pmu.name;
         let explanation = fault.into_explanation().map_text(|cause| {

@@ -176,6 +176,11 @@ impl<'a> Compiler<'a> {
         if matches!(&instances[..], [only] if only.source == Source::Tool(Tool::Duration)) {
             return program.push(Step::ElapsedSeconds);
         }
+        if let [only] = &instances[..]
+            && let Source::Tool(Tool::Constant(name)) = only.source
+        {
+            return self.constant(name).map(Operand::Known);
+        }
         self.reads.push(Read {
             instances,
             in_units: self.current().origin == Origin::Sysfs,

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::event::{Catalog, Encoding, Event, Group, Source, Tool, counters_of, slots_beside};
+use crate::model::cpus::CpuSet;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::name::Name;
 use crate::model::plan::MAX_EVENTS;
@@ -29,7 +30,13 @@ fn slots_for(member: &Event) -> Option<Event> {
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Meaning {
     Tool(Tool),
-    Perf(Encoding, String, Option<String>, Option<Name>),
+    Perf(
+        Encoding,
+        String,
+        Option<String>,
+        Option<CpuSet>,
+        Option<Name>,
+    ),
     Absent(String, Option<Name>),
 }
 
@@ -38,9 +45,13 @@ impl Meaning {
         let cgroup = event.cgroup.clone();
         match &event.source {
             Source::Tool(tool) => Self::Tool(*tool),
-            Source::Perf(perf) => {
-                Self::Perf(perf.encoding, perf.pmu.clone(), perf.filter.clone(), cgroup)
-            }
+            Source::Perf(perf) => Self::Perf(
+                perf.encoding,
+                perf.pmu.clone(),
+                perf.filter.clone(),
+                perf.cpus.clone(),
+                cgroup,
+            ),
             Source::Absent => Self::Absent(event.name.clone(), cgroup),
         }
     }

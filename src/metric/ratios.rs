@@ -5,7 +5,8 @@ use rustc_hash::FxHashMap;
 use super::formula::{Formula, Query};
 use super::program::{Input, Operand, Program, Step, Vocabulary};
 use super::value::{Bound, Metrics, NumberFormat, Style};
-use crate::event::{Event, Exclude, Source};
+use crate::event::{Event, Exclude, Source, Tool};
+use crate::model::cpus::CpuSet;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::name::Name;
 
@@ -109,6 +110,7 @@ struct Match<'a> {
     role: &'a str,
     exclude: Exclude,
     cgroup: Option<&'a Name>,
+    cpus: Option<&'a CpuSet>,
     pmu: &'a str,
     /// An event outside a group finds its partner anywhere.
     group: Option<usize>,
@@ -128,6 +130,7 @@ impl<'a> Match<'a> {
             role,
             exclude,
             cgroup: event.cgroup.as_ref(),
+            cpus: event.chosen_cpus(),
             pmu: perf.filter(|_| role != "clock").map_or("", |p| &p.pmu),
             group,
         }
@@ -146,6 +149,9 @@ pub(super) fn bind(events: &[Event], metrics: &mut Metrics) {
         }
     }
     for (this, event) in events.iter().enumerate() {
+        if matches!(event.source, Source::Tool(Tool::Constant(_))) {
+            continue;
+        }
         let role = role(event);
         let own = || RATIOS.iter().filter(|ratio| Some(ratio.role) == role);
         let rate = own().next().is_none().then_some(match event.source {

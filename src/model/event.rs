@@ -14,6 +14,8 @@ use crate::model::snapshot::EventInfo;
 pub struct Event {
     /// The printed name.
     pub name: String,
+    /// True if the name was given with the `name` term.
+    pub is_labelled: bool,
     /// Where its counts come from.
     pub source: Source,
     /// The unit of a count once it has been multiplied by `scale`; empty for plain numbers.
@@ -43,7 +45,7 @@ pub enum Source {
     Absent,
 }
 
-/// Events that ktally measures itself, in nanoseconds.
+/// Events that ktally measures itself. Times are in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Tool {
     /// `duration_time`: the time on the clock.
@@ -52,6 +54,8 @@ pub enum Tool {
     User,
     /// `system_time`: CPU time in the kernel.
     System,
+    /// A fact about the machine or the run, named like the constant of metrics that has its value.
+    Constant(&'static str),
 }
 
 /// Events that are on the hardware at the same time, so that their ratios are exact.
@@ -72,6 +76,8 @@ pub struct PerfEvent {
     pub pmu: String,
     /// The CPUs on which it can be counted.
     pub scope: Scope,
+    /// The CPUs to which the `cpu` term confines it.
+    pub cpus: Option<CpuSet>,
     /// The kinds of core, if it is the sum over them.
     pub kinds: Vec<Kind>,
     /// A tracepoint filter.
@@ -132,6 +138,8 @@ pub struct Encoding {
     pub type_: u32,
     /// `config` to `config3`. A breakpoint has its address and length in the second and third.
     pub config: [u64; 4],
+    /// One more word, which few PMUs and only recent kernels have.
+    pub config4: u64,
     /// The accesses that trigger a breakpoint.
     pub bp_type: u32,
     /// When not to count.
@@ -161,7 +169,30 @@ pub struct Exclude {
     pub guest: bool,
 }
 
+/// `config` to `config4`.
+pub(crate) type ConfigWords = [u64; 5];
+
+impl Encoding {
+    pub(crate) fn words(&self) -> ConfigWords {
+        let [a, b, c, d] = self.config;
+        [a, b, c, d, self.config4]
+    }
+
+    pub(crate) fn with_words(self, [config @ .., config4]: ConfigWords) -> Self {
+        Self {
+            config,
+            config4,
+            ..self
+        }
+    }
+}
+
 impl Event {
+    /// The CPUs to which the `cpu` term confines it.
+    pub(crate) fn chosen_cpus(&self) -> Option<&CpuSet> {
+        self.perf()?.cpus.as_ref()
+    }
+
     pub(crate) fn is_topdown(&self) -> bool {
         self.perf().is_some_and(|perf| perf.is_topdown)
     }
@@ -187,7 +218,7 @@ impl Event {
                 !perf.is_level && !perf.per_package && !matches!(perf.scope, Scope::Uncore(_))
             }
             Source::Absent => true,
-            Source::Tool(tool) => *tool != Tool::Duration,
+            Source::Tool(tool) => matches!(tool, Tool::User | Tool::System),
         }
     }
 
@@ -208,7 +239,8 @@ impl Event {
         EventInfo {
             unit: self.unit.clone(),
             scale: self.scale,
-            is_level: self.perf().is_some_and(|perf| perf.is_level),
+            is_level: self.perf().is_some_and(|perf| perf.is_level)
+                || matches!(self.source, Source::Tool(Tool::Constant(_))),
             ..EventInfo::new(&self.name)
         }
     }
@@ -217,6 +249,7 @@ impl Event {
     pub fn new(name: impl Into<String>, source: Source) -> Self {
         Self {
             name: name.into(),
+            is_labelled: false,
             source,
             unit: String::new(),
             scale: 1.0,

@@ -53,7 +53,7 @@ impl Setup {
                 Source::Perf(_) => "perf",
                 Source::Tool(Tool::User) => "user_time",
                 Source::Tool(Tool::System) => "system_time",
-                Source::Tool(Tool::Duration) | Source::Absent => "absent",
+                Source::Tool(Tool::Duration | Tool::Constant(_)) | Source::Absent => "absent",
             };
             stored::Event {
                 name: info.name.clone(),

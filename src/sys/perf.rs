@@ -13,14 +13,23 @@ use crate::model::event::Encoding;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Site<'a> {
     Cpu(u32),
-    Cgroup { directory: BorrowedFd<'a>, cpu: u32 },
-    Task { tid: u32, inherit: bool },
+    Cgroup {
+        directory: BorrowedFd<'a>,
+        cpu: u32,
+    },
+    /// With a `cpu`, the task is counted only while it runs there.
+    Task {
+        tid: u32,
+        inherit: bool,
+        cpu: Option<u32>,
+    },
 }
 
 impl Site<'_> {
     pub const THIS_THREAD: Self = Self::Task {
         tid: 0,
         inherit: false,
+        cpu: None,
     };
 
     pub fn cpu(self) -> Option<u32> {
@@ -104,9 +113,9 @@ impl Counter {
                 flags |= bindings::PERF_FLAG_PID_CGROUP;
                 (directory.as_raw_fd(), cpu.cast_signed())
             }
-            Site::Task { tid, inherit } => {
+            Site::Task { tid, inherit, cpu } => {
                 attr.set_inherit(inherit.into());
-                (tid.cast_signed(), -1)
+                (tid.cast_signed(), cpu.map_or(-1, u32::cast_signed))
             }
         };
         let group = leader.map_or(-1, |leader| leader.0.as_raw_fd());
@@ -187,7 +196,7 @@ pub(crate) fn flag_word(encoding: &Encoding) -> u64 {
 fn attributes(encoding: &Encoding) -> perf_event_attr {
     let mut attr = perf_event_attr::default();
     [attr.config, attr.config1, _, attr.config3] = encoding.config;
-    attr.config2 = encoding.config[2];
+    (attr.config2, attr.config4) = (encoding.config[2], encoding.config4);
     attr.size = size_of::<perf_event_attr>() as u32;
     attr.type_ = encoding.type_;
     attr.bp_type = encoding.bp_type;

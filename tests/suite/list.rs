@@ -49,7 +49,8 @@ fn software_events_have_perfs_layout() {
 
 fn every_tool_event_is_listed() {
     let names = "duration_time user_time rusage_user_time ru_utime system_time rusage_system_time ru_stime \
-         wait_time throttled_time";
+         wait_time throttled_time core_wide has_pmem num_cores num_cpus num_cpus_online num_dies \
+         num_packages tool/slots/ smt_on system_tsc_freq target_cpu";
     assert_eq!(list("--raw-dump tool").trim(), names);
     let everything = list("");
     assert!(names.split(' ').all(|name| everything.contains(name)));
@@ -61,7 +62,7 @@ fn a_filter_is_a_glob_or_a_part_of_a_name() {
         "major-faults minor-faults \n"
     );
     assert_eq!(list("--raw-dump gnment-f"), "alignment-faults \n");
-    assert_eq!(list("-j no-such-event"), "[]\n");
+    assert_eq!(list("-j no-such-event"), "[\n\n]\n");
 }
 
 /// A directory that is both a sysfs with one core PMU and a table.

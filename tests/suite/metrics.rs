@@ -57,7 +57,7 @@ fn a_formula_prints_in_every_format() {
         let object: serde_json::Value = serde_json::from_str(line).unwrap();
         format!("{} {}", object["metric-unit"], object["metric-value"])
     });
-    let expected = [r#""quarter" "250.250000""#, r#""blank" """#];
+    let expected = [r#""quarter" "250.250000""#, r#""blank" "none""#];
     assert_eq!(metrics.collect::<Vec<_>>(), expected, "{report}");
 
     let line = [

@@ -7,6 +7,7 @@ mod compare;
 mod exit;
 mod export;
 mod generate;
+mod link;
 mod list;
 mod process;
 mod record;
@@ -64,7 +65,7 @@ fn main() -> ExitCode {
 
 /// Gives the exit status, as each subcommand does.
 fn run() -> u8 {
-    let command = match args::usage::parse() {
+    let command = match link::command_line().and_then(args::usage::parse) {
         Ok(command) => command,
         Err(status) => return status,
     };
@@ -83,7 +84,9 @@ fn run() -> u8 {
         Command::Generate(args) => generate::run(args, &Command::command()),
         Command::VerifyBpf => verify_bpf(),
     };
-    outcome.unwrap_or_else(|error| exit::report(&error))
+    outcome.unwrap_or_else(|error| {
+        link::hand_over_after(&error).unwrap_or_else(|| exit::report(&error))
+    })
 }
 
 fn verify_bpf() -> anyhow::Result<u8> {

@@ -304,9 +304,11 @@ fn accesses(
         if member == 0 && unit.can_multiplex() {
             // A pinned or exclusive counter changes what others can count, so it stays its run's.
             let alone = unit.members.len() == 1 && perf.filter.is_none();
+            // Runs compare their counters without this word.
+            let is_comparable = perf.encoding.config4 == 0;
             let modest = !perf.encoding.pinned && !perf.encoding.exclusive;
             let room = shared < limit::MAX_SHARED.0 as usize;
-            Some(if alone && modest && room {
+            Some(if alone && is_comparable && modest && room {
                 Access::Shared
             } else {
                 Access::Timed

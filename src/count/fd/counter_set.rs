@@ -2,6 +2,7 @@
 
 use super::estimates::{Estimates, Source};
 use super::group_reader::GroupReader;
+use super::time_on_cpu::TimeOnCpu;
 use crate::count::estimate::Growth;
 use crate::count::open::{Opened, Unit};
 use crate::count::totals::{LineId, Totals};
@@ -34,6 +35,7 @@ pub(super) struct OpenGroup {
     /// Leader first: the event's position in the plan, its counter and its last reading.
     counters: Vec<(usize, Counter, Reading)>,
     reader: Option<GroupReader>,
+    time_on_cpu: Option<TimeOnCpu>,
 }
 
 impl CounterSet {
@@ -73,7 +75,7 @@ impl CounterSet {
             };
             self.refused.extend(settled.refused);
             for (form, counters) in settled.counted {
-                opened.push(OpenGroup::new(&form, counters, site, line));
+                opened.push(OpenGroup::new(&form, counters, site, start, line)?);
                 self.settled.push(form);
             }
         }
@@ -103,7 +105,7 @@ impl CounterSet {
         let mut opened = Vec::new();
         for unit in self.settled.iter().filter(|unit| wanted(unit)) {
             if let Opened::Counters(counters) = unit.open(site, start)? {
-                opened.push(OpenGroup::new(unit, counters, site, line));
+                opened.push(OpenGroup::new(unit, counters, site, start, line)?);
             }
         }
         Ok(opened)
@@ -208,7 +210,16 @@ fn read_groups(groups: &mut [OpenGroup], estimates: &mut Estimates, totals: &mut
 }
 
 impl OpenGroup {
-    fn new(unit: &Unit, counters: Vec<Counter>, site: Site<'_>, line: LineId) -> Self {
+    fn new(
+        unit: &Unit,
+        counters: Vec<Counter>,
+        site: Site<'_>,
+        start: Start,
+        line: LineId,
+    ) -> Result<Self> {
+        let site = unit.narrow(site);
+        let time_on_cpu = TimeOnCpu::open(site, start)
+            .map_err(|cause| Error::os("time a task on one CPU", cause))?;
         let reader = GroupReader::open(unit, &counters, site);
         let counters = unit.indices().zip(counters);
         let task = match site {
@@ -220,30 +231,45 @@ impl OpenGroup {
         let is_one_kind = task.is_some()
             && unit.members[0].event.kinds().is_empty()
             && (unit.perf_events()).any(|perf| matches!(perf.scope, Scope::Cores(_)));
-        Self {
+        Ok(Self {
             line,
             cpu: site.cpu(),
             task,
-            fills_gaps: unit.can_multiplex() && !is_one_kind,
+            fills_gaps: unit.can_multiplex() && !is_one_kind && time_on_cpu.is_none(),
             can_multiplex: unit.can_multiplex(),
             counters: counters
                 .map(|(event, counter)| (event, counter, [0; 3]))
                 .collect(),
             reader,
-        }
+            time_on_cpu,
+        })
     }
 
     fn set_enabled(&self, enabled: bool) -> Result<()> {
         let (_, leader, _) = &self.counters[0];
-        (leader.set_enabled(enabled))
+        // The time lies within the group's, or the difference would pass for multiplexing.
+        let mut order = [
+            Some(leader),
+            self.time_on_cpu.as_ref().map(TimeOnCpu::counter),
+        ];
+        if !enabled {
+            order.reverse();
+        }
+        (order.into_iter().flatten())
+            .try_for_each(|counter| counter.set_enabled(enabled))
             .map_err(|cause| Error::os("switch a counter on or off", cause))
     }
 
     fn read(&mut self, estimates: &mut Estimates, totals: &mut Totals) {
+        let time_on_cpu = self.time_on_cpu.as_ref().map(TimeOnCpu::nanoseconds);
         let mut together = self.reader.as_mut().and_then(GroupReader::read);
         for (event, counter, before) in &mut self.counters {
             let reading = together.as_mut().and_then(Iterator::next);
-            let Some(mut now) = reading.or_else(|| counter.read()) else {
+            let reading = reading.or_else(|| counter.read());
+            let with_time = |[count, enabled, running]: Reading| {
+                Some([count, time_on_cpu.unwrap_or(Some(enabled))?, running])
+            };
+            let Some(mut now) = reading.and_then(with_time) else {
                 totals.losses.failed_reads += 1;
                 continue;
             };
@@ -260,7 +286,12 @@ impl OpenGroup {
             if is_level {
                 before[0] = 0;
             }
-            let growth = Growth::new([0, 1, 2].map(|i| now[i].saturating_sub(before[i])));
+            let mut growth = Growth::new([0, 1, 2].map(|i| now[i].saturating_sub(before[i])));
+            if growth.running == 0 && growth.enabled > 0 && !is_level {
+                // The kernel tries the members of a group that does not fit one by one, and takes them
+                // off again. What they count meanwhile stands for no time.
+                growth.raw = 0;
+            }
             if self.fills_gaps && !is_level {
                 estimates.add(
                     Source {

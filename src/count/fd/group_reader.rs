@@ -8,7 +8,7 @@
 //!   With a separate reader, every real counter can still be read by itself.
 //! - Just before the last member leaves, a group read includes its count twice. The reader's is zero.
 
-use super::hotplug_probe::dummy;
+use super::hotplug_probe::unprivileged_dummy;
 use crate::count::open::Unit;
 use crate::sys::perf::{Counter, Reading, Site};
 
@@ -29,10 +29,8 @@ impl GroupReader {
         if !Self::suits(unit) {
             return None;
         }
-        let mut unprivileged = dummy();
-        unprivileged.exclude.kernel = true;
         Some(Self {
-            counter: Counter::open_group_reader(&unprivileged, site, &counters[0]).ok()?,
+            counter: Counter::open_group_reader(&unprivileged_dummy(), site, &counters[0]).ok()?,
             members: counters.len(),
             buffer: Vec::new(),
         })

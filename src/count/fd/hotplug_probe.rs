@@ -21,6 +21,13 @@ pub(super) fn dummy() -> Encoding {
     }
 }
 
+/// The same, in a form that needs no privilege.
+pub(super) fn unprivileged_dummy() -> Encoding {
+    let mut encoding = dummy();
+    encoding.exclude.kernel = true;
+    encoding
+}
+
 impl HotplugProbe {
     pub fn open(site: Site<'_>) -> io::Result<Self> {
         let dummy = dummy();

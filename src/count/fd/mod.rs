@@ -8,6 +8,7 @@ mod estimates;
 mod group_reader;
 mod hotplug_probe;
 mod tasks;
+mod time_on_cpu;
 
 use super::open::Unit;
 use super::part::Part;
@@ -22,6 +23,9 @@ pub(super) fn open(
 ) -> Result<Box<dyn Part>> {
     if is_calling_thread(target) {
         units = Unit::join_software_events(units);
+    }
+    if matches!(target, Target::Tasks(_)) {
+        units = Vec::from_iter(units.into_iter().flat_map(Unit::on_each_chosen_cpu));
     }
     let counters = counter_set::CounterSet::new(units);
     Ok(match target {

@@ -99,7 +99,11 @@ impl TaskCounters {
 
     fn site(&self, tid: u32) -> Site<'static> {
         let inherit = self.tasks.inherit;
-        Site::Task { tid, inherit }
+        Site::Task {
+            tid,
+            inherit,
+            cpu: None,
+        }
     }
 }
 

@@ -102,6 +102,57 @@ fn modifiers_exclude_what_perf_excludes() {
 }
 
 #[test]
+fn quotes_that_a_shell_left_in_are_read_over() {
+    let group = "{cs 1:3, faults 1:2}";
+    let cases = [
+        ("'{cs,faults}'", group),
+        (r#""{cs,faults}":u"#, group),
+        (r"\{cs,faults\}", group),
+        ("{'cs', 'faults'}", group),
+        ("'cs'\r\n'faults:u',", "cs 1:3, faults:u 1:2"),
+        ("'{cpu/event=1,name='a,b'/,cs}'", "{a,b 4:1, cs 1:3}"),
+        (r#"cpu/event=1,name="a.b"/"#, "a.b 4:1"),
+        (r"cpu/event=1,name=\'a.b\'/", "a.b 4:1"),
+        ("cs:,faults:", "cs: 1:3, faults: 1:2"),
+    ];
+    assert_layouts(&Machine::intel().catalog(), &cases);
+}
+
+#[test]
+fn the_forms_of_perf_7_resolve() {
+    let machine = Machine::intel();
+    let catalog = machine.catalog();
+    let cases = [
+        ("tool/duration_time/", "tool/duration_time/ Tool(Duration)"),
+        ("tool/slots,name=w/", r#"w Tool(Constant("slots"))"#),
+        ("SMT_ON", r#"SMT_ON Tool(Constant("smt_on"))"#),
+        ("slots", "slots 4:400"),
+        ("cpu/legacy-hardware-config=1,name=i/", "i 0:1"),
+        ("cpu/legacy-cache-config=0x10002,name=m/", "m 3:10002"),
+        ("{cs/cpu=0/,faults}", "cs/cpu=0/ 1:3, faults 1:2"),
+    ];
+    assert_layouts(&catalog, &cases);
+    for list in [
+        "cs/config4=7/",
+        "cpu/event=1,config4=7/",
+        "cpu/r1,config4=7/",
+        "cpu/slots,config4=7/",
+    ] {
+        assert_eq!(only(&catalog, list).encoding.config4, 7, "{list}");
+    }
+    let cpus = only(&catalog, "cycles/cpu=0,cpu=2-3/").cpus;
+    assert_eq!(cpus, "0,2,3".parse().ok());
+    let cases = [
+        ("tool/cycles/", "one tool event"),
+        ("tool//", "one tool event"),
+        ("cs/cpu/", "needs a value"),
+        ("cs/cpu=3-1/", "a range such as"),
+        ("user_time/cpu=1/", "takes no 'cpu' term"),
+    ];
+    assert_refusals(&catalog, &cases);
+}
+
+#[test]
 fn retire_latency_is_unsupported_instead_of_a_plain_count() {
     let cases = [
         ("cycles:R,cs", "cycles:R Absent, cs 1:3"),

@@ -121,6 +121,39 @@ fn a_cpu_type_picks_one_kind_of_core() {
     };
     assert_layouts(&of_type("Atom"), &[("r1", "cpu_atom/r1/ 108:1")]);
     assert_refusals(&of_type("big"), &[("r1", "it has cpu_atom and cpu_core")]);
+    assert_eq!(of_type("cpu").parse("r1").unwrap().len(), 2);
+}
+
+#[test]
+fn a_pmu_filter_narrows_only_the_events_that_it_matches() {
+    let with_filter = |machine: &Machine, filter: &str| {
+        machine.catalog_with(Options {
+            pmu_filter: Some(filter.into()),
+            ..Options::default()
+        })
+    };
+    let (hybrid, intel) = (Machine::hybrid(), Machine::intel());
+    let cases = [("r1,cs", "cpu_atom/r1/ 108:1, cs 1:3")];
+    assert_layouts(&with_filter(&hybrid, "cpu_a*"), &cases);
+    assert_refusals(&with_filter(&hybrid, "gpu"), &[("cs", "no PMU matches")]);
+    for list in ["cas_count_read", "imc/event=1/"] {
+        assert_eq!(
+            only(&with_filter(&intel, "imc_1"), list).pmu,
+            "uncore_imc_1"
+        );
+    }
+}
+
+#[test]
+fn the_cpu_term_can_name_a_kind_of_core() {
+    let machine = Machine::hybrid();
+    let catalog = machine.catalog();
+    assert_eq!(only(&catalog, "cs/cpu=cpu_atom/").cpus, "2-3".parse().ok());
+    assert_eq!(only(&catalog, "cycles/cpu=3/").pmu, "cpu_atom");
+    assert_refusals(
+        &catalog,
+        &[("cpu_core/cycles,cpu=3/", "none of these CPUs")],
+    );
 }
 
 #[test]

@@ -84,6 +84,6 @@ fn the_metric_of_an_idle_cgroup_is_never_nan(backend: Backend) {
     let rows = json_rows(&report);
     assert!(!rows.is_empty(), "{report}");
     for value in rows.iter().filter_map(|row| row["metric-value"].as_str()) {
-        assert!(value.is_empty() || value.parse() == Ok(0.0), "{report}");
+        assert!(value == "none" || value.parse() == Ok(0.0), "{report}");
     }
 }

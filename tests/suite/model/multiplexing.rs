@@ -18,6 +18,10 @@ const HOG: Pace = Pace { rate: 1, ipc: 1 };
 pub const TOLERANCE: f64 = 0.03;
 
 pub fn register(suite: &mut Suite) {
+    suite.test(
+        &[Need::UniformModel, Need::Alone],
+        no_member_of_a_group_that_never_fits_has_a_count,
+    );
     let needs = &[Need::Model, Need::Cgroups, Need::Bpf, Need::Alone];
     suite.test(needs, short_jobs_add_up_in_stat);
     suite.test(needs, short_jobs_add_up_in_top);
@@ -150,4 +154,14 @@ fn a_group_that_never_fits_has_no_whole_count(backend: Backend) {
         let is_marked = backend == Backend::Bpf && row.running_percent == 0.0;
         assert!(row.value == "<not counted>" || is_marked, "{report}");
     }
+}
+
+/// The kernel accepts such a group, because it checks groups against an empty PMU. toplev and
+/// PerfSpect rely on `<not counted>` to notice.
+fn no_member_of_a_group_that_never_fits_has_a_count() {
+    let _three = model::set("general", 3);
+    let stat = Stat::new("-C 0 -e r1:D,{r2,r3,r4}").after("pin 0");
+    let report = stat.run("repeat 5 { spin 5 sleep 1 }");
+    let values = Vec::from_iter(report.rows[1..].iter().map(|row| &*row.value));
+    assert_eq!(values, ["<not counted>"; 3], "{report}");
 }

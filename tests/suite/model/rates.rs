@@ -7,6 +7,10 @@ use crate::support::{Backend, Need, Process, Scratch, Stat, Suite};
 pub fn register(suite: &mut Suite) {
     let needs = &[Need::UniformModel, Need::Cgroups, Need::Alone];
     suite.on_both(needs, cgroups_on_one_cpu_keep_their_own_rates);
+    suite.test(
+        needs,
+        a_tasks_count_on_one_cpu_is_scaled_only_to_its_time_there,
+    );
     suite.test(needs, an_idle_cpu_counts_little_and_only_in_kernel_mode);
     suite.test(
         &[Need::Model, Need::Alone],
@@ -35,6 +39,24 @@ fn cgroups_on_one_cpu_keep_their_own_rates(backend: Backend) {
             let count = report.sum(event, &cgroup.name);
             assert_near(count, truth.count(event), 0.005, &report);
         }
+    }
+}
+
+fn a_tasks_count_on_one_cpu_is_scaled_only_to_its_time_there() {
+    // The second list has more events than any profile has counters.
+    for copies in [1, 10] {
+        let events = vec!["instructions/cpu=1/"; copies].join(",");
+        let stat = Stat::new(&format!("-e {events}")).after("pin 0");
+        let report = stat.run("spin 100 pin 1 spin 100 pin 0");
+        for row in &report.rows {
+            assert_near(
+                row.number(),
+                100e6 * Pace::USUAL.per_ns("instructions"),
+                0.1,
+                &report,
+            );
+        }
+        assert_eq!(report.rows.len(), copies);
     }
 }
 

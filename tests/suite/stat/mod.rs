@@ -1,11 +1,14 @@
 //! `ktally stat` behaves as scripts written for `perf stat` expect.
 
+mod callers;
 mod control;
 mod defaults;
 mod delay;
 mod differential;
 mod errors;
+mod link;
 mod output;
+mod perf_7;
 mod repeats;
 mod signals;
 mod tool_events;
@@ -18,12 +21,15 @@ use crate::support::process::{Output, ktally, workload};
 use crate::support::{Process, Suite};
 
 pub fn register(suite: &mut Suite) {
+    callers::register(suite);
     control::register(suite);
     defaults::register(suite);
     delay::register(suite);
     differential::register(suite);
     errors::register(suite);
+    link::register(suite);
     output::register(suite);
+    perf_7::register(suite);
     repeats::register(suite);
     signals::register(suite);
     tool_events::register(suite);

@@ -15,7 +15,6 @@ pub fn register(suite: &mut Suite) {
     suite.test(&[], the_summary_is_the_sum_of_the_intervals);
     suite.test(&[], only_text_follows_the_locale);
     suite.test(&[], options_take_perfs_spellings);
-    suite.test(&[], it_stands_in_for_perf_under_that_name);
     suite.test(&[Need::Root], every_aggregation_has_each_cpu_once);
 }
 
@@ -179,19 +178,6 @@ fn options_take_perfs_spellings() {
             .stderr
             .starts_with("0\t\tcs:u\t")
     );
-}
-
-fn it_stands_in_for_perf_under_that_name() {
-    let perf = |arguments| script(&format!("ln -s $K perf; ./perf {arguments}"));
-    assert!(perf("stat -x, -e cs:u true").stderr.starts_with(ROW));
-    assert!(perf("list sw").stdout.contains("task-clock"));
-    for subcommand in ["record", "top"] {
-        let output = perf(subcommand);
-        assert!(
-            output.status == 129 && output.stderr.contains(&format!("no `perf {subcommand}`")),
-            "{output:?}"
-        );
-    }
 }
 
 fn every_aggregation_has_each_cpu_once() {

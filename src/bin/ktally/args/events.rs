@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use clap::{ArgMatches, Command};
+
+use crate::link::LeftToPerf;
 use ktally::event::{Catalog, Event, Options, Source};
 use ktally::plan::MAX_EVENTS;
 
@@ -125,10 +127,10 @@ fn add_filter(events: &mut [Event], filter: &str) -> Result<()> {
                     None => filter.to_owned(),
                 });
             }
-            _ => bail!(
+            _ => bail!(LeftToPerf(format!(
                 "--filter must follow a tracepoint, and '{}' is not one",
                 event.name
-            ),
+            ))),
         }
     }
     Ok(())

@@ -1,38 +1,27 @@
 //! Parsing the command line, and refusing it as perf would.
 
 use std::ffi::OsString;
-use std::path::Path;
 
 use clap::error::{ContextKind, ErrorKind};
 
 use crate::exit;
-use ktally::Name;
-
-/// The subcommands that stand in for perf's.
-const DROP_INS: [&str; 2] = ["stat", "list"];
+use crate::link::{self, DROP_INS};
 
 /// Gives the exit status instead, once help, the version or an error has been printed.
-pub(crate) fn parse<C: clap::Parser>() -> Result<C, u8> {
-    let words: Vec<OsString> = std::env::args_os().collect();
+pub(crate) fn parse<C: clap::Parser>(words: Vec<OsString>) -> Result<C, u8> {
     let subcommand = words
         .get(1)
         .map(|word| word.to_string_lossy())
         .unwrap_or_default();
     let is_drop_in = DROP_INS.contains(&&*subcommand);
-    let poses_as_perf = words
-        .first()
-        .is_some_and(|program| Path::new(program).ends_with("perf"));
-    let asks_for_help =
-        subcommand.is_empty() || subcommand == "help" || subcommand.starts_with('-');
-    // perf has subcommands called `top` and `check` too, but ours do something else.
-    if poses_as_perf && !is_drop_in && !asks_for_help {
-        let name = Name::from(&*subcommand);
-        exit::say(format_args!(
-            "ktally: this perf is ktally, which has `perf stat` and `perf list` but no `perf {name}`"
-        ));
-        return Err(exit::USAGE);
-    }
     C::try_parse_from(&words).map_err(|error| {
+        // It may be an option of a later perf.
+        if is_drop_in
+            && error.kind() == ErrorKind::UnknownArgument
+            && let Some(status) = link::hand_over()
+        {
+            return status;
+        }
         let mut command = C::command();
         command.build();
         match ambiguity(&error, command.find_subcommand(&*subcommand)) {

@@ -251,7 +251,7 @@ fn figure_of(event: &Event) -> Option<usize> {
         Source::Tool(Tool::Duration) => Some(WALL_TIME),
         Source::Tool(Tool::User) => Some(USER_TIME),
         Source::Tool(Tool::System) => Some(SYSTEM_TIME),
-        Source::Perf(_) | Source::Absent => None,
+        Source::Tool(Tool::Constant(_)) | Source::Perf(_) | Source::Absent => None,
     }
 }
 

@@ -23,7 +23,8 @@ pub(super) struct Column {
 #[derive(Clone, Debug)]
 enum Naming {
     AsOpened,
-    /// One of several instances that are not summed, so it needs its PMU's name.
+    /// One of several instances that are not summed, so it needs its PMU's name. A name that the
+    /// user chose is never changed.
     WithPmu(String),
 }
 
@@ -45,19 +46,23 @@ impl Column {
                 optional: event.skippable && event.group.is_some(),
                 naming: Naming::AsOpened,
             };
-            if let Some(perf) = event.perf().filter(|perf| perf.scope != Scope::AnyCpu) {
+            if let Some(perf) = event
+                .perf()
+                .filter(|perf| matches!(perf.scope, Scope::Uncore(_)))
+            {
                 let kind = (
                     &event.name,
                     &event.unit,
                     event.scale.to_bits(),
                     &event.cgroup,
+                    event.is_labelled,
                 );
                 let nth = times_seen.entry((kind, &perf.pmu)).or_insert(0usize);
                 *nth += 1;
                 let first = *first_instances.entry((kind, *nth)).or_insert(index);
                 if !by_cpu {
                     column.line = first;
-                } else if first != index {
+                } else if first != index && !event.is_labelled {
                     column.naming = Naming::WithPmu(perf.pmu.clone());
                     let first_pmu = events[first].perf().map(|perf| perf.pmu.clone());
                     columns[first].naming = Naming::WithPmu(first_pmu.unwrap_or_default());

@@ -90,12 +90,11 @@ fn cgroup(out: &mut String, origin: &Origin<'_>) {
     }
 }
 
-/// A metric that cannot be computed has an empty value.
+/// A metric that cannot be computed is `none`, which perf's own check of this format accepts.
 fn close_with_metric(out: &mut String, value: Option<f64>, unit: &str) {
-    quoted(key(out, "metric-value"), |out| {
-        if let Some(value) = value {
-            number::fixed(out, value, 6);
-        }
+    quoted(key(out, "metric-value"), |out| match value {
+        Some(value) => number::fixed(out, value, 6),
+        None => out.push_str("none"),
     });
     string(key(out, "metric-unit"), unit);
     out.push_str("}\n");

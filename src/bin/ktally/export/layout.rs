@@ -14,8 +14,10 @@ pub(crate) struct Layout {
     pub unscaled: bool,
     /// Repeat the sum of a `percore` event on each CPU of the core.
     pub core_sum_on_each_cpu: bool,
-    /// Leave out the lines whose count is zero.
+    /// Leave out the lines whose count is zero, except those of tool events.
     pub hide_zeros: bool,
+    /// Leave out the lines whose count is zero, except those of unsupported events.
+    pub hide_zero_events: bool,
     /// One line of metrics in place of a line for each event.
     pub metric_only: bool,
     /// Lines have a field for the noise between runs.

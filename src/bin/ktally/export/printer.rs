@@ -169,7 +169,9 @@ impl<'a> Page<'a> {
         let Some(count) = table.counts[cell] else {
             return;
         };
-        if printer.layout.hide_zeros && count.value == 0 && !column.is_tool {
+        let hides_zero = (printer.layout.hide_zeros && !column.is_tool)
+            || (printer.layout.hide_zero_events && event.supported);
+        if hides_zero && count.value == 0 {
             return;
         }
         // A time of zero is a result, as long as counting was enabled.

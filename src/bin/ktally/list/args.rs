@@ -38,6 +38,8 @@ pub(crate) struct Args {
     /// On a hybrid CPU, list one kind of core: core or atom
     #[arg(long, value_name = "TYPE")]
     pub(super) cputype: Option<String>,
+    #[arg(long = "debug", hide = true)]
+    _debug: bool,
     #[command(flatten)]
     pub(super) tables: crate::args::TablesFlag,
 }

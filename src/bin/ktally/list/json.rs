@@ -58,8 +58,16 @@ pub(super) fn write(out: &mut impl Write, selection: &Selection) -> io::Result<(
         });
     let bare_groups = selection.groups.iter();
     let bare_groups = bare_groups.map(|group| Object(vec![("MetricGroup", group)]));
-    let format = serde_json::ser::PrettyFormatter::with_indent(b"\t");
-    let mut json = serde_json::Serializer::with_formatter(&mut *out, format);
-    json.collect_seq(events.chain(metrics).chain(bare_groups))?;
-    writeln!(out)
+    // Callers read this by line, and expect each object's braces in the first column.
+    writeln!(out, "[")?;
+    for (index, object) in events.chain(metrics).chain(bare_groups).enumerate() {
+        if index > 0 {
+            writeln!(out, ",")?;
+        }
+        let format = serde_json::ser::PrettyFormatter::with_indent(b"\t");
+        object.serialize(&mut serde_json::Serializer::with_formatter(
+            &mut *out, format,
+        ))?;
+    }
+    writeln!(out, "\n]")
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, bail};
 use glob::Pattern;
 
 use super::Args;
+use crate::link::LeftToPerf;
 use crate::wording::Worded;
 use ktally::event::{Catalog, Category, Listed, glob_matches, is_glob};
 use ktally::metric;
@@ -74,9 +75,9 @@ impl Selection {
                 self.groups.dedup();
                 &[]
             }
-            "sdt" => bail!(
-                "ktally does not count SDT events; add one with `perf probe`, and it is listed as a tracepoint"
-            ),
+            "sdt" => bail!(LeftToPerf(
+                "ktally does not count SDT events; add one with `perf probe`, and it is listed as a tracepoint".into()
+            )),
             _ => return self.add_matching(catalog, filter),
         };
         for &category in categories {

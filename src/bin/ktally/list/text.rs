@@ -77,9 +77,11 @@ impl<W: Write> Page<'_, W> {
     fn event(&mut self, event: &Listed) -> io::Result<()> {
         let mut names = format!("  {}", event.name);
         names.extend(event.aliases.iter().flat_map(|alias| [" OR ", alias]));
-        match event.kind {
-            "" => writeln!(self.out, "{}", safe(&names))?,
-            kind => writeln!(self.out, "{:1$} [{kind}]", safe(&names), KIND_COLUMN - 1)?,
+        // As in perf, a heading stands for the kind. Scripts count every name that has a kind after it.
+        let (names, kind) = (safe(&names), event.kind);
+        match kind.is_empty() || !event.topic.is_empty() {
+            true => writeln!(self.out, "{names}")?,
+            false => writeln!(self.out, "{names:0$} [{kind}]", KIND_COLUMN - 1)?,
         }
         let text = match self.args.long_desc {
             true => &event.long,

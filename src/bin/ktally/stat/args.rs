@@ -16,7 +16,7 @@ use crate::args::{
 const ONLY_LIVE: &[&str] = &[
     "command", "pid", "tid", "bpf_prog", "cpu_list", "no_inherit", "cgroup", "for_each_cgroup",
     "max_cgroups", "max_processes", "bpf_counters", "no_bpf_counters", "max_overhead", "pfm_events",
-    "filter", "detailed", "all_user", "all_kernel", "cputype", "exclude_guests", "timeout", "delay",
+    "filter", "detailed", "all_user", "all_kernel", "cputype", "pmu_filter", "exclude_guests", "timeout", "delay",
     "control", "repeat", "pre", "post", "sync", "no_aggr", "per_thread", "per_core", "per_cache",
     "per_cluster", "per_die", "per_socket", "per_node",
 ];
@@ -83,6 +83,9 @@ pub(super) struct EventArgs {
     /// On a hybrid CPU, count on one kind of core: core, atom or a PMU's name
     #[arg(long, value_name = "TYPE")]
     pub cputype: Option<String>,
+    /// Count an event that several PMUs have only on those that match this name or glob
+    #[arg(long, value_name = "PMU")]
+    pub pmu_filter: Option<String>,
     #[command(flatten)]
     pub tables: TablesFlag,
 }
@@ -122,6 +125,9 @@ pub(super) struct TargetArgs {
     /// Accepted for perf's sake; counters are shared without a pinned map
     #[arg(long = "bpf-attr-map", value_name = "PATH")]
     pub _bpf_attr_map: Option<PathBuf>,
+    /// Accepted for perf's sake; ktally does not move between CPUs to read their counters
+    #[arg(long = "no-affinity")]
+    pub _no_affinity: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -216,6 +222,9 @@ pub(super) struct OutputArgs {
     /// Print only the metrics, on one line
     #[arg(long)]
     pub metric_only: bool,
+    /// Leave out the lines whose count is zero
+    #[arg(long)]
+    pub hide_zero_events: bool,
     /// Print totals after the intervals
     #[arg(long)]
     pub summary: bool,
@@ -254,11 +263,14 @@ pub(super) struct RefusedArgs {
     pub smi_cost: bool,
     #[arg(long, hide = true)]
     pub record_tpebs: bool,
+    #[arg(long, hide = true)]
+    pub tpebs_mode: Option<String>,
 }
 
 /// perf has an opposite for each switch, which cancels an earlier use of it.
 fn negations() -> impl Iterator<Item = Arg> {
-    const OPPOSITES: [(&str, &str); 33] = [
+    const OPPOSITES: [(&str, &str); 35] = [
+        ("affinity", "_no_affinity"),
         ("aggr", "no_aggr"),
         ("csv-summary", "no_csv_summary"),
         ("inherit", "no_inherit"),
@@ -269,6 +281,7 @@ fn negations() -> impl Iterator<Item = Arg> {
         ("no-all-user", "all_user"),
         ("no-append", "append"),
         ("no-detailed", "detailed"),
+        ("no-hide-zero-events", "hide_zero_events"),
         ("no-hybrid-merge", "hybrid_merge"),
         ("no-interval-clear", "interval_clear"),
         ("no-json-output", "json_output"),

@@ -36,8 +36,8 @@ impl Messages {
             let (name, encoding) = (Name::from(event.name.as_str()), perf.encoding);
             let [config, config1, config2, config3] = encoding.config;
             self.status(format_args!(
-                "{name}: type={} config={config:#x} config1={config1:#x} config2={config2:#x} config3={config3:#x} {:?}",
-                encoding.type_, encoding.exclude
+                "{name}: type={} config={config:#x} config1={config1:#x} config2={config2:#x} config3={config3:#x} config4={:#x} {:?}",
+                encoding.type_, encoding.config4, encoding.exclude
             ));
         }
     }

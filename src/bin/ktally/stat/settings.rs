@@ -11,6 +11,7 @@ use super::target::{self, Chosen, is_all_threads};
 use super::threads::ThreadOrder;
 use crate::exit::{self, OrExit};
 use crate::export::{CgroupColumn, Layout, Split};
+use crate::link::LeftToPerf;
 use crate::wording::Worded;
 use ktally::event::{self, Catalog, Event};
 use ktally::host::Level;
@@ -73,7 +74,10 @@ impl Settings {
         let metrics = args.metrics.plan(&mut plan, &catalog)?;
         ensure!(
             !(args.split.hybrid_merge && metrics.need_cores_apart),
-            "these metrics have a formula for each kind of core; leave out --hybrid-merge"
+            LeftToPerf(
+                "these metrics have a formula for each kind of core; leave out --hybrid-merge"
+                    .into()
+            )
         );
         chosen.widen_for(&plan.events);
         chosen.check(split)?;
@@ -113,15 +117,20 @@ fn refuse_missing_features(args: &Args) -> Result<()> {
         ("--iostat", refused.iostat.is_some()),
         ("--smi-cost", refused.smi_cost),
         ("--record-tpebs", refused.record_tpebs),
+        ("--tpebs-mode", refused.tpebs_mode.is_some()),
     ];
     if let Some((option, _)) = options.into_iter().find(|(_, given)| *given) {
-        bail!("ktally does not have perf's {option}; use perf for it");
+        bail!(LeftToPerf(format!(
+            "ktally does not have perf's {option}; use perf for it"
+        )));
     }
     let first_word = args.command.first().map_or(&[][..], |word| word.as_bytes());
     for subcommand in ["record", "report"] {
         ensure!(
             first_word.len() < 3 || !subcommand.as_bytes().starts_with(first_word),
-            "ktally does not have perf's `stat {subcommand}`; save counts with -j -o FILE, or give a program of that name with its path"
+            LeftToPerf(format!(
+                "ktally does not have perf's `stat {subcommand}`; save counts with -j -o FILE, or give a program of that name with its path"
+            ))
         );
     }
     Ok(())
@@ -137,6 +146,7 @@ fn catalog(args: &Args) -> Result<Catalog> {
         all_user: flags.all_user,
         all_kernel: flags.all_kernel,
         cpu_type: flags.cputype.clone(),
+        pmu_filter: flags.pmu_filter.clone(),
         guests: (args.containers).guests(args.shows_containers()),
         ..flags.tables.options()
     }))
@@ -195,6 +205,7 @@ fn layout(args: &Args, target: &Target, split: Split, schedule: &Schedule) -> La
         unscaled: args.output.no_scale,
         core_sum_on_each_cpu: args.split.percore_show_thread,
         hide_zeros: is_all_threads(target),
+        hide_zero_events: args.output.hide_zero_events,
         metric_only: args.output.metric_only || args.metrics.implies_metric_only(),
         repeated: schedule.is_repeated(),
     }

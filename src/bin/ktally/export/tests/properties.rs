@@ -87,7 +87,7 @@ proptest! {
             let subject = object.get("cgroup").or(object.get("thread")).unwrap();
             prop_assert_eq!(subject.as_str().unwrap(), name.text());
             if let Some(value) = object.get("metric-value").and_then(|value| value.as_str()) {
-                prop_assert!(matches!(value, "" | "none") || value.parse::<f64>().unwrap().is_finite());
+                prop_assert!(value == "none" || value.parse::<f64>().unwrap().is_finite());
             }
         }
     }

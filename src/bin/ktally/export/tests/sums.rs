@@ -137,6 +137,13 @@ fn instances_of_a_pmu_are_one_line_except_by_cpu() {
         ]
     );
     assert_eq!(lines(&case).len(), 6);
+    case.events
+        .iter_mut()
+        .for_each(|event| event.is_labelled = true);
+    assert_eq!(
+        lines(&case)[1..4],
+        ["CPU0,2,,b", "CPU0,4,,imc/a/", "CPU0,8,,b"]
+    );
 }
 
 #[test]
