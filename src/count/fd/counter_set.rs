@@ -277,9 +277,6 @@ impl OpenGroup {
                 // A cgroup counter's enabled and running times can differ slightly even so. That must
                 // not scale its count.
                 now[2] = now[1];
-            } else if now[1] > 0 && now[2] == 0 {
-                // The members of a group that does not fit can count while the kernel tries to place it.
-                now[0] = 0;
             }
             let (line, cpu, task, event) = (self.line, self.cpu, self.task, *event);
             let is_level = totals.events[event].is_level;

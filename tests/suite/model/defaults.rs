@@ -168,10 +168,11 @@ fn top_says_when_it_estimates() {
 
 fn check_counts_the_free_counters() {
     super::wait_until_all_are_closed();
-    let profile = model::profile().unwrap();
-    let all = profile.counters();
-    // On Zen the watchdog takes a general counter.
-    let free = all - usize::from(profile == Profile::Zen);
+    let (all, free) = match model::profile().unwrap() {
+        Profile::Zen => (6, 5),
+        Profile::Small => (2, 2),
+        Profile::Intel | Profile::Hybrid => (8, 8),
+    };
     let other = Stat::new("-a -e branches").start();
     let output = Process::start(&ktally("check")).finish();
     let words = format!("{} of {all} general counters are free on cpu", free - 1);

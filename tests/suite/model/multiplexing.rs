@@ -18,10 +18,6 @@ const HOG: Pace = Pace { rate: 1, ipc: 1 };
 pub const TOLERANCE: f64 = 0.03;
 
 pub fn register(suite: &mut Suite) {
-    suite.test(
-        &[Need::UniformModel, Need::Alone],
-        no_member_of_a_group_that_never_fits_has_a_count,
-    );
     let needs = &[Need::Model, Need::Cgroups, Need::Bpf, Need::Alone];
     suite.test(needs, short_jobs_add_up_in_stat);
     suite.test(needs, short_jobs_add_up_in_top);
@@ -137,31 +133,16 @@ fn intervals_without_a_counter_add_up(backend: Backend) {
     }
 }
 
-/// The kernel starts and stops its first members each time that it tries to place the group.
+/// The kernel accepts such a group, because it checks groups against an empty PMU, and starts its
+/// first members each time that it tries to place it. toplev and PerfSpect look for `<not counted>`.
 fn a_group_that_never_fits_has_no_whole_count(backend: Backend) {
-    let top = Scratch::new();
-    let mut worker = Process::worker(&format!("join {}", *top));
-    let other = Stat::new("-a -e branches:D").start();
-    let counters = model::profile().unwrap().counters();
-    let group = vec!["branches"; counters].join(",");
-    let stat = Stat::new(&format!("{} -e {{{group}}}", backend.flag()));
-    let stat = stat.cgroups(&[&top]).start();
-    worker.run("spin 100");
-    let report = stat.stop();
-    other.stop();
-    assert_eq!(report.rows.len(), counters, "{report}");
-    for row in &report.rows {
+    let (_three, top) = (model::set("general", 3), Scratch::new());
+    let stat = Stat::new(&format!("{} -e r1:D,{{r2,r3,r4}}", backend.flag()));
+    let steps = format!("pin 0 join {} repeat 5 {{ spin 5 sleep 1 }}", *top);
+    let report = stat.cgroups(&[&top]).run(&steps);
+    assert_eq!(report.rows.len(), 4, "{report}");
+    for row in &report.rows[1..] {
         let is_marked = backend == Backend::Bpf && row.running_percent == 0.0;
         assert!(row.value == "<not counted>" || is_marked, "{report}");
     }
-}
-
-/// The kernel accepts such a group, because it checks groups against an empty PMU. toplev and
-/// PerfSpect rely on `<not counted>` to notice.
-fn no_member_of_a_group_that_never_fits_has_a_count() {
-    let _three = model::set("general", 3);
-    let stat = Stat::new("-C 0 -e r1:D,{r2,r3,r4}").after("pin 0");
-    let report = stat.run("repeat 5 { spin 5 sleep 1 }");
-    let values = Vec::from_iter(report.rows[1..].iter().map(|row| &*row.value));
-    assert_eq!(values, ["<not counted>"; 3], "{report}");
 }

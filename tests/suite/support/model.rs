@@ -19,17 +19,6 @@ pub enum Profile {
     Hybrid,
 }
 
-impl Profile {
-    /// How many general counters its first CPU has.
-    pub fn counters(self) -> usize {
-        match self {
-            Self::Zen => 6,
-            Self::Small => 2,
-            Self::Intel | Self::Hybrid => 8,
-        }
-    }
-}
-
 /// `None` on a machine without the model.
 pub fn profile() -> Option<Profile> {
     Some(match std::env::var("KTALLY_TEST_PMU").ok()?.as_str() {
