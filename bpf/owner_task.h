@@ -77,15 +77,17 @@ int ktally_twaits(u64 *arguments)
 
 /*
  * Unlike the fork tracepoints, this one has interrupts off, so the kernel never skips the program.
- * It covers every new task, before that can run, and `current` is its creator.
+ * It covers every new task, before that can run, and `current` is its creator. The child of a held
+ * task is held too, and counts from its own exec, as with an inherited `enable_on_exec`.
  */
 SEC("raw_tp/sched_wakeup_new")
 int ktally_fork(u64 *arguments)
 {
-	u32 row = row_of_task(bpf_get_current_task());
+	u64 creator = bpf_get_current_task();
+	u32 *tag = bpf_map_lookup_elem(&task_tags, &creator);
 
-	if (row != ROW_UNWATCHED)
-		tag_task(arguments[0], row);
+	if (tag && *tag != ROW_UNWATCHED)
+		tag_task(arguments[0], *tag);
 	return 0;
 }
 
