@@ -22,6 +22,8 @@ pub fn register(suite: &mut Suite) {
     suite.test(root, times_are_limited_only_on_the_same_machine);
     suite.test(root, a_file_that_does_not_fit_is_refused);
     suite.test(root, a_comparison_with_a_file_can_be_the_next_file);
+    suite.test(root, a_regression_does_not_become_the_baseline);
+    suite.test(root, commands_of_one_name_are_matched_in_order);
 }
 
 fn against(directory: &TempDir, file: &str, options: &str, steps: &str) -> Output {
@@ -32,7 +34,9 @@ fn against(directory: &TempDir, file: &str, options: &str, steps: &str) -> Outpu
 
 fn files_of_every_version_gate_exact_counts() {
     let directory = tempfile::tempdir().unwrap();
-    for file in STORED {
+    // As an editor on Windows saves it.
+    let saved = format!("\u{feff}{}", STORED[1].replace('\n', "\r\n"));
+    for file in [STORED[0], STORED[1], &saved] {
         let file = file.replace("x86_64", std::env::consts::ARCH);
         for (name, steps, percent, status) in [
             ("small", "calls 1000", 0.0, 0),
@@ -122,10 +126,42 @@ fn a_file_that_does_not_fit_is_refused() {
         );
         assert_refused(&output, cause);
     }
+    let incomplete = (here.to_string()).replace(r#""incomplete":false"#, r#""incomplete":true"#);
+    let limit = format!("--max-regression {GETPPID}=5%");
+    let output = against(&directory, &incomplete, &limit, "calls 1");
+    assert_refused(&output, "not all of it was counted");
     assert_refused(
         &compare_in(&directory, "--baseline missing", &["true"]),
         "missing",
     );
+}
+
+fn a_regression_does_not_become_the_baseline() {
+    let directory = tempfile::tempdir().unwrap();
+    let file = written(&directory).to_string();
+    let options = format!("--max-regression {GETPPID}=5% --export-json ./old.json");
+    for (steps, status) in [("calls 2000", 1), ("calls 900", 0)] {
+        let output = against(&directory, &file, &options, steps);
+        assert_eq!(output.status, status, "{output:?}");
+        let now = fs::read_to_string(directory.path().join("old.json")).unwrap();
+        assert_eq!(now == file, status == 1);
+    }
+}
+
+fn commands_of_one_name_are_matched_in_order() {
+    let directory = tempfile::tempdir().unwrap();
+    let run = |options: &str, second: &str| {
+        let options = format!("-N -r 4 -n a -n a -e {GETPPID} {options}");
+        compare_in(
+            &directory,
+            &options,
+            &[&command("calls 2000"), &command(second)],
+        )
+        .status
+    };
+    assert_eq!(run("--export-json old.json", "calls 1000"), 0);
+    let gate = format!("--baseline old.json --max-regression {GETPPID}=5%");
+    assert_eq!([run(&gate, "calls 1000"), run(&gate, "calls 1500")], [0, 1]);
 }
 
 fn a_comparison_with_a_file_can_be_the_next_file() {

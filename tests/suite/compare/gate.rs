@@ -1,16 +1,22 @@
 //! The three verdicts, on counts that are known in advance.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
 use serde_json::json;
 
 use super::{assert_refused, command, compare, compare_in, compare_workloads, document};
-use super::{measurement, number};
-use crate::support::{GETPPID, Need, Suite};
+use super::{compare_as_nobody, measurement, number};
+use crate::support::process::ktally;
+use crate::support::{GETPPID, Need, Process, Suite};
 
 pub fn register(suite: &mut Suite) {
     let root = &[Need::Root];
     suite.test(root, a_clear_case_ends_at_the_first_look);
     suite.test(root, an_undecided_limit_does_not_pass);
     suite.test(root, amounts_and_metrics_can_be_limited);
+    suite.test(root, what_the_kernel_hides_from_a_user_does_not_pass);
+    suite.test(&[], a_closed_pipe_does_not_pass);
     suite.test(&[], noisy_wall_time_is_explained);
     suite.test(&[], the_machines_waiting_stands_in_for_that_of_children);
     suite.test(&[], a_peak_that_cannot_be_measured_is_undecided);
@@ -110,6 +116,42 @@ fn amounts_and_metrics_can_be_limited() {
     }
 }
 
+fn what_the_kernel_hides_from_a_user_does_not_pass() {
+    let switches = compare_as_nobody("-r 4 --max-value cs=0", &["sleep 0.01"]);
+    // Where such a user may count the kernel, the limit is broken.
+    assert!([1, 2].contains(&switches.status), "{switches:?}");
+
+    // The kernel treats a program that cannot be read like one that gains privileges.
+    let directory = tempfile::tempdir().unwrap();
+    let hidden = directory.path().join("sh");
+    let copied = Process::start(&["cp".into(), "/bin/sh".into(), hidden.display().to_string()]);
+    assert_eq!(copied.finish().status, 0);
+    for path in [directory.path(), &hidden] {
+        fs::set_permissions(path, Permissions::from_mode(0o711)).unwrap();
+    }
+    let line = format!("{} -c \"{}\"; true", hidden.display(), command("spin 250"));
+    let output = compare_as_nobody("-r 2 -w 0 --max-value task-clock=1h", &[&line]);
+    if output.stderr.contains("perf_event_paranoid") {
+        assert_eq!(output.status, 2);
+    } else {
+        assert_eq!(output.status, 3, "{output:?}");
+        assert!(output.stdout.contains("gains privileges"), "{output:?}");
+    }
+}
+
+fn a_closed_pipe_does_not_pass() {
+    let directory = tempfile::tempdir().unwrap();
+    // The reader of the FIFO has gone before the first run.
+    let script = format!(
+        "cd {} && mkfifo out gone && {{ {{ : <out; : >gone; }} & exec {} compare -r 2 -s ': <gone' --export-json out true; }}",
+        directory.path().display(),
+        ktally("")[0]
+    );
+    let output = Process::start(&["sh".into(), "-c".into(), script]).finish();
+    assert_eq!(output.status, 2, "{output:?}");
+    assert!(output.stderr.contains("cannot write out"), "{output:?}");
+}
+
 fn noisy_wall_time_is_explained() {
     let directory = tempfile::tempdir().unwrap();
     let options = "-r 2 -w 0 -s 'echo odd >turn' --max-value wall-time=500ms";
@@ -129,10 +171,10 @@ fn noisy_wall_time_is_explained() {
 fn the_machines_waiting_stands_in_for_that_of_children() {
     let output = compare("-N -r 2", &[&command("fork { spin 30 } wait")]);
     assert!(
-        output.stdout.contains("the others are not known"),
+        output.stdout.contains("Its first thread waited"),
         "{output:?}"
     );
-    let has_pressure = std::fs::read("/proc/pressure/cpu").is_ok();
+    let has_pressure = fs::read("/proc/pressure/cpu").is_ok();
     assert_eq!(
         output.stdout.contains("some task on this machine"),
         has_pressure
@@ -162,7 +204,12 @@ fn limits_that_cannot_be_checked_are_refused() {
             "--metric 'odd=1/(duration_time-duration_time)' --max-value odd=1",
             "divide by zero",
         ),
-        ("--max-value wait_time=1", "without BPF"),
+        ("--max-value cs:u=0", "always 0"),
+        (
+            "--metric 'moves=2*migrations:u' --max-value moves=1",
+            "always 0",
+        ),
+        ("-M 1", "from 2"),
         ("-m 5 --max-runs 4", "--max-runs"),
     ] {
         assert_refused(&compare(options, &["true"]), cause);

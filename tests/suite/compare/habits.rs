@@ -143,6 +143,7 @@ fn the_small_options_work() {
     assert!(json("-r 2 --shell=none", "true 'a|b'")["shell"].is_null());
     assert_eq!(json("-r 2 -S default", "true")["shell"], "/bin/sh");
     assert_eq!(json("-M 3 -t 1h", "true")["runs"], 3);
+    assert_eq!(json("-m 1 -t 0s", "true")["runs"], 2);
     assert_eq!(json("-m 4 -t 0s", "true")["runs"], 4);
     let ignored = json("-r 2 --ignore-failure=1,3", "exit 3");
     assert!(

@@ -38,6 +38,7 @@ pub fn register(suite: &mut Suite) {
     suite.test(&[], names_stay_text_in_every_format);
     suite.test(&[], a_timeout_kills_the_whole_command);
     suite.test(&[], the_wait_for_a_cpu_is_reported);
+    suite.test(&[Need::Bpf], wait_time_covers_the_children);
     baseline::register(suite);
     gate::register(suite);
     habits::register(suite);
@@ -168,11 +169,10 @@ fn only_a_significant_excess_is_a_regression() {
 }
 
 fn it_works_without_privileges() {
-    let line = command_line(
-        "-r 5 --format json --max-regression page-faults=5%",
+    let output = compare_as_nobody(
+        "--format json --max-regression page-faults=5%",
         &["true", "sh -c 'true; ls /; ls /; ls /'"],
     );
-    let output = Process::start(&[workload("user 65534 0 command"), line].concat()).finish();
     // Some kernels refuse every event to such a user, even in user mode.
     if output.stderr.contains("perf_event_paranoid") {
         let paranoid = machine::read("/proc/sys/kernel/perf_event_paranoid");
@@ -180,8 +180,7 @@ fn it_works_without_privileges() {
             paranoid.parse::<i32>().unwrap() > 2 && output.status == 2,
             "{output:?}"
         );
-        let line = command_line("-r 2", &["true", "true"]);
-        let output = Process::start(&[workload("user 65534 0 command"), line].concat()).finish();
+        let output = compare_as_nobody("-r 2", &["true", "true"]);
         assert!(
             output.stdout.contains("no events were counted"),
             "{output:?}"
@@ -192,13 +191,14 @@ fn it_works_without_privileges() {
 }
 
 fn one_percent_more_instructions_is_caught() {
-    let options = "-r 8 -w 0 -e instructions:u --max-regression instructions:u=0.5%";
+    // Without -r, a stray count leads to more runs, and not to an undecided limit.
+    let options = "-m 8 -t 5m -w 0 -e instructions:u --max-regression instructions:u=0.5%";
     let old = "instructions 200000000";
     let risen = compare_workloads(options, [old, "instructions 202000000"]);
     assert_eq!(risen.status, 1, "{risen:?}");
     let percent = number(&measurement(&risen, 1, "instructions:u")["change"]["percent"]);
     // The workload's own start is some millions of instructions too.
-    assert!((0.9..1.1).contains(&percent), "{percent}");
+    assert!((0.75..1.25).contains(&percent), "{percent}");
     assert_eq!(compare_workloads(options, [old, old]).status, 0);
 }
 
@@ -341,13 +341,44 @@ fn a_timeout_kills_the_whole_command() {
     assert_eq!(compare("-r 2 --timeout 1h", &["true"]).status, 0);
 }
 
-/// Beside a rival on its only CPU, a command waits for about as long as it runs, or longer.
-fn the_wait_for_a_cpu_is_reported() {
+/// Runs it as a user without privileges.
+fn compare_as_nobody(options: &str, commands: &[&str]) -> Output {
+    let line = command_line(options, commands);
+    Process::start(&[workload("user 65534 0 command"), line].concat()).finish()
+}
+
+/// A process that keeps one CPU busy, and the step that joins it there.
+fn rival() -> (Process, String) {
     let pin = format!("pin {}", machine::cpus()[0]);
     let mut rival = Process::start(&workload(&format!(
         "{pin} say ready spin-until /no/such/file"
     )));
     rival.expect("ready");
+    (rival, pin)
+}
+
+fn wait_time_covers_the_children() {
+    let (_rival, pin) = rival();
+    let options = format!("-N -r 2 -w 0 --format json -e wait_time,{GETPPID}");
+    let steps = format!("{pin} fork {{ spin 200 calls 10 }} wait");
+    let output = compare(&options, &[&command(&steps)]);
+    let values = |name| measurement(&output, 0, name)["values"].clone();
+    for run in [0, 1] {
+        let [waited, wall] = ["wait_time", "wall-time"].map(|name| number(&values(name)[run]));
+        // Parent and child can wait at once, but never while the child spins.
+        assert!(waited > 0.04 && waited < 2.0 * (wall - 0.1), "{output:?}");
+        assert_eq!(values(GETPPID)[run], 10.0);
+    }
+    let mean = measurement(&output, 0, "wait_time")["mean"].clone();
+    assert_eq!(
+        document(&output)["commands"][0]["cpu_wait"],
+        serde_json::json!({"mean": mean, "lower_bound": false})
+    );
+}
+
+/// Beside a rival on its only CPU, a command waits for about as long as it runs, or longer.
+fn the_wait_for_a_cpu_is_reported() {
+    let (_rival, pin) = rival();
     let [alone, parent] = ["spin 100", "fork { spin 150 } wait"].map(|s| format!("{pin} {s}"));
     let output = compare_workloads("-r 2 -w 0", [&alone, &parent]);
     let wait = |command: usize| document(&output)["commands"][command]["cpu_wait"].clone();

@@ -1,5 +1,6 @@
 //! Estimates add up to the truth, also over jobs that are too short to get a counter.
 
+use crate::compare::{compare_workloads, measurement};
 use crate::containers::top::next_table;
 use crate::exact::assert_near;
 use crate::serve::Exporter;
@@ -18,6 +19,10 @@ const HOG: Pace = Pace { rate: 1, ipc: 1 };
 pub const TOLERANCE: f64 = 0.03;
 
 pub fn register(suite: &mut Suite) {
+    suite.test(
+        &[Need::UniformModel, Need::Alone],
+        an_extrapolated_count_meets_no_limit,
+    );
     let needs = &[Need::Model, Need::Cgroups, Need::Bpf, Need::Alone];
     suite.test(needs, short_jobs_add_up_in_stat);
     suite.test(needs, short_jobs_add_up_in_top);
@@ -25,6 +30,13 @@ pub fn register(suite: &mut Suite) {
     let uniform = &[Need::UniformModel, Need::Cgroups, Need::Alone];
     suite.on_both(uniform, intervals_without_a_counter_add_up);
     suite.on_both(uniform, a_group_that_never_fits_has_no_whole_count);
+}
+
+fn an_extrapolated_count_meets_no_limit() {
+    let options = format!("-r 3 -w 0 -e {EVENTS} --max-value instructions=1000G");
+    let output = compare_workloads(&options, ["instructions 100000000"; 2]);
+    assert_eq!(output.status, 3, "{output:?}");
+    assert_eq!(measurement(&output, 1, "instructions")["incomplete"], true);
 }
 
 /// Runs 200 jobs of 0.7 ms, each in a cgroup of its own, beside a task that is busy throughout.

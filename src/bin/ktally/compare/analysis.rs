@@ -12,7 +12,7 @@ use super::machine::Machine;
 use super::parameters::Setting;
 use super::quantity::{Origin, PEAK_MEMORY, Quantity, WALL_TIME};
 use super::samples::{Conditions, Runs};
-use super::statistics::Mean;
+use super::units::Unit;
 use super::verdict::{Evidence, Obstacle, Reference, Verdict};
 use super::waiting::{Noise, Waiting};
 use ktally::Name;
@@ -129,7 +129,9 @@ impl Comparison {
     pub fn is_settled(&self) -> bool {
         let mut checks = self.commands.iter().flat_map(CommandResult::checks);
         checks.all(|(_, check)| match check.verdict {
-            Verdict::Undecided(obstacle) => obstacle == Obstacle::HiddenPeak,
+            Verdict::Undecided(obstacle) => {
+                matches!(obstacle, Obstacle::HiddenPeak | Obstacle::Incomplete)
+            }
             Verdict::Met | Verdict::Broken => true,
         })
     }
@@ -168,6 +170,7 @@ impl Analyst<'_> {
                 others.count() * commands.iter().filter(|c| is_compared(c)).count(),
             ),
         };
+        let clock = (quantities.iter()).position(|q| q.name.starts_with("task-clock"));
         for index in 0..commands.len() {
             for (row, quantity) in quantities.iter().enumerate() {
                 let Some(evidence) = self.evidence(&commands, index, row) else {
@@ -177,10 +180,11 @@ impl Analyst<'_> {
                 let change = change(evidence, quantity, levels);
                 let limits = quantity.limits.iter().filter(|_| is_limited(command));
                 let checks = limits.map(|&limit| {
-                    let mut check = check(evidence, limit, change.as_ref(), levels.limits);
+                    let mut check =
+                        check(evidence, quantity, limit, change.as_ref(), levels.limits);
                     if row == WALL_TIME && matches!(check.verdict, Verdict::Undecided(_)) {
                         let old = command.baseline.filter(|_| limit.kind.is_relative());
-                        check.noise = Noise::of(old.map(|old| &runs[old]), &runs[index]);
+                        check.noise = Noise::of(old.map(|old| &runs[old]), &runs[index], clock);
                     }
                     check
                 });
@@ -249,6 +253,7 @@ impl Analyst<'_> {
             },
             new: &new.values,
             resolution: quantity.resolution,
+            is_time: quantity.unit == Unit::Seconds,
             upper_bounds: [
                 paired.or(stored).is_some_and(|old| old.is_upper_bound),
                 new.is_upper_bound,
@@ -271,34 +276,45 @@ fn change(evidence: Evidence, quantity: &Quantity, levels: Levels) -> Option<Cha
         true => levels.limits,
         false => levels.others,
     });
-    // Only a metric can fall by more than 100 %.
-    let lowest = match quantity.origin {
-        Origin::Metric(_) => f64::MIN,
-        Origin::Process(_) | Origin::Event(_) => -1.0,
-    };
     Some(Change {
         estimate: difference.change(),
-        interval: (difference.interval()).map(|[low, high]| [low.max(lowest), high]),
+        interval: possible(difference.interval(), quantity, true),
         direction: difference.compare_with(0.0),
     })
 }
 
-fn check(evidence: Evidence, limit: Limit, change: Option<&Change>, level: Level) -> Check {
-    let (estimate, interval) = if limit.kind.is_relative() {
-        change.map_or((None, None), |change| (change.estimate, change.interval))
-    } else {
-        let critical_value = level.critical_value(evidence.new.len());
-        let mean = Mean::of(evidence.new, evidence.resolution, critical_value);
-        let interval = mean.interval().filter(|_| !evidence.upper_bounds[1]);
-        (Some(evidence.new.mean()), interval)
+fn check(
+    evidence: Evidence,
+    quantity: &Quantity,
+    limit: Limit,
+    change: Option<&Change>,
+    level: Level,
+) -> Check {
+    let (estimate, has_interval) = match limit.kind.is_relative() {
+        true => (change.and_then(|change| change.estimate), change.is_some()),
+        false => (Some(evidence.new.mean()), !evidence.upper_bounds[1]),
     };
+    let interval = evidence.interval(limit, level).filter(|_| has_interval);
     Check {
         limit,
-        verdict: evidence.judge(limit, level),
+        verdict: match evidence.judge(limit, level) {
+            Verdict::Met if quantity.is_incomplete => Verdict::Undecided(Obstacle::Incomplete),
+            verdict => verdict,
+        },
         estimate,
-        interval,
+        interval: possible(interval, quantity, limit.kind.is_relative()),
         noise: None,
     }
+}
+
+/// Only a metric can be negative, and so fall by more than 100 %.
+fn possible(interval: Option<[f64; 2]>, quantity: &Quantity, is_change: bool) -> Option<[f64; 2]> {
+    let lowest = match quantity.origin {
+        Origin::Metric(_) => f64::MIN,
+        _ if is_change => -1.0,
+        _ => 0.0,
+    };
+    interval.map(|[low, high]| [low.max(lowest), high])
 }
 
 fn stored_rows(stored: &StoredCommand, quantities: &[Quantity]) -> (Name, Vec<QuantityResult>) {

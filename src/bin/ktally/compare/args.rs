@@ -45,13 +45,15 @@ impl Args {
     /// The metrics of `-M`, less the number that hyperfine's `-M` takes.
     pub(super) fn metrics(&self) -> Request {
         let mut request = self.metrics.request();
-        request.names.retain(|name| runs(name).is_err());
+        request
+            .names
+            .retain(|name| name.trim().parse::<usize>().is_err());
         request
     }
 
     pub(super) fn max_runs(&self) -> Option<usize> {
         let names = self.metrics.request().names;
-        (self.length.max_runs).or_else(|| names.iter().find_map(|name| runs(name).ok()))
+        (self.length.max_runs).or_else(|| names.iter().find_map(|name| name.trim().parse().ok()))
     }
 }
 
@@ -67,7 +69,7 @@ pub(super) struct LengthFlags {
     #[arg(short, long, value_name = "DURATION", value_parser = duration)]
     pub time: Option<Duration>,
     /// Run each command at least N times
-    #[arg(short, long, value_name = "N", value_parser = runs)]
+    #[arg(short, long, value_name = "N", value_parser = least_runs)]
     pub min_runs: Option<usize>,
     /// Run each command at most N times
     #[arg(long, value_name = "N", value_parser = runs)]
@@ -303,6 +305,14 @@ fn statuses(text: &str) -> Result<Statuses, &'static str> {
         list => list.split(',').map(|item| item.trim().parse()).collect(),
     };
     listed.map(Statuses).or(Err("give statuses such as 1,2"))
+}
+
+/// Scripts for hyperfine ask for at least one run, and two are that too.
+fn least_runs(text: &str) -> Result<usize, String> {
+    match text.trim() {
+        "1" => Ok(MIN_RUNS),
+        other => runs(other),
+    }
 }
 
 fn runs(text: &str) -> Result<usize, String> {

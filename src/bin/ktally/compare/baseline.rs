@@ -1,14 +1,14 @@
 //! Reads the results of an earlier `--export-json`, and says which of them can be compared.
 
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::args::MIN_RUNS;
-use super::commands::{Command, Commands};
+use super::commands::Commands;
 use super::machine::Machine;
 use super::quantity::Quantity;
 use super::units::Unit;
@@ -39,6 +39,8 @@ pub(super) struct StoredMeasurement {
     name: String,
     unit: String,
     pub status: String,
+    #[serde(default)]
+    incomplete: bool,
     pub values: Vec<f64>,
 }
 
@@ -80,11 +82,9 @@ impl Baseline {
     pub fn read(path: &Path, commands: &Commands, here: &Machine, vouched: bool) -> Result<Self> {
         let shown = Name::from(path.as_os_str().as_encoded_bytes());
         let document = parse(path).with_context(|| format!("cannot use {shown} as a baseline"))?;
-        let partner = |command| partner(command, commands, &document.commands, &shown);
+        let partner = |index| partner(index, commands, &document.commands, &shown);
         Ok(Self {
-            partners: commands
-                .measured
-                .iter()
+            partners: (0..commands.measured.len())
                 .map(partner)
                 .collect::<Result<_>>()?,
             mismatch: other_shell(document.shell.as_deref(), commands.shell.as_ref())
@@ -115,10 +115,15 @@ impl Baseline {
                 bail!("{name} cannot be limited, because {path} {reason}; {remedy}");
             }
             for stored in self.partners.iter().map(|&index| &self.commands[index]) {
+                let found = stored.find(quantity).with_context(|| {
+                    format!(
+                        "{path} has no {name}, only {}; write it again with the same events, metrics and privileges",
+                        listed(stored.counted().map(|measurement| &measurement.name))
+                    )
+                })?;
                 ensure!(
-                    stored.find(quantity).is_some(),
-                    "{path} has no {name}, only {}; write it again with the same events, metrics and privileges",
-                    listed(stored.counted().map(|measurement| &measurement.name))
+                    !found.incomplete,
+                    "{name} cannot be limited, because not all of it was counted in {path}; its warnings say why"
                 );
             }
         }
@@ -147,10 +152,11 @@ impl Baseline {
 
 fn parse(path: &Path) -> Result<Document> {
     const NOT_OURS: &str = "it is not a whole file from `ktally compare --export-json`";
-    let file = File::open(path)?;
-    ensure!(!file.metadata()?.is_dir(), "it is a directory");
-    let reader = BufReader::new(file.take(MAX_BYTES));
-    let json: serde_json::Value = serde_json::from_reader(reader).context(NOT_OURS)?;
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    // Some editors save a byte order mark.
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let json: serde_json::Value = serde_json::from_slice(bytes).context(NOT_OURS)?;
     let version = json.get("version").map_or(Some(0), |v| v.as_u64());
     let version = version.context(NOT_OURS)?;
     ensure!(
@@ -161,17 +167,22 @@ fn parse(path: &Path) -> Result<Document> {
 }
 
 /// The stored command of the same name, or else of the same line, or else the only one.
-fn partner(
-    command: &Command,
-    all: &Commands,
-    stored: &[StoredCommand],
-    path: &Name,
-) -> Result<usize> {
-    let by_name = || stored.iter().position(|s| s.name == command.name.text());
+fn partner(index: usize, all: &Commands, stored: &[StoredCommand], path: &Name) -> Result<usize> {
+    let command = &all.measured[index];
+    // Commands of one name are matched in their order.
+    let earlier = all.measured[..index]
+        .iter()
+        .filter(|other| other.name == command.name)
+        .count();
+    let by_name = || {
+        let mut same = (0..stored.len()).filter(|&at| stored[at].name == command.name.text());
+        same.nth(earlier)
+    };
     let by_line = || {
         let same = |s: &StoredCommand| s.command == command.line.text();
         // Commands of one line differ in something else, such as their setup.
-        (stored.iter().position(same)).filter(|&first| !stored[first + 1..].iter().any(same))
+        let is_unique = |first: &usize| !stored[first + 1..].iter().any(same);
+        (stored.iter().position(same)).filter(is_unique)
     };
     let only = (stored.len() == 1 && all.measured.len() == 1).then_some(0);
     by_name().or_else(by_line).or(only).with_context(|| {

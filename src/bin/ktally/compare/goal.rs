@@ -26,6 +26,10 @@ impl Goal {
         let (flags, has_limits) = (&args.length, args.gate.limits().next().is_some());
         let most_runs = args.max_runs().unwrap_or(MAX_RUNS);
         ensure!(
+            (MIN_RUNS..=MAX_RUNS).contains(&most_runs),
+            "give -M a metric, or a number of runs from {MIN_RUNS} to {MAX_RUNS}"
+        );
+        ensure!(
             flags.runs.or(flags.min_runs).unwrap_or(0) <= most_runs,
             "more runs are asked for than --max-runs allows"
         );

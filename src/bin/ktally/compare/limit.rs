@@ -54,6 +54,14 @@ impl Limit {
         Ok(Self { kind, value })
     }
 
+    /// The change that it allows. An amount takes the place of the baseline, and allows none.
+    pub fn share(self) -> f64 {
+        match self.kind.is_relative() {
+            true => self.value,
+            false => 0.0,
+        }
+    }
+
     /// Adds it to a quantity's limits. Of two of one kind, the stricter stays.
     pub fn add_to(self, limits: &mut Vec<Self>) {
         match limits.iter_mut().find(|other| other.kind == self.kind) {

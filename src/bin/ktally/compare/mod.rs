@@ -26,7 +26,7 @@ mod units;
 mod verdict;
 mod waiting;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 
 use self::analysis::{Analyst, Comparison};
 pub(super) use self::args::Args;
@@ -38,7 +38,7 @@ use self::quantity::Selection;
 use self::report::Report;
 use self::runner::Runner;
 use self::verdict::Verdict;
-use super::exit::{OrExit, warn};
+use super::exit::{OrExit, is_closed_pipe, warn};
 use crate::wording::Worded;
 use ktally::event::Catalog;
 
@@ -48,7 +48,12 @@ const FAILED: u8 = 2;
 const UNDECIDED: u8 = 3;
 
 pub(super) fn run(args: Args) -> Result<u8> {
-    compare(&args).or_exit(FAILED)
+    // Elsewhere a closed pipe is a quiet success, which here would pass the gate.
+    let loud = |error: anyhow::Error| match is_closed_pipe(&error) {
+        true => anyhow!("{}", error.worded()),
+        false => error,
+    };
+    compare(&args).map_err(loud).or_exit(FAILED)
 }
 
 fn compare(args: &Args) -> Result<u8> {
@@ -73,7 +78,7 @@ fn compare(args: &Args) -> Result<u8> {
     if let Some(baseline) = &baseline {
         baseline.check(runner.quantities())?;
     }
-    let report = Report::open(&args.report)?;
+    let mut report = Report::open(&args.report)?;
 
     let analyst = Analyst {
         commands: &commands,
@@ -84,9 +89,16 @@ fn compare(args: &Args) -> Result<u8> {
     let stopped_by = runner.stopped_by();
     let cleaned = runner.clean_up();
     let status = measured.and_then(|comparison| match comparison {
-        Some(comparison) => report
-            .write(&comparison)
-            .map(|()| status(&comparison, args)),
+        Some(comparison) => {
+            let status = status(&comparison, args);
+            // Otherwise the job would pass when it is merely run again.
+            if let Some(path) = &args.gate.baseline
+                && (status != 0 || stopped_by.is_some())
+            {
+                report.spare_baseline(path);
+            }
+            report.write(&comparison).map(|()| status)
+        }
         None => {
             warn("stopped before there was anything to compare");
             Ok(FAILED)

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use perf_event_open_sys::bindings as perf;
 
 use super::args::Args;
 use super::limit::Limit;
@@ -17,11 +18,13 @@ use ktally::{Count, EventInfo};
 const DEFAULT_SOFTWARE: &str = "task-clock,page-faults";
 const DEFAULT_HARDWARE: &str = "cycles,instructions";
 
+/// Most kernels divide CPU time between user and system by timer ticks, usually 250 a second.
+const TICK: f64 = 4e-3;
 /// Name, shorter name, unit and resolution. The kernel updates a process's size in batches.
 const OF_PROCESS: [(&str, &str, Unit, f64); 4] = [
     ("wall-time", "wall", Unit::Seconds, 1e-9),
-    ("user-time", "user", Unit::Seconds, 1e-6),
-    ("system-time", "system", Unit::Seconds, 1e-6),
+    ("user-time", "user", Unit::Seconds, TICK),
+    ("system-time", "system", Unit::Seconds, TICK),
     ("peak-memory", "memory", Unit::Bytes, 128.0 * 1024.0),
 ];
 pub(super) const WALL_TIME: usize = 0;
@@ -41,6 +44,8 @@ pub(super) enum Origin {
 pub(super) struct Quantity {
     pub name: String,
     pub origin: Origin,
+    /// The counted events that it is made of.
+    pub events: Vec<usize>,
     pub unit: Unit,
     /// The smallest step of its values.
     pub resolution: f64,
@@ -50,6 +55,8 @@ pub(super) struct Quantity {
     /// A default event, which is left out if it cannot be counted.
     pub optional: bool,
     pub supported: bool,
+    /// One of its events was extrapolated, or lost counts.
+    pub is_incomplete: bool,
 }
 
 impl Quantity {
@@ -57,12 +64,14 @@ impl Quantity {
         Self {
             name: name.to_owned(),
             origin,
+            events: Vec::new(),
             unit,
             resolution,
             limits: Vec::new(),
             is_portable: origin == Origin::Process(PEAK_MEMORY),
             optional: false,
             supported: true,
+            is_incomplete: false,
         }
     }
 
@@ -149,8 +158,9 @@ impl Selection {
         dispensable
     }
 
-    /// Takes the names and the support that opening the events has revealed.
-    pub fn opened_as(&mut self, events: &[EventInfo]) {
+    /// Takes the names and the support that opening the events has revealed, and refuses a limit
+    /// that cannot be checked.
+    pub fn opened_as(&mut self, events: &[EventInfo]) -> Result<()> {
         for quantity in &mut self.quantities {
             if let Origin::Event(index) = quantity.origin {
                 quantity.name.clone_from(&events[index].name);
@@ -158,6 +168,27 @@ impl Selection {
             }
         }
         (self.quantities).retain(|q| q.supported || !q.optional || !q.limits.is_empty());
+        for quantity in self.quantities.iter().filter(|q| !q.limits.is_empty()) {
+            let name = &quantity.name;
+            ensure!(
+                quantity.supported,
+                "this machine cannot count {name}, so its limit cannot be checked"
+            );
+            for &at in &quantity.events {
+                ensure!(
+                    !is_always_zero(&self.events[at], &events[at]),
+                    "{} happens only in the kernel and is always 0 in user mode, so the limit on {name} cannot be checked; count it as root, and without ':u'",
+                    events[at].name
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// The wait of all threads for a CPU, if it is among a run's `values`.
+    pub fn whole_wait(&self, values: &[f64]) -> Option<f64> {
+        let is_wait = |q: &Quantity| matches!(q.origin, Origin::Event(_)) && q.name == "wait_time";
+        Some(values[self.quantities.iter().position(is_wait)?]).filter(|wait| !wait.is_nan())
     }
 
     /// A value for each quantity, from a run's wall, user and system time, peak memory and counts.
@@ -194,6 +225,9 @@ impl Selection {
             self.quantities.push(Quantity {
                 is_portable: !self.metrics.reads_elapsed_time(index)
                     && inputs.iter().all(|&at| is_portable(&self.events[at])),
+                events: (inputs.into_iter())
+                    .filter(|&at| self.events[at].perf().is_some())
+                    .collect(),
                 ..Quantity::new(metric.name, Origin::Metric(index), unit, 0.0)
             });
         }
@@ -234,10 +268,12 @@ impl Selection {
         }
         let (unit, resolution) = match event.unit.as_str() {
             "msec" => (Unit::Seconds, event.scale / 1e3),
+            "ns" => (Unit::Seconds, event.scale / 1e9),
             other => (Unit::Other(other.to_owned()), event.scale),
         };
         self.quantities.push(Quantity {
             is_portable: is_portable(event),
+            events: vec![index],
             optional: event.skippable,
             ..Quantity::new(&event.name, origin, unit, resolution)
         });
@@ -253,6 +289,29 @@ fn figure_of(event: &Event) -> Option<usize> {
         Source::Tool(Tool::System) => Some(SYSTEM_TIME),
         Source::Tool(Tool::Constant(_)) | Source::Perf(_) | Source::Absent => None,
     }
+}
+
+/// True for an event of the kernel of which only user mode is counted, by choice or for lack of
+/// privileges. The tracepoints of system calls and of user probes do count there.
+fn is_always_zero(event: &Event, opened: &EventInfo) -> bool {
+    const OF_SCHEDULER: [u32; 3] = [
+        perf::PERF_COUNT_SW_CONTEXT_SWITCHES,
+        perf::PERF_COUNT_SW_CPU_MIGRATIONS,
+        perf::PERF_COUNT_SW_CGROUP_SWITCHES,
+    ];
+    event.perf().is_some_and(|perf| {
+        let encoding = perf.encoding;
+        let is_user_only =
+            encoding.exclude.kernel || (opened.name != event.name && opened.name.ends_with('u'));
+        is_user_only
+            && match encoding.type_ {
+                perf::PERF_TYPE_SOFTWARE => {
+                    OF_SCHEDULER.map(u64::from).contains(&encoding.config[0])
+                }
+                perf::PERF_TYPE_TRACEPOINT => !is_portable(event),
+                _ => false,
+            }
+    })
 }
 
 /// Only events that are known to count the program's own steps. Cycles, cache misses and most of the

@@ -2,8 +2,9 @@
 
 use std::io;
 use std::os::fd::AsFd;
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use rustix::event::PollFlags;
 
 use super::args::Args;
@@ -19,11 +20,13 @@ use crate::process::workload::cannot_run;
 use crate::sys::spawner::{Launch, Run, Sink, Spawner};
 use crate::wording::Worded;
 use ktally::ErrorKind;
-use ktally::Remedy;
 use ktally::Session;
 use ktally::Snapshot;
 use ktally::event::Event;
-use ktally::plan::{Backend, Plan, Target, TaskSet, Tasks};
+use ktally::plan::{Plan, Target, TaskSet, Tasks};
+
+/// More CPU time than a start and an exit take, in which no event counts.
+const UNCOUNTED: Duration = Duration::from_millis(50);
 
 pub(super) struct Runner<'a> {
     args: &'a Args,
@@ -49,6 +52,8 @@ pub(super) struct Runner<'a> {
 struct Tally {
     runs: usize,
     failures: usize,
+    /// The runs in which most of the CPU time passed without counters.
+    escapes: usize,
 }
 
 impl<'a> Runner<'a> {
@@ -86,22 +91,14 @@ impl<'a> Runner<'a> {
                 warnings.push(format!("no events were counted: {}", error.worded()));
                 open(Vec::new(), &spawner, true)?
             }
-            Err(error) if error.explanation().remedies().contains(&Remedy::AllowBpf) => bail!(
-                "compare counts without BPF, so leave out wait_time, throttled_time and the modifier 'b'; it reports the wait for a CPU below each table"
-            ),
             opened => opened?,
         };
         let totals = session.snapshot()?;
-        selection.opened_as(&totals.events);
-        for quantity in selection.quantities.iter().filter(|q| !q.limits.is_empty()) {
-            ensure!(
-                quantity.supported,
-                "this machine cannot count {}, so its limit cannot be checked",
-                quantity.name
-            );
-        }
+        selection.opened_as(&totals.events)?;
+        let mut by_descriptors = selection.to_open();
+        by_descriptors.retain(|event| !event.needs_bpf);
         Ok(Self {
-            _uninherited: open(selection.to_open(), &spawner, false)?,
+            _uninherited: open(by_descriptors, &spawner, false)?,
             args,
             commands,
             selection,
@@ -177,6 +174,11 @@ impl<'a> Runner<'a> {
 
         let counts = counted.rows.first().map_or(&[][..], |row| &row.counts);
         let times = [run.wall, run.exit.user, run.exit.system];
+        let cpu_time = run.exit.user + run.exit.system;
+        if let Some(seen) = counts.iter().flatten().map(|count| count.enabled).max() {
+            let escaped = cpu_time > 2 * Duration::from_nanos(seen) + UNCOUNTED;
+            self.tallies[index].escapes += usize::from(escaped);
+        }
         let values = self.selection.values(times, run.exit.max_rss_bytes, counts);
         for (quantity, value) in self.quantities().iter().zip(&values) {
             let advice = match quantity.origin {
@@ -192,13 +194,15 @@ impl<'a> Runner<'a> {
             );
         }
         let thread = run.first_thread;
+        let (wait, covered) = match self.selection.whole_wait(&values) {
+            Some(wait) => (wait, cpu_time),
+            None if thread.ran.is_zero() && thread.waited.is_zero() => (f64::NAN, thread.ran),
+            None => (thread.waited.as_secs_f64(), thread.ran),
+        };
         Ok(Some(Sample {
             values,
-            wait: match thread.ran.is_zero() && thread.waited.is_zero() {
-                true => f64::NAN,
-                false => thread.waited.as_secs_f64(),
-            },
-            first_thread_ran: thread.ran.as_secs_f64(),
+            wait,
+            covered: covered.as_secs_f64(),
         }))
     }
 
@@ -250,30 +254,42 @@ impl<'a> Runner<'a> {
         if self.commands.setups_differ() {
             warnings.push("the setups differ, so each was run again, with the warm-up, whenever its command's turn came".into());
         }
-        for (command, Tally { runs, failures }) in self.commands.measured.iter().zip(&self.tallies)
-        {
+        let mut is_all_incomplete = !self.totals.losses.is_empty();
+        for (command, tally) in self.commands.measured.iter().zip(&self.tallies) {
+            let (line, Tally { runs, failures, .. }) = (&command.line, tally);
             if *failures > 0 {
-                let line = &command.line;
                 warnings.push(format!(
                     "'{line}' failed in {failures} of its {runs} runs, counting the warm-up"
                 ));
             }
-        }
-        let counts = self.totals.rows.iter().flat_map(|row| &row.counts);
-        for (count, event) in counts.zip(self.totals.events.iter()) {
-            if let Some(share) = count
-                .map(|count| count.running_share())
-                .filter(|&s| s < 0.999)
-            {
-                let (name, percent) = (&event.name, 100.0 * share);
+            // In a single run, a virtual machine may have been paused at the wrong moment.
+            if 2 * tally.escapes > *runs {
+                is_all_incomplete = true;
                 warnings.push(format!(
-                    "{name} was counted for {percent:.1}% of the time and is extrapolated"
+                    "the events miss most of what '{line}' did; the kernel stops counting in a program that gains privileges, such as sudo, so run ktally as root"
                 ));
             }
         }
+        let mut extrapolated = Vec::new();
+        let counts = self.totals.rows.iter().flat_map(|row| &row.counts);
+        for (index, (count, event)) in counts.zip(self.totals.events.iter()).enumerate() {
+            let share = count.map_or(1.0, |count| count.running_share());
+            if share < 0.999 {
+                let (name, percent) = (&event.name, 100.0 * share);
+                extrapolated.push(index);
+                warnings.push(format!(
+                    "{name} was counted for {percent:.1}% of the time and is extrapolated; to avoid that, count fewer events at once"
+                ));
+            }
+        }
+        let mut quantities = self.quantities().to_vec();
+        for quantity in &mut quantities {
+            quantity.is_incomplete =
+                (quantity.events.iter()).any(|at| is_all_incomplete || extrapolated.contains(at));
+        }
         Ok(Conditions {
             cpu_pressure: self.pressure_at_start.and_then(Pressure::share_since),
-            quantities: self.quantities().to_vec(),
+            quantities,
             memory_floor: self.spawn(self.commands.measured.len())?.exit.max_rss_bytes as f64,
             warnings,
         })
@@ -288,15 +304,12 @@ fn open(events: Vec<Event>, spawner: &Spawner, inherit: bool) -> ktally::Result<
             inherit,
             per_thread: false,
         }),
-        backend: Backend::Descriptors,
         ..Plan::default()
     })?;
     session.watch_command(spawner.pid(), inherit)?;
     Ok(session)
 }
 
-/// `cause` goes into the text and not into the error chain, where a broken pipe would be taken for a
-/// closed output and end the process with status 0.
 fn spawner_failed(cause: std::io::Error) -> anyhow::Error {
     anyhow!("cannot start the commands; are there too many processes? ({cause})")
 }

@@ -7,10 +7,10 @@ use super::quantity::Quantity;
 pub(super) struct Runs {
     /// One series for each quantity.
     pub series: Vec<Vec<f64>>,
-    /// The seconds for which its first thread waited for a CPU; NaN where the kernel did not say.
+    /// The seconds for which it waited for a CPU; NaN where the kernel did not say.
     pub waits: Vec<f64>,
-    /// The seconds for which that thread ran.
-    pub first_thread_ran: f64,
+    /// The CPU time of the threads whose waits those are, in all runs together.
+    pub covered: f64,
 }
 
 /// One run.
@@ -19,7 +19,7 @@ pub(super) struct Sample {
     /// One for each quantity; NaN if it was not counted.
     pub values: Vec<f64>,
     pub wait: f64,
-    pub first_thread_ran: f64,
+    pub covered: f64,
 }
 
 impl Runs {
@@ -33,7 +33,7 @@ impl Runs {
             series.push(value);
         }
         self.waits.push(sample.wait);
-        self.first_thread_ran += sample.first_thread_ran;
+        self.covered += sample.covered;
     }
 }
 

@@ -46,8 +46,8 @@ const ALL: [Noise; 5] = [
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Old {
     Paired,
-    /// 30 earlier runs.
-    Stored,
+    /// So many earlier runs.
+    Stored(usize),
     Amount,
 }
 
@@ -90,8 +90,8 @@ impl Machine {
     /// rounds.
     fn trial(&mut self, goal: &Goal, seconds: f64, rise: f64, against: Old) -> (Verdict, usize) {
         let mut times = [Vec::new(), Vec::new()];
-        if against == Stored {
-            times[0].extend((0..30).map(|_| seconds * self.run()));
+        if let Stored(runs) = against {
+            times[0].extend((0..runs).map(|_| seconds * self.run()));
         }
         let mut order = if against == Paired {
             vec![0, 1]
@@ -99,17 +99,17 @@ impl Machine {
             vec![1]
         };
         let judge = |[old, new]: &[Vec<f64>; 2], look| {
-            let evidence = Evidence {
-                old: match against {
-                    Paired => Reference::Paired(old),
-                    Stored => Reference::Stored(old),
-                    Amount => Reference::Constant(seconds),
-                },
-                new,
-                resolution: 0.0,
-                upper_bounds: [false; 2],
+            let (old, kind, value) = match against {
+                Paired => (Reference::Paired(old), LIMIT.kind, LIMIT.value),
+                Stored(_) => (Reference::Stored(old), LIMIT.kind, LIMIT.value),
+                Amount => (
+                    Reference::Constant(f64::NAN),
+                    Kind::MaxValue,
+                    seconds * (1.0 + LIMIT.value),
+                ),
             };
-            (evidence.judge(LIMIT, Level::new(look, 1)), new.len())
+            let verdict = Evidence::new(old, new).judge(Limit { kind, value }, Level::new(look, 1));
+            (verdict, new.len())
         };
         let mut spent = 0.0;
         loop {
@@ -194,28 +194,39 @@ fn two_runs_almost_never_pass_a_far_slower_program() {
     }
 }
 
-/// Drift is left out: between two occasions it cannot be told from a change, as the report says.
+/// Here no baseline's noise balances the command's, and runs that have missed the slow cases look
+/// both fast and steady. Drift is left out: it cannot be told from a change, as the report says.
 #[test]
-fn a_stored_baseline_keeps_the_error_rate() {
-    for noise in ALL[..4].iter().copied() {
-        let [met, broken, _] = Machine::new(noise).tally(&goal("-t 20s"), 0.5, LIMIT.value, Stored);
-        assert!(met.max(broken) <= MOST_WRONG, "{noise:?}: {met}, {broken}");
+fn limits_without_pairs_keep_the_error_rate() {
+    for (options, against) in [
+        ("-t 30s", Stored(30)),
+        ("-r 20", Stored(300)),
+        ("-t 30s", Amount),
+        ("-r 10", Amount),
+        ("-r 70", Amount),
+        ("-r 400", Amount),
+    ] {
+        println!("{options}");
+        for noise in ALL[..4].iter().copied() {
+            let mut machine = Machine::new(noise);
+            let [met, broken, _] = machine.tally(&goal(options), 0.5, LIMIT.value, against);
+            assert!(
+                met.max(broken) <= MOST_WRONG,
+                "{options}, {against:?}, {noise:?}: {met}, {broken}"
+            );
+        }
     }
 }
 
-/// Here no baseline's noise balances the command's, and runs that have missed the slow cases look
-/// both fast and steady.
 #[test]
-fn lopsided_noise_passes_an_amount_only_from_close_by() {
-    let goal = goal("-t 30s");
+fn the_default_budget_passes_a_command_within_its_amount() {
     for noise in ALL[..4].iter().copied() {
-        let [met, broken, _] = Machine::new(noise).tally(&goal, 0.5, LIMIT.value, Amount);
-        assert!(
-            met <= TRIALS / 8 && broken <= MOST_WRONG,
-            "{noise:?}: {met}, {broken}"
-        );
-        let [met, ..] = Machine::new(noise).tally(&goal, 0.5, LIMIT.value + 0.02, Amount);
-        assert!(met <= MOST_WRONG, "{noise:?}: {met}");
+        let mut machine = Machine {
+            trials: 100,
+            ..Machine::new(noise)
+        };
+        let [met, ..] = machine.tally(&goal("-t 30s"), 0.05, 0.0, Amount);
+        assert!(met >= 90, "{noise:?}: {met}");
     }
 }
 
@@ -253,13 +264,7 @@ fn stopping_on_a_time_budget_adds_no_false_marks() {
                     spent += series[series.len() - 1];
                 }
             }
-            let evidence = Evidence {
-                old: Reference::Paired(&times[0]),
-                new: &times[1],
-                resolution: 0.0,
-                upper_bounds: [false; 2],
-            };
-            evidence
+            Evidence::new(Reference::Paired(&times[0]), &times[1])
                 .difference(Level::new(Look::Only, 1))
                 .compare_with(0.0)
                 .is_ne()

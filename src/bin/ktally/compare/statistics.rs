@@ -22,7 +22,7 @@ impl Mean {
         let rounding = resolution.powi(2) / 12.0;
         Self {
             value: values.mean(),
-            noise: critical_value.powi(2) * (variance + rounding) / values.len() as f64,
+            noise: critical_value.powi(2) * variance.max(rounding) / values.len() as f64,
         }
     }
 
@@ -61,7 +61,7 @@ impl Difference {
             old: mean.abs(),
             rise: rises.iter().mean(),
             old_noise: factor * old.variance(),
-            rise_noise: factor * (rises.iter().variance() + rounding),
+            rise_noise: factor * rises.iter().variance().max(rounding),
             shared_noise: factor * old.covariance(&rises) * mean.signum(),
         }
     }
@@ -75,6 +75,12 @@ impl Difference {
             rise_noise: old.noise + new.noise,
             shared_noise: -old.noise * old.value.signum(),
         }
+    }
+
+    /// As if the new mean were higher by `amount`.
+    pub fn raised(self, amount: f64) -> Self {
+        let rise = self.rise + amount;
+        Self { rise, ..self }
     }
 
     /// The change as a share of the old mean, unless that is zero.

@@ -33,6 +33,8 @@ pub(super) struct Evidence<'a> {
     pub old: Reference<'a>,
     pub new: &'a [f64],
     pub resolution: f64,
+    /// Equal times show only that the clock is too coarse, so they are never exact.
+    pub is_time: bool,
     /// Whether the old values, and the new ones, are only upper bounds.
     pub upper_bounds: [bool; 2],
 }
@@ -54,9 +56,22 @@ pub(super) enum Obstacle {
     NoisyBaseline,
     /// A peak of memory was too small to be measured.
     HiddenPeak,
+    /// It would be met, but the count is extrapolated or has gaps.
+    Incomplete,
 }
 
-impl Evidence<'_> {
+impl<'a> Evidence<'a> {
+    /// Of values that are known precisely.
+    pub fn new(old: Reference<'a>, new: &'a [f64]) -> Self {
+        Self {
+            old,
+            new,
+            resolution: 0.0,
+            is_time: false,
+            upper_bounds: [false; 2],
+        }
+    }
+
     pub fn difference(&self, level: Level) -> Difference {
         self.scaled(
             self.stored_critical_value(level),
@@ -89,7 +104,7 @@ impl Evidence<'_> {
     }
 
     /// What `limit` is judged on: an absolute one takes the place of the baseline.
-    pub fn for_limit(self, limit: Limit) -> Self {
+    fn for_limit(self, limit: Limit) -> Self {
         match limit.kind.is_relative() {
             true => self,
             false => Self {
@@ -102,11 +117,7 @@ impl Evidence<'_> {
 
     pub fn judge(self, limit: Limit, level: Level) -> Verdict {
         let evidence = self.for_limit(limit);
-        let share = if limit.kind.is_relative() {
-            limit.value
-        } else {
-            0.0
-        };
+        let share = limit.share();
         let (difference, good_side) = (evidence.difference(level), limit.kind.good_side());
         let side = match difference.compare_with(share) {
             // No number of runs could tell an exact count from a limit that it just meets.
@@ -118,11 +129,12 @@ impl Evidence<'_> {
                     false => Ordering::Equal,
                 }
             }
-            side if side == good_side
-                && level.look == Look::Interim
-                && difference.excess(share).abs() < evidence.room_for_unseen_runs() =>
-            {
-                Ordering::Equal
+            side if side == good_side => {
+                let room = evidence.room_for_unseen_runs(limit, level.look, self.new.len());
+                match difference.raised(room).compare_with(share) == good_side {
+                    true => good_side,
+                    false => Ordering::Equal,
+                }
             }
             side => side,
         };
@@ -130,18 +142,39 @@ impl Evidence<'_> {
             (_, [true, true]) | (Ordering::Less, [true, _]) | (Ordering::Greater, [_, true]) => {
                 Verdict::Undecided(Obstacle::HiddenPeak)
             }
-            (Ordering::Equal, _) => Verdict::Undecided(evidence.obstacle(share, level)),
+            (Ordering::Equal, _) => Verdict::Undecided(evidence.obstacle(limit, level)),
             _ if side == good_side => Verdict::Met,
             _ => Verdict::Broken,
         }
     }
 
-    /// The margin that it takes to pass early. Runs that have missed a command's rare slow cases look
-    /// both fast and steady. In pairs, the baseline is as likely to miss its own.
-    fn room_for_unseen_runs(&self) -> f64 {
-        match self.old {
-            Reference::Paired(_) => 0.0,
-            _ => UNSEEN_RUNS * UNSEEN_DEVIATIONS * self.new.std_dev() / self.new.len() as f64,
+    /// The interval that [`Self::judge`] goes by, as changes or as amounts.
+    pub fn interval(self, limit: Limit, level: Level) -> Option<[f64; 2]> {
+        let runs = self.new.len();
+        let with_room = |room: f64| match limit.kind.is_relative() {
+            true => self.difference(level).raised(room).interval(),
+            false => Mean::of(self.new, self.resolution, level.critical_value(runs))
+                .interval()
+                .map(|ends| ends.map(|end| end + room)),
+        };
+        let room = (self.for_limit(limit)).room_for_unseen_runs(limit, level.look, runs);
+        Some([with_room(room.min(0.0))?[0], with_room(room.max(0.0))?[1]])
+    }
+
+    /// How far towards the limit the mean of so many runs could move by cases that they have missed.
+    /// Runs that have missed a command's rare slow cases look both fast and steady. A baseline of no
+    /// more runs is as likely to have missed its own, unless the new runs can stop when they look best.
+    fn room_for_unseen_runs(&self, limit: Limit, look: Look, runs: usize) -> f64 {
+        let of_old = match self.old {
+            Reference::Paired(_) => return 0.0,
+            Reference::Stored(old) if look != Look::Interim => 1.0 / old.len() as f64,
+            Reference::Stored(_) | Reference::Constant(_) => 0.0,
+        };
+        let unseen = UNSEEN_RUNS * (1.0 / runs as f64 - of_old).max(0.0);
+        let room = unseen * UNSEEN_DEVIATIONS * self.new.std_dev();
+        match limit.kind.good_side() {
+            Ordering::Less => room,
+            _ => -room,
         }
     }
 
@@ -149,7 +182,8 @@ impl Evidence<'_> {
         let is_steady = |values: &[f64]| {
             values.len() >= RUNS_TO_BE_EXACT && values.iter().all(|&value| value == values[0])
         };
-        is_steady(self.new)
+        !self.is_time
+            && is_steady(self.new)
             && match self.old {
                 Reference::Paired(old) | Reference::Stored(old) => is_steady(old),
                 Reference::Constant(_) => true,
@@ -157,27 +191,33 @@ impl Evidence<'_> {
     }
 
     /// Takes the measured change for the true one, and works out what a fixed number of runs needs.
-    fn obstacle(&self, share: f64, level: Level) -> Obstacle {
-        let (level, done) = (level.at(Look::Only), self.new.len() as f64);
+    fn obstacle(&self, limit: Limit, level: Level) -> Obstacle {
+        let (level, done, share) = (level.at(Look::Only), self.new.len(), limit.share());
         let stored = self.scaled(self.stored_critical_value(level), 0.0);
-        let room = stored.excess(share).powi(2) - stored.noise(share);
-        if room <= 0.0 {
+        if stored.compare_with(share).is_eq() {
             return match self.old {
-                _ if self.new.len() < RUNS_TO_BE_EXACT => Obstacle::TooFewRuns(RUNS_TO_BE_EXACT),
+                _ if done < RUNS_TO_BE_EXACT => Obstacle::TooFewRuns(RUNS_TO_BE_EXACT),
                 Reference::Stored(_) => Obstacle::NoisyBaseline,
                 Reference::Paired(_) | Reference::Constant(_) => Obstacle::TooClose,
             };
         }
-        let scale = self.variance(share) * done / room;
-        let needed = |critical_value: f64| (critical_value + POWER_MARGIN).powi(2) * scale;
-        // No critical value is below 1.9, and it falls as the runs grow.
-        let mut runs = needed(1.9).max(1.5 * done);
-        while runs <= MAX_RUNS as f64 {
-            let rounded = round_up(runs);
-            if needed(level.critical_value(rounded)) <= rounded as f64 {
-                return Obstacle::TooFewRuns(rounded);
+        let (side, variance) = (stored.compare_with(share), self.variance(share));
+        let mut runs = round_up(1.5 * done as f64);
+        let room_in = |runs| match side == limit.kind.good_side() {
+            true => self.room_for_unseen_runs(limit, Look::Only, runs).abs(),
+            false => 0.0,
+        };
+        while runs <= MAX_RUNS {
+            let gap = (stored.excess(share).abs() - room_in(runs)).max(0.0);
+            let settles = |critical_value: f64| {
+                let live = (critical_value + POWER_MARGIN).powi(2) * variance * done as f64;
+                stored.noise(share) + live / (runs as f64) < gap.powi(2)
+            };
+            // No critical value is below 1.9, and the true one is slow to work out.
+            if settles(1.9) && settles(level.critical_value(runs)) {
+                return Obstacle::TooFewRuns(runs);
             }
-            runs = 1.1 * rounded as f64;
+            runs = round_up(1.1 * runs as f64);
         }
         Obstacle::TooClose
     }
@@ -204,10 +244,9 @@ mod tests {
         value: f64,
     ) -> Verdict {
         let evidence = Evidence {
-            old,
-            new,
             resolution: 1.0,
             upper_bounds,
+            ..Evidence::new(old, new)
         };
         evidence.judge(Limit { kind, value }, Level::new(Look::Only, 1))
     }
@@ -251,6 +290,42 @@ mod tests {
                     "{new}"
                 );
             }
+        }
+    }
+
+    /// As when no timer tick has hit a short command in the kernel.
+    #[test]
+    fn times_that_are_all_zero_meet_no_small_limit() {
+        let evidence = Evidence {
+            resolution: 4e-3,
+            is_time: true,
+            ..Evidence::new(Reference::Paired(&[0.0; 10]), &[0.0; 10])
+        };
+        let judge = |kind, value| evidence.judge(Limit { kind, value }, Level::new(Look::Only, 1));
+        assert!(matches!(judge(Kind::MaxRegression, 0.05), Undecided(_)));
+        assert!(matches!(judge(Kind::MaxValue, 1e-5), Undecided(_)));
+        assert_eq!(judge(Kind::MaxValue, 0.01), Met);
+    }
+
+    #[test]
+    fn a_limit_is_undecided_just_where_its_interval_includes_it() {
+        let (new, stored) = ([100.0, 101.0, 99.0, 102.0, 98.0], [99.0, 101.0].repeat(20));
+        let (evidence, level) = (
+            Evidence::new(Reference::Stored(&stored), &new),
+            Level::new(Look::Only, 1),
+        );
+        for (kind, verdicts) in [
+            (Kind::MaxValue, [Broken, Met]),
+            (Kind::MinValue, [Met, Broken]),
+            (Kind::MaxRegression, [Broken, Met]),
+            (Kind::MaxDrop, [Met, Broken]),
+        ] {
+            let limit = |value| Limit { kind, value };
+            let [low, high] = evidence.interval(limit(0.0), level).unwrap();
+            let judge = |value| evidence.judge(limit(value), level);
+            assert_eq!([low - 1e-6, high + 1e-6].map(judge), verdicts);
+            let inside = [low + 1e-6, high - 1e-6].map(judge);
+            assert!(matches!(inside, [Undecided(_), Undecided(_)]), "{kind:?}");
         }
     }
 

@@ -28,7 +28,7 @@ impl Waiting {
         (!seconds.is_nan()).then(|| Self {
             seconds,
             share_of_wall_time: seconds / runs.series[WALL_TIME].iter().mean(),
-            is_lower_bound: runs.first_thread_ran < MOST_OF_THE_WORK * cpu_time,
+            is_lower_bound: runs.covered < MOST_OF_THE_WORK * cpu_time,
         })
     }
 }
@@ -42,20 +42,19 @@ pub(super) enum Noise {
 }
 
 impl Noise {
-    /// `old` is the baseline of the same rounds, if the limit is judged against one.
-    pub fn of(old: Option<&Runs>, new: &Runs) -> Option<Self> {
-        let variance = |series: fn(&Runs) -> Vec<f64>| {
-            let old = old.map(series);
-            let evidence = Evidence {
-                old: (old.as_deref()).map_or(Reference::Constant(0.0), Reference::Paired),
-                new: &series(new),
-                resolution: 0.0,
-                upper_bounds: [false; 2],
-            };
-            evidence.variance(0.0)
+    /// `old` is the baseline of the same rounds, if the limit is judged against one. `clock` is the
+    /// series of `task-clock`, if there is one. Unlike user and system time, it includes the time that
+    /// a hypervisor takes away.
+    pub fn of(old: Option<&Runs>, new: &Runs, clock: Option<usize>) -> Option<Self> {
+        let variance = |series: &dyn Fn(&Runs) -> Vec<f64>| {
+            let (old, new) = (old.map(series), series(new));
+            let old = (old.as_deref()).map_or(Reference::Constant(0.0), Reference::Paired);
+            Evidence::new(old, &new).variance(0.0)
         };
-        let most = UNEXPLAINED * variance(|runs| runs.series[WALL_TIME].clone());
-        match (variance(without_waits) < most, variance(cpu_times) < most) {
+        let most = UNEXPLAINED * variance(&|runs| runs.series[WALL_TIME].clone());
+        let on_cpu =
+            |runs: &Runs| clock.map_or_else(|| cpu_times(runs), |at| runs.series[at].clone());
+        match (variance(&without_waits) < most, variance(&on_cpu) < most) {
             (true, _) => Some(Self::WaitingForCpu),
             (_, true) => Some(Self::OffCpu),
             _ => None,
@@ -85,7 +84,7 @@ mod tests {
             Runs {
                 series: vec![wall.collect(), running.into(), vec![0.0; 4]],
                 waits: waits.into(),
-                first_thread_ran: 0.0,
+                covered: 0.0,
             }
         };
         for (new, noise) in [
@@ -93,8 +92,14 @@ mod tests {
             (runs(steady, steady, noisy), Some(Noise::OffCpu)),
             (runs(noisy, steady, steady), None),
         ] {
-            assert_eq!(Noise::of(Some(&runs(steady, steady, steady)), &new), noise);
-            assert_eq!(Noise::of(None, &new), noise);
+            assert_eq!(
+                Noise::of(Some(&runs(steady, steady, steady)), &new, None),
+                noise
+            );
+            assert_eq!(Noise::of(None, &new, None), noise);
         }
+        // Where `task-clock` varies as the wall time does, it is no steadier.
+        let stolen = runs(steady, steady, noisy);
+        assert_eq!(Noise::of(None, &stolen, Some(WALL_TIME)), None);
     }
 }

@@ -41,6 +41,7 @@ fn remedy(obstacle: Obstacle) -> String {
             "the stored runs vary too much for that, so write the baseline again with more runs"
                 .into()
         }
+        Obstacle::Incomplete => "not all of it was counted, as the notes explain".into(),
         Obstacle::HiddenPeak => {
             "so small a peak cannot be measured, but it can meet a --max-value above it".into()
         }

@@ -8,8 +8,9 @@ mod page;
 mod table;
 mod trackers;
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -36,14 +37,29 @@ impl<'a> Report<'a> {
         Ok(Self { flags, files })
     }
 
+    /// Leaves out an export that would replace this file.
+    pub fn spare_baseline(&mut self, baseline: &Path) {
+        let identity = |file: Metadata| (file.dev(), file.ino());
+        let spared = baseline.metadata().ok().map(identity);
+        self.files.retain(|(_, path, file)| {
+            let is_other = file.metadata().ok().map(identity) != spared;
+            if !is_other {
+                let path = path.display();
+                warn(format_args!(
+                    "{path} is left as it was, since only a comparison that passes replaces its baseline"
+                ));
+            }
+            is_other
+        });
+    }
+
     pub fn write(&self, comparison: &Comparison) -> Result<()> {
         let texts =
             (self.flags.printed().into_iter()).map(|format| self.render(comparison, format));
         let printed = write_all(std::io::stdout(), &texts.collect::<Result<String>>()?);
         for (format, path, file) in &self.files {
             replace(file, &self.render(comparison, *format)?)
-                // Not as a cause: a closed pipe there would end the process with status 0.
-                .map_err(|cause| anyhow::anyhow!("cannot write {}: {cause}", path.display()))?;
+                .with_context(|| format!("cannot write {}", path.display()))?;
         }
         // A reader that has gone must not turn a regression into a success.
         if !printed

@@ -164,7 +164,7 @@ fn waiting(waiting: Waiting, time_unit: Option<TimeUnit>) -> String {
     let share = 100.0 * waiting.share_of_wall_time;
     let figures = format!("waited for a CPU for {time} in each run, {share:.0}% of the wall time");
     match waiting.is_lower_bound {
-        true => format!("Its first thread {figures}; the waits of the others are not known."),
+        true => format!("Its first thread {figures}; as root, -e wait_time adds the others."),
         false => format!("It {figures}."),
     }
 }
