@@ -99,6 +99,9 @@ impl Catalog {
         let fault_of = |layer| self.tables(layer).ok()?.fault();
         let lack = match fault_of(Layer::Perf) {
             _ if has(Layer::Own) => "the tables at hand lack it".into(),
+            _ if has(Layer::Perf) && otherwise == Remedy::ListMetrics && self.pmus.is_hybrid() => {
+                "the installed perf cannot list the metrics of a hybrid CPU".into()
+            }
             _ if has(Layer::Perf) => "the tables of the installed perf lack it".into(),
             Some(fault) => format!("no tables are installed for this CPU, and {fault}"),
             None => "no tables are installed for this CPU".into(),

@@ -3,7 +3,6 @@
 
 use std::env;
 use std::io::{BufRead, BufReader, Read};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -27,28 +26,12 @@ impl RealPerf {
         Self::candidates().into_iter().find_map(Self::at)
     }
 
-    /// The executable files named `perf` in the absolute directories of `PATH`, in order, without
-    /// this program and without repeats. Nothing is run, so a caller can first check who owns them.
+    /// The programs in `PATH` that may be one. Nothing is run.
     pub fn candidates() -> Vec<PathBuf> {
-        if depth() >= MAX_DEPTH {
-            return Vec::new();
+        match depth() {
+            ..MAX_DEPTH => super::programs_in_path("perf"),
+            _ => Vec::new(),
         }
-        let identity = |path: &Path| {
-            let file = path.metadata().ok()?;
-            (file.is_file() && file.mode() & 0o111 != 0).then(|| (file.dev(), file.ino()))
-        };
-        let mut seen = Vec::from_iter(identity(Path::new("/proc/self/exe")));
-        let mut found = Vec::new();
-        for directory in env::split_paths(&env::var_os("PATH").unwrap_or_default()) {
-            let path = directory.join("perf");
-            if let Some(file) =
-                identity(&path).filter(|file| path.is_absolute() && !seen.contains(file))
-            {
-                seen.push(file);
-                found.push(path);
-            }
-        }
-        found
     }
 
     /// Runs `path --version`, which ktally always answers by itself. This also rules out Debian's

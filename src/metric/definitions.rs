@@ -20,6 +20,10 @@ pub struct Listed {
     pub description: String,
     /// Its formula, in perf's expression language.
     pub formula: String,
+    /// A factor and a unit, such as `100%`. It can be empty.
+    pub scale_unit: String,
+    /// A formula that is not zero if the value is worrying. It can be empty.
+    pub threshold: String,
 }
 
 /// Every metric that can be asked for by name on this machine.
@@ -30,6 +34,8 @@ pub fn list(catalog: &Catalog) -> Result<Vec<Listed>> {
         groups: metric.groups.clone(),
         description: metric.description.clone(),
         formula: metric.formula.clone(),
+        scale_unit: metric.scale_unit.clone().unwrap_or_default(),
+        threshold: metric.threshold.clone().unwrap_or_default(),
     });
     Ok(listed.collect())
 }

@@ -16,6 +16,8 @@ pub fn register(suite: &mut Suite) {
     suite.test(&[], an_edited_table_is_not_hidden_by_its_index);
     suite.test(&[Need::Curl], a_mirror_is_read_over_http);
     suite.test(&[Need::Root], root_ignores_the_tables_of_another_user);
+    suite.test(&[Need::Root], root_ignores_the_index_of_another_user);
+    suite.test(&[Need::Root], root_says_why_it_does_not_run_a_curl);
 }
 
 const INSTALL: &str = "tables install --user --from copy";
@@ -69,20 +71,24 @@ fn only_this_cpus_files_are_installed() {
 }
 
 fn amds_come_from_the_linux_sources() {
-    let home = Home::new("AuthenticAMD-25-1-1");
+    let mut home = Home::new("AuthenticAMD-25-9-1");
     let x86 = "copy/tools/perf/pmu-events/arch/x86";
-    let map = "AuthenticAMD-25-[01],v1,amdzen3,core\nAuthenticAMD-25-[[:xdigit:]]+,v1,amdzen4,core";
+    let map = "AuthenticAMD-25-[01],v1,amdzen4,core\nAuthenticAMD-25-[[:xdigit:]]+,v1,amdzen3,core";
     home.write(&format!("{x86}/mapfile.csv"), map);
     for name in "branch cache core data-fabric floating-point memory other recommended".split(' ') {
         let table = format!(r#"[{{"EventName": "of_{name}", "EventCode": "0xa1b"}}]"#);
         home.write(&format!("{x86}/amdzen3/{name}.json"), &table);
     }
     install(&home, INSTALL, "8 events");
+    home.cpu_id = "AuthenticAMD-25-9-2";
     home.assert_encodes("of_other", "a1b");
+    // The disk has moved to a CPU with other tables.
+    home.cpu_id = "AuthenticAMD-25-1-1";
+    home.assert_unknown("of_other");
 }
 
 fn arms_come_from_either_repository() {
-    let home = Home::new("0x00000000410fd493");
+    let mut home = Home::new("0x00000000410fd493");
     let cpus = r#"{"cpus": [{"name": "Neoverse N2", "cpuid": "0x41d49"}]}"#;
     home.write("copy/cpus.json", cpus);
     let list = r#"{"cpuid": "0x41d49", "events": [{"name": "MADE_UP", "code": 2587}]}"#;
@@ -98,6 +104,8 @@ fn arms_come_from_either_repository() {
     );
     install(&home, INSTALL, "1 events and 1 metrics");
     home.assert_encodes("made_up", "c2d");
+    home.cpu_id = "0x00000000411fd490";
+    home.assert_unknown("made_up");
 }
 
 fn a_failure_leaves_the_old_tables() {
@@ -129,6 +137,8 @@ fn a_failure_leaves_the_old_tables() {
     }
     let message = with_perfmon().refusal("tables install --user --from nowhere");
     assert!(message.contains("'nowhere' is neither"), "{message}");
+    let message = with_perfmon().refusal(&format!("{INSTALL}/X"));
+    assert!(message.contains("the top directory"), "{message}");
 }
 
 fn an_edited_table_is_not_hidden_by_its_index() {
@@ -188,8 +198,37 @@ fn root_ignores_the_tables_of_another_user() {
     let home = with_perfmon();
     install(&home, INSTALL, "1 events");
     chown(home.path(".local"), Some(65534), None).unwrap();
-    let message = home.refusal("stat -e made_up.loads true");
-    assert!(message.contains("unknown event"), "{message}");
+    home.assert_unknown("made_up.loads");
     let message = home.refusal(INSTALL);
     assert!(message.contains("another user can change"), "{message}");
+}
+
+fn root_ignores_the_index_of_another_user() {
+    let home = with_perfmon();
+    install(&home, INSTALL, "1 events");
+    let table = format!("{PLACE}/X/x_core.json");
+    let index = home.path(&format!("{table}.index"));
+    // Another code, and its checksum, make a sound index that differs from its table.
+    let mut bytes = fs::read(&index).unwrap();
+    let name = (bytes.windows(5).position(|bytes| bytes == b"LOADS")).unwrap();
+    let code = (bytes.windows(3).rposition(|bytes| bytes == b"a1b")).unwrap();
+    let part = name - "....MADE_UP.".len()..code + 3;
+    let checksum = |bytes: &[u8]| postcard::to_stdvec(&crc32fast::hash(&bytes[part.clone()]));
+    let old = checksum(&bytes).unwrap();
+    bytes[code..][..3].copy_from_slice(b"c2d");
+    let new = checksum(&bytes).unwrap();
+    let at = bytes.windows(old.len()).position(|bytes| bytes == old);
+    bytes[at.unwrap()..][..old.len()].copy_from_slice(&new);
+    fs::write(&index, bytes).unwrap();
+    home.assert_encodes("made_up.loads", "c2d");
+    chown(index, Some(65534), None).unwrap();
+    home.assert_encodes("made_up.loads", "a1b");
+}
+
+fn root_says_why_it_does_not_run_a_curl() {
+    let home = with_perfmon();
+    symlink("/bin/sh", home.path("bin/curl")).unwrap();
+    chown(home.path("bin"), Some(65534), None).unwrap();
+    let message = home.refusal(&format!("{}/whole", serve(&home)));
+    assert!(message.contains("another user could have"), "{message}");
 }

@@ -5,6 +5,7 @@ mod install;
 mod perf;
 
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -49,15 +50,22 @@ impl Home {
     }
 
     fn run(&self, arguments: &str) -> Output {
+        self.run_as("ktally", arguments)
+    }
+
+    fn run_as(&self, name: &str, arguments: &str) -> Output {
         let words = process::ktally(arguments);
         let mut command = Command::new(fs::canonicalize(&words[0]).unwrap());
         command
+            .arg0(name)
             .args(&words[1..])
             .env_clear()
             .current_dir(&self.root);
         command
             .env("HOME", self.root.path())
             .env("PATH", self.path("bin"));
+        // Relative paths, which must be ignored.
+        command.envs([("XDG_CACHE_HOME", "cache"), ("XDG_DATA_HOME", "data")]);
         command
             .env("KTALLY_SYSFS", self.path("sys"))
             .env("PERF_CPUID", self.cpu_id);
@@ -72,6 +80,12 @@ impl Home {
             output.status == 0 && output.stderr.contains(config),
             "{output:?}"
         );
+    }
+
+    #[track_caller]
+    fn assert_unknown(&self, event: &str) {
+        let message = self.refusal(&format!("stat -e {event} /bin/sh -c :"));
+        assert!(message.contains("unknown event"), "{message}");
     }
 
     /// The first line of the error.

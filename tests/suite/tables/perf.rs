@@ -11,6 +11,10 @@ pub fn register(suite: &mut Suite) {
     suite.test(&[], a_metric_is_one_in_all_its_groups);
     suite.test(&[], a_stale_or_damaged_cache_is_replaced);
     suite.test(&[], an_unknown_name_ends_with_the_command_that_helps);
+    suite.test(&[], only_a_perf_that_is_too_old_is_not_asked_again);
+    suite.test(&[], perf_is_kept_from_mounting_tracefs);
+    suite.test(&[], metrics_are_listed_with_perfs_keys);
+    suite.test(&[], a_hybrid_cpus_metrics_are_left_to_perf);
     suite.test(&[Need::Root], root_runs_no_perf_of_another_user);
     suite.test(&[Need::Root], root_reads_no_cache_of_another_user);
 }
@@ -23,7 +27,8 @@ const LIST: &str = r#"[
 {"Unit": "tool", "Topic": "tool", "EventName": "made_up.tool", "Encoding": "tool/config=1/"},
 {"MetricGroup": "First", "MetricName": "seven", "MetricExpr": "3 + four"},
 {"MetricGroup": "Second", "MetricName": "seven", "MetricExpr": "3 + four"},
-{"MetricGroup": "four", "MetricName": "four", "MetricExpr": "4 + 0 * faults"}
+{"MetricGroup": "four", "MetricName": "four", "MetricExpr": "4 + 0 * faults",
+ "MetricThreshold": "four > 3", "ScaleUnit": "1things"}
 ]"#;
 const FIX: &str = "; run `sudo ktally tables install`";
 const NOBODY: u32 = 65534;
@@ -35,9 +40,14 @@ fn with_perf(list: &str) -> Home {
 }
 
 fn put_perf(home: &Home, list: &str) {
+    put_script(home, &format!("echo '{list}'"));
+}
+
+/// A perf that runs `code` for `perf list`.
+fn put_script(home: &Home, code: &str) {
     let calls = home.path("calls");
     let script = format!(
-        "#!/bin/sh\necho \"$1\" >>{calls:?}\n[ $1 = list ] && echo '{list}' || echo perf version 6.12\n"
+        "#!/bin/sh\necho \"$1\" >>{calls:?}\ncase $1 in list) {code};; *) echo perf version 6.12;; esac\n"
     );
     home.write("script", &script);
     // A file that this process has written can still be open in a child that another test is starting.
@@ -151,6 +161,53 @@ fn an_unknown_name_ends_with_the_command_that_helps() {
         message.contains("perf or libpfm4") && message.contains("--events-dir"),
         "{message}"
     );
+}
+
+fn only_a_perf_that_is_too_old_is_not_asked_again() {
+    for (code, times) in [("exit 129", 1), ("exit 1", 2), ("kill -9 $$", 2)] {
+        let home = with_perf(LIST);
+        put_script(&home, code);
+        for _ in 0..2 {
+            let message = home.refusal("stat -e made_up.loads true");
+            assert!(message.contains("gives no answer"), "{message}");
+        }
+        assert_eq!(times_listed(&home), times, "{code}");
+        put_perf(&home, LIST);
+        home.assert_encodes("made_up.loads", "a1b");
+    }
+}
+
+/// perf looks for tracefs, and mounts it, unless this variable says where it is.
+fn perf_is_kept_from_mounting_tracefs() {
+    let home = with_perf("");
+    put_script(&home, &format!("[ \"$TRACEFS_PATH\" ] && echo '{LIST}'"));
+    home.assert_encodes("made_up.loads", "a1b");
+}
+
+fn metrics_are_listed_with_perfs_keys() {
+    let json = with_perf(LIST).run("list -j four seven").stdout;
+    let json: Vec<serde_json::Value> = serde_json::from_str(&json).unwrap();
+    let groups = Vec::from_iter(json.iter().map(|metric| &metric["MetricGroup"]));
+    assert_eq!(groups, ["First", "four", "Second"]);
+    assert_eq!(json[1]["ScaleUnit"], "1things");
+    assert_eq!(json[1]["MetricThreshold"], "four > 3");
+}
+
+fn a_hybrid_cpus_metrics_are_left_to_perf() {
+    let home = with_perf(LIST);
+    assert_eq!(home.run_as("perf", "stat -M nowhere true").status, 234);
+    let devices = "sys/bus/event_source/devices";
+    fs::remove_dir_all(home.path(devices)).unwrap();
+    for (kind, type_) in [("core", "4"), ("atom", "10")] {
+        home.write(&format!("{devices}/cpu_{kind}/type"), type_);
+        home.write(&format!("{devices}/cpu_{kind}/cpus"), "0");
+    }
+    let message = home.refusal("stat -M seven true");
+    let names_the_cause = message.contains("metrics of a hybrid CPU");
+    assert!(names_the_cause && message.ends_with(FIX), "{message}");
+    assert!(!calls(&home).contains("stat"));
+    assert_eq!(home.run_as("perf", "stat -M seven true").status, 0);
+    assert!(calls(&home).ends_with("stat\n"));
 }
 
 fn root_runs_no_perf_of_another_user() {

@@ -21,11 +21,6 @@ pub(super) fn write(out: &mut impl Write, selection: &Selection) -> io::Result<(
         .iter()
         .map(|e| e.aliases.join(" "))
         .collect();
-    let groups: Vec<_> = selection
-        .metrics
-        .iter()
-        .map(|m| m.groups.join(";"))
-        .collect();
     let events = selection
         .events
         .iter()
@@ -44,15 +39,22 @@ pub(super) fn write(out: &mut impl Write, selection: &Selection) -> io::Result<(
                 ("Encoding", &event.encoding),
             ])
         });
-    let metrics = selection
-        .metrics
-        .iter()
-        .zip(&groups)
-        .map(|(metric, groups)| {
+    let groups = selection.metrics_by_group().into_iter();
+    let metrics = groups
+        .flat_map(|(group, metrics)| metrics.into_iter().map(move |metric| (group, metric)))
+        .map(|(group, metric)| {
+            // perf makes a group of a metric that has none.
+            let group = if metric.groups.is_empty() {
+                &metric.name
+            } else {
+                group
+            };
             Object(vec![
-                ("MetricGroup", groups),
+                ("MetricGroup", group),
                 ("MetricName", &metric.name),
                 ("MetricExpr", &metric.formula),
+                ("MetricThreshold", &metric.threshold),
+                ("ScaleUnit", &metric.scale_unit),
                 ("BriefDescription", &metric.description),
             ])
         });

@@ -3,14 +3,15 @@
 //! It is written before a scrape is answered, so it is never behind what a scraper has seen. A file
 //! that were behind would make a counter fall, and Prometheus would then count the whole total again.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::fs::{self, DirBuilder};
+use std::io;
 use std::net::SocketAddr;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use ktally::Header;
+use ktally::host::replace_file;
 use serde::{Deserialize, Serialize};
 
 use super::store::Total;
@@ -105,11 +106,7 @@ impl StateFile {
             workloads,
         };
         let draft = self.path.with_extension("new");
-        let _ = fs::remove_file(&draft);
-        let mut options = File::options();
-        let mut file = (options.write(true).create_new(true).mode(0o600)).open(&draft)?;
-        file.write_all(&serde_json::to_vec(&contents)?)?;
-        fs::rename(&draft, &self.path)?;
+        replace_file(&self.path, &draft, 0o600, &serde_json::to_vec(&contents)?)?;
         Ok(contents.workloads)
     }
 }

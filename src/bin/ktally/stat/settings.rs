@@ -11,7 +11,7 @@ use super::target::{self, Chosen, is_all_threads};
 use super::threads::ThreadOrder;
 use crate::exit::{self, OrExit};
 use crate::export::{CgroupColumn, Layout, Split};
-use crate::link::LeftToPerf;
+use crate::link::{self, LeftToPerf};
 use crate::wording::Worded;
 use ktally::event::{self, Catalog, Event};
 use ktally::host::Level;
@@ -71,7 +71,16 @@ impl Settings {
         if args.split.hybrid_merge && split != Split::Cpus(Level::Cpu) {
             plan.events = event::sum_kinds_of_core(plan.events);
         }
-        let metrics = args.metrics.plan(&mut plan, &catalog)?;
+        let metrics = args
+            .metrics
+            .plan(&mut plan, &catalog)
+            .inspect_err(|error| {
+                // perf has the metrics of a hybrid CPU, but cannot list them for us.
+                let is_unknown = error.kind() == ktally::ErrorKind::NotFound;
+                if is_unknown && catalog.has_kinds_of_core() && recording.is_none() {
+                    link::hand_over();
+                }
+            })?;
         ensure!(
             !(args.split.hybrid_merge && metrics.need_cores_apart),
             LeftToPerf(

@@ -3,7 +3,6 @@
 //! The system's curl does the downloading. It has the machine's certificates and proxy settings, gets
 //! its security updates, and keeps a TLS library out of every other run of ktally.
 
-use std::env;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::PathBuf;
@@ -12,7 +11,7 @@ use std::process::{Command, Stdio};
 use anyhow::ensure;
 use ktally::Name;
 use ktally::event::{Download, Repository};
-use ktally::host::{distrust_others, is_trusted};
+use ktally::host::{distrust_others, is_trusted, programs_in_path};
 
 const WITHOUT_NETWORK: &str = "or name a copy of the repository with --from";
 
@@ -78,13 +77,17 @@ fn read(source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
 }
 
 fn curl() -> io::Result<Command> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut all = env::split_paths(&path).map(|directory| directory.join("curl"));
-    let program = all.find(|program| program.is_file() && is_trusted(program));
+    let all = programs_in_path("curl");
+    let program = all.iter().find(|program| is_trusted(program));
     let missing = || {
-        io::Error::other(format!(
-            "downloading needs curl; install it, {WITHOUT_NETWORK}"
-        ))
+        let lack = match all.first() {
+            Some(path) => format!(
+                "{} is not run, since another user could have written it; install the system's curl",
+                path.display()
+            ),
+            None => "downloading needs curl; install it".into(),
+        };
+        io::Error::other(format!("{lack}, {WITHOUT_NETWORK}"))
     };
     let mut command = Command::new(program.ok_or_else(missing)?);
     distrust_others(&mut command);

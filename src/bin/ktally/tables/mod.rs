@@ -55,6 +55,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<u8> {
                     error.worded()
                 )
             }
+            ErrorKind::NotFound if from.is_some() => anyhow!(
+                "{}; give --from the top directory of a whole copy",
+                error.worded()
+            ),
             _ => error.into(),
         })?;
 
