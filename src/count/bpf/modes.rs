@@ -11,9 +11,9 @@ const SHORT_NS: u64 = 50_000_000;
 #[derive(Default)]
 pub(super) struct ModeSplitter {
     rows: FxHashMap<u32, Split>,
-    /// The ticks of short rows, by their parent. They stand in for those of a row that has none,
-    /// or many short processes would add up to user time alone.
-    of_short_rows: FxHashMap<Option<u32>, [u64; 2]>,
+    /// The sums of short rows, by their parent. Their ticks stand in for those of a row that has
+    /// none, or many short processes would add up to user time alone.
+    of_short_rows: FxHashMap<Option<u32>, Split>,
 }
 
 #[derive(Default)]
@@ -23,6 +23,15 @@ struct Split {
     /// User and system, like the next.
     ticks: [u64; 2],
     given: [u64; 2],
+}
+
+impl Split {
+    /// The system time that is owed after a further `runtime`. It is negative if too much was given.
+    fn system_owed(&self, runtime: u64) -> i128 {
+        let [user, system] = self.ticks.map(i128::from);
+        let total = i128::from(self.given[0] + self.given[1] + runtime);
+        total * system / (user + system).max(1) - i128::from(self.given[1])
+    }
 }
 
 impl ModeSplitter {
@@ -40,19 +49,26 @@ impl ModeSplitter {
         let add = |sums: &mut [u64; 2], more: [u64; 2]| *sums = [0, 1].map(|i| sums[i] + more[i]);
         let split = self.rows.entry(row).or_default();
         let peers = self.of_short_rows.entry(split.parent).or_default();
-        let total = split.given[0] + split.given[1] + runtime;
+        let is_short = split.given[0] + split.given[1] + runtime < SHORT_NS;
         add(&mut split.ticks, ticks);
-        if total < SHORT_NS {
-            add(peers, ticks);
+        if is_short {
+            add(&mut peers.ticks, ticks);
         }
-        let [user, system] = match split.ticks {
-            [0, 0] => *peers,
-            own => own,
+        let owed = if split.ticks == [0, 0] {
+            // Earlier rows were split by fewer ticks. Each row makes up for a part of their error.
+            let error = peers.system_owed(0);
+            let part = error * i128::from(runtime.min(SHORT_NS)) / i128::from(SHORT_NS);
+            peers.system_owed(runtime) - error + part
+        } else {
+            split.system_owed(runtime)
         };
-        let due = u128::from(total) * u128::from(system) / u128::from(user + system).max(1);
-        let system = (due as u64).saturating_sub(split.given[1]).min(runtime);
-        add(&mut split.given, [runtime - system, system]);
-        [runtime - system, system]
+        let system = owed.clamp(0, runtime.into()) as u64;
+        let parts = [runtime - system, system];
+        add(&mut split.given, parts);
+        if is_short {
+            add(&mut peers.given, parts);
+        }
+        parts
     }
 }
 
@@ -71,19 +87,25 @@ mod tests {
     }
 
     #[test]
-    fn processes_that_are_shorter_than_a_tick_add_up_to_their_true_split() {
-        let (mut modes, mut random) = (ModeSplitter::default(), fastrand::Rng::with_seed(1));
-        let mut system = [0; 2];
-        for process in 0..20_000 {
-            let (cgroup, mut ticks) = (process % 2, [0; 2]);
-            if random.u8(..4) == 0 {
-                ticks[usize::from(random.u8(..10) < [1, 8][cgroup])] = 4 * MS;
+    fn processes_that_are_shorter_than_a_tick_add_up_to_the_split_of_their_ticks() {
+        for seed in 0..20 {
+            let (mut modes, mut random) = (ModeSplitter::default(), fastrand::Rng::with_seed(seed));
+            let (mut system, mut all_ticks) = ([0; 2], [[0.0; 2]; 2]);
+            for process in 0..2000 {
+                let (cgroup, mut ticks) = (process % 2, [0; 2]);
+                if random.u8(..4) == 0 {
+                    let mode = usize::from(random.u8(..10) < [1, 8][cgroup]);
+                    ticks[mode] = 4 * MS;
+                    all_ticks[cgroup][mode] += 1.0;
+                }
+                modes.set_parent(9, cgroup as u32);
+                system[cgroup] += modes.split(9, MS, ticks)[1];
+                modes.forget(9);
             }
-            modes.set_parent(9, cgroup as u32);
-            system[cgroup] += modes.split(9, MS, ticks)[1] / 1000;
-            modes.forget(9);
+            for (given, [user, system]) in system.into_iter().zip(all_ticks) {
+                let error = given as f64 / 1e9 - system / (user + system);
+                assert!(error.abs() < 0.03, "{error} with seed {seed}");
+            }
         }
-        assert!(system[0].abs_diff(1_000_000) < 300_000, "{system:?}");
-        assert!(system[1].abs_diff(8_000_000) < 300_000, "{system:?}");
     }
 }
