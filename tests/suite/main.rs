@@ -33,6 +33,9 @@ fn main() -> ExitCode {
     workload::run_if_asked().unwrap_or_else(|| {
         // As root, ktally distrusts the directories of a test if others can write to them.
         rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
+        if let Some(status) = support::reachable::run_copy_if_private() {
+            return status;
+        }
         let mut suite = support::Suite::default();
         compare::register(&mut suite);
         containers::register(&mut suite);

@@ -8,6 +8,7 @@ pub mod machine;
 pub mod model;
 mod need;
 pub mod process;
+pub mod reachable;
 pub mod retry;
 pub mod stat;
 mod suite;
