@@ -13,7 +13,7 @@ use crate::args::{CgroupFlags, CpuFlag, ReplayFlags, TopFlag, ViewFlags, WaitsFl
     mut_arg("exclude_guests", |arg| arg.hide(true)),
     mut_arg("sort", |arg| arg.default_value("victim")
         .help("Order the selected rows, and those in JSON, by victim, culprit, wait, p99, cpu or name")),
-    mut_arg("top", |arg| arg.help("Show at most N rows in each list [default: 3 without a selection, all in JSON]")),
+    mut_arg("top", |arg| arg.help("Show at most N rows in each list [default: 3, or 20 with a selection; all in JSON]")),
     mut_arg("replay", |arg| arg.conflicts_with_all(["timeout", "waits", "cpu_list", "max_cgroups", "max_processes", "command"])),
     mut_arg("waits", |arg| arg.help("How much to find out [default: interference]"))
 )]

@@ -167,3 +167,21 @@ fn busy_rivals_do_not_hide_a_victim() {
         "{text}"
     );
 }
+
+#[test]
+fn a_long_selection_is_cut_and_says_so() {
+    let job = |id| {
+        let mut row = row(
+            id,
+            &format!("k8s/ci/job-{id}/task"),
+            usage(&Header::default(), 1, &[]),
+        );
+        waits(&mut row, &[]).own = 100 * MS;
+        row
+    };
+    let report = |flags| why(flags, Vec::from_iter((0..25).map(job)));
+    let text = report("--namespace ci");
+    assert_eq!(text.matches("/task ran ").count(), 20, "{text}");
+    assert!(text.contains("\n5 more waited 0.50 s in all;"), "{text}");
+    assert!(!report("--namespace ci --top 25").contains(" more waited "));
+}

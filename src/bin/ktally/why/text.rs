@@ -8,6 +8,8 @@ use crate::causes::{Cause, Kind, percent, siblings, softirqs};
 
 /// The length of each list, unless the user has chosen one.
 const LISTED: usize = 3;
+/// The same for selected rows, of which there can be thousands with `--by process`.
+const SELECTED: usize = 20;
 /// How many neighbours a row lists. The others share a line.
 const NEIGHBOURS: usize = 5;
 /// How many CPUs, kinds of softirq or siblings a line names.
@@ -16,8 +18,19 @@ const NAMED: usize = 3;
 pub(super) fn render(findings: &Findings, top: Option<usize>) -> String {
     let mut paragraphs = Vec::new();
     if findings.has_selection {
-        let rows = findings.rows.iter().take(top.unwrap_or(usize::MAX));
-        paragraphs.extend(rows.map(|row| details(findings, row)));
+        let shown = top.unwrap_or(SELECTED).min(findings.rows.len());
+        let (rows, rest) = findings.rows.split_at(shown);
+        paragraphs.extend(rows.iter().map(|row| details(findings, row)));
+        if !rest.is_empty() {
+            let waited = rest
+                .iter()
+                .map(|row| row.waits.total())
+                .fold(0, u64::saturating_add);
+            let (count, waited) = (rest.len(), time(waited));
+            paragraphs.push(vec![format!(
+                "{count} more waited {waited} in all; --top shows more of them."
+            )]);
+        }
     } else {
         let worst = |rank: fn(&Row) -> u64, time: fn(&Row) -> u64| {
             let rows = findings.ranked(rank).into_iter();
