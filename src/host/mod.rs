@@ -20,7 +20,7 @@ pub use self::cgroup::{Found, Hierarchy};
 pub use self::cgroup_files::{number_after, path_of};
 pub use self::files::sysfs;
 pub(crate) use self::files::{file_names, read_value};
-pub use self::kernel::{KERNEL_BTF, kernel_version, nmi_watchdog_is_on};
+pub use self::kernel::{KERNEL_BTF, boot_id, kernel_version, nmi_watchdog_is_on};
 pub use self::privileges::{may_load_bpf, paranoid_level, raise_limit};
 pub use self::programs::programs_in_path;
 pub use self::real_perf::RealPerf;

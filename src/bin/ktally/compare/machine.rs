@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use ktally::event::Catalog;
-use ktally::host::CpuSet;
+use ktally::host::{CpuSet, boot_id};
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub(super) struct Machine {
@@ -20,13 +20,12 @@ pub(super) struct Machine {
 impl Machine {
     pub fn this(catalog: &Catalog) -> Self {
         let uname = rustix::system::uname();
-        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
         Self {
             architecture: uname.machine().to_string_lossy().into_owned(),
             cpu: catalog.cpu_id(),
             cpus: CpuSet::online().ok().map(|cpus| cpus.iter().len()),
             kernel: uname.release().to_string_lossy().into_owned(),
-            boot: boot.ok().map(|id| id.trim().to_owned()),
+            boot: boot_id().ok(),
         }
     }
 }

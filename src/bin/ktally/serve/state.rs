@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use ktally::Header;
-use ktally::host::replace_file;
+use ktally::host::{boot_id, replace_file};
 use serde::{Deserialize, Serialize};
 
 use super::store::Total;
@@ -19,7 +19,6 @@ use crate::exit::warn;
 
 pub(super) const DEFAULT_DIRECTORY: &str = "/run/ktally";
 const VERSION: u32 = 1;
-const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
 #[derive(Debug, Serialize, Deserialize)]
 struct Contents {
@@ -49,7 +48,7 @@ impl StateFile {
         let open = || {
             let file = Self {
                 path: directory.join(format!("totals-{address}.json")),
-                boot: fs::read_to_string(BOOT_ID).context(BOOT_ID)?.trim().into(),
+                boot: boot_id()?,
                 events: Vec::from_iter(header.events.iter().map(|event| event.name.to_string())),
                 has_failed: false,
             };
