@@ -35,6 +35,8 @@ static const struct kernel_param_ops statistic_ops = { .get = show_statistic };
 /* Events that are open, and those of them that exclude guests. */
 STATISTIC(live);
 STATISTIC(guest_excluded);
+/* Events that have a counter now, on any CPU. */
+STATISTIC(counting);
 /* How often an event was given a counter, and how often a counter was read. */
 STATISTIC(adds);
 STATISTIC(reads);
@@ -237,6 +239,7 @@ static int add_core_event(struct perf_event *event, int flags)
 	event->hw.idx = take_counter(this_cpu_ptr(&cpu_counters), event->hw.config, watchdog);
 	if (event->hw.idx == NO_COUNTER)
 		return -EAGAIN;
+	atomic_inc(&counting);
 	atomic_inc(&adds);
 	return add_event(event, flags);
 }
@@ -246,6 +249,7 @@ static void remove_core_event(struct perf_event *event, int flags)
 	struct counters *used = this_cpu_ptr(&cpu_counters);
 
 	stop_event(event, flags);
+	atomic_dec(&counting);
 	if (event->hw.idx == GENERAL_COUNTER)
 		used->general--;
 	else

@@ -1,10 +1,9 @@
 //! Runs use each other's counters, check them first, and give them back as they leave.
 
-use std::io::Read;
 use std::os::fd::AsRawFd;
 
 use libbpf_rs::{MapCore, MapFlags, MapHandle};
-use perf_event_open_sys::bindings::{PERF_COUNT_HW_BRANCH_MISSES, PERF_COUNT_HW_CACHE_REFERENCES};
+use perf_event_open_sys::bindings::PERF_COUNT_HW_CACHE_REFERENCES;
 use rustix::process::Signal;
 
 use super::wait_until_all_are_closed;
@@ -12,9 +11,9 @@ use crate::containers::top::next_table;
 use crate::exact::assert_near;
 use crate::exact::privileges::{CAPABLE, paranoid};
 use crate::serve::Exporter;
-use crate::support::machine::Setting;
-use crate::support::model::{self, Pace, Profile};
+use crate::support::model::{self, Pace};
 use crate::support::process::ktally;
+use crate::support::retry::assert_roughly;
 use crate::support::{Need, Process, Scratch, Stat, Suite};
 
 pub fn register(suite: &mut Suite) {
@@ -76,56 +75,47 @@ fn a_counter_of_another_event_is_not_adopted() {
     }
 }
 
-/// Leaves the PMU one general counter besides the watchdog's.
-fn one_counter() -> Setting {
-    wait_until_all_are_closed();
-    model::set(
-        "general",
-        1 + u32::from(model::profile() == Some(Profile::Zen)),
-    )
-}
-
-fn is_counter_free() -> bool {
-    let (mut counter, mut count) = (
-        model::open_on_first_cpu(PERF_COUNT_HW_BRANCH_MISSES),
-        [0; 8],
-    );
-    counter.read_exact(&mut count).unwrap();
-    count != [0; 8]
+/// Asks the model. A counter opened as a probe would get a turn whenever the kernel rotates events.
+fn are_counters_free() -> bool {
+    model::statistic("counting") == 0
 }
 
 fn every_kind_of_run_frees_its_counters_as_it_ends() {
-    let _one = one_counter();
     for events in ["branches", "{branches,faults}"] {
         let stat = Stat::new(&format!("--by cgroup -e {events}")).start();
-        assert!(!is_counter_free(), "{events}");
+        assert!(!are_counters_free(), "{events}");
         stat.stop();
-        assert!(is_counter_free(), "{events}");
+        assert!(are_counters_free(), "{events}");
     }
     let exporter = Exporter::launch("", "-e branches");
     exporter.process.signal(Signal::TERM);
     exporter.process.finish();
-    assert!(is_counter_free(), "serve");
+    assert!(are_counters_free(), "serve");
 
     let mut top = Process::start(&ktally("top -I 50 -e branches"));
     next_table(&mut top);
     top.signal(Signal::TERM);
     assert_eq!(top.finish().status, 143);
-    assert!(is_counter_free(), "top");
+    assert!(are_counters_free(), "top");
 }
 
 fn only_the_last_user_frees_a_shared_counter() {
-    let _one = one_counter();
     for opener_is_last in [true, false] {
+        wait_until_all_are_closed();
         let mut runs = [(); 2].map(|()| Stat::new("--by cgroup -e branches").start());
         if opener_is_last {
             runs.reverse();
         }
         let [earlier, last] = runs;
         earlier.stop();
-        assert!(!is_counter_free(), "{opener_is_last}");
+        assert!(!are_counters_free(), "{opener_is_last}");
         let report = last.stop();
-        assert!(is_counter_free(), "{opener_is_last}");
+        if opener_is_last {
+            assert!(are_counters_free());
+        } else {
+            // Without the descriptors, a run can only wait for as long as the kernel usually takes.
+            assert_roughly!(are_counters_free(), "the counters outlived their last user");
+        }
         report.assert_quiet();
     }
 }

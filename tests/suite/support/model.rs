@@ -110,7 +110,7 @@ impl Truth {
     }
 }
 
-/// One of the core PMU's statistics: `live`, `guest_excluded`, `adds` or `reads`.
+/// One of the core PMU's statistics: `live`, `guest_excluded`, `counting`, `adds` or `reads`.
 pub fn statistic(name: &str) -> u64 {
     let text = machine::read(format!("{PARAMETERS}/{name}"));
     text.parse().unwrap()
