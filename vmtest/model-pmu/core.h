@@ -9,7 +9,7 @@
 #include "work.h"
 
 static unsigned int general = 8;
-static bool fixed, watchdog, topdown, hybrid;
+static bool fixed, watchdog, topdown, hybrid, stuck;
 module_param(general, uint, 0644);
 MODULE_PARM_DESC(general, "Counters that take any event");
 module_param(fixed, bool, 0444);
@@ -20,6 +20,8 @@ module_param(topdown, bool, 0444);
 MODULE_PARM_DESC(topdown, "The first kind of core has slots and the top-down events");
 module_param(hybrid, bool, 0444);
 MODULE_PARM_DESC(hybrid, "The upper half of the CPUs are a second kind of core");
+module_param(stuck, bool, 0644);
+MODULE_PARM_DESC(stuck, "The counters run but stay at zero");
 
 static int show_statistic(char *page, const struct kernel_param *parameter)
 {
@@ -213,6 +215,8 @@ static int init_core_event(struct perf_event *event)
 
 static u64 core_value(struct perf_event *event)
 {
+	if (stuck)
+		return 0;
 	return work_done(event->hw.flags, &event->attr) * event->hw.config_base / (100 * USUAL_SPEED);
 }
 

@@ -7,6 +7,7 @@ mod package;
 mod rates;
 mod reads;
 mod sharing;
+mod stuck;
 mod vendor;
 
 use crate::support::process::eventually;
@@ -20,6 +21,7 @@ pub fn register(suite: &mut Suite) {
     rates::register(suite);
     reads::register(suite);
     sharing::register(suite);
+    stuck::register(suite);
     vendor::register(suite);
 }
 

@@ -124,7 +124,7 @@ pub fn open_on_first_cpu(event: u32) -> File {
         .into()
 }
 
-/// Changes `read_ns`, `general` or `watchdog` until the result is dropped.
+/// Changes `read_ns`, `general`, `watchdog` or `stuck` until the result is dropped.
 pub fn set(parameter: &str, value: u32) -> Setting {
     Setting::change(&format!("{PARAMETERS}/{parameter}"), value)
 }
