@@ -13,6 +13,7 @@ pub fn register(suite: &mut Suite) {
     suite.test(&[], amds_come_from_the_linux_sources);
     suite.test(&[], arms_come_from_either_repository);
     suite.test(&[], a_failure_leaves_the_old_tables);
+    suite.test(&[], only_the_draft_of_a_killed_run_is_removed);
     suite.test(&[], an_edited_table_is_not_hidden_by_its_index);
     suite.test(&[Need::Curl], a_mirror_is_read_over_http);
     suite.test(&[Need::Root], root_ignores_the_tables_of_another_user);
@@ -139,6 +140,21 @@ fn a_failure_leaves_the_old_tables() {
     assert!(message.contains("'nowhere' is neither"), "{message}");
     let message = with_perfmon().refusal(&format!("{INSTALL}/X"));
     assert!(message.contains("the top directory"), "{message}");
+}
+
+fn only_the_draft_of_a_killed_run_is_removed() {
+    let home = with_perfmon();
+    // No pid is this high, and 1 is always in use.
+    let others = [".draft-1", ".5000000", "2.draft-5000000"];
+    let file = |ending| format!("{PLACE}{ending}/mapfile.csv");
+    for ending in others.into_iter().chain([".draft-5000000"]) {
+        home.write(&file(ending), MAP);
+    }
+    install(&home, INSTALL, "1 events");
+    assert!(!home.path(&format!("{PLACE}.draft-5000000")).exists());
+    for ending in others {
+        assert!(home.path(&file(ending)).exists(), "{ending}");
+    }
 }
 
 fn an_edited_table_is_not_hidden_by_its_index() {
