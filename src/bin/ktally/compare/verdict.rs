@@ -194,14 +194,15 @@ impl<'a> Evidence<'a> {
     fn obstacle(&self, limit: Limit, level: Level) -> Obstacle {
         let (level, done, share) = (level.at(Look::Only), self.new.len(), limit.share());
         let stored = self.scaled(self.stored_critical_value(level), 0.0);
-        if stored.compare_with(share).is_eq() {
+        let side = stored.compare_with(share);
+        if side.is_eq() {
             return match self.old {
                 _ if done < RUNS_TO_BE_EXACT => Obstacle::TooFewRuns(RUNS_TO_BE_EXACT),
                 Reference::Stored(_) => Obstacle::NoisyBaseline,
                 Reference::Paired(_) | Reference::Constant(_) => Obstacle::TooClose,
             };
         }
-        let (side, variance) = (stored.compare_with(share), self.variance(share));
+        let variance = self.variance(share);
         let mut runs = round_up(1.5 * done as f64);
         let room_in = |runs| match side == limit.kind.good_side() {
             true => self.room_for_unseen_runs(limit, Look::Only, runs).abs(),

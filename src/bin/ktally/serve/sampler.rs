@@ -128,7 +128,7 @@ impl Sampler {
         if let Some(state) = &mut self.state
             && let Some(totals) = self.exporter.store.totals()
         {
-            state.save(totals);
+            state.save(&totals);
         }
     }
 

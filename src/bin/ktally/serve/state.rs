@@ -21,13 +21,13 @@ pub(super) const DEFAULT_DIRECTORY: &str = "/run/ktally";
 const VERSION: u32 = 1;
 
 #[derive(Debug, Serialize, Deserialize)]
-struct Contents {
+struct Contents<Totals> {
     version: u32,
     /// The file is not synced, so after a power cut it may be behind.
     boot: String,
     /// The names of the events, in the order of each total's counts.
     events: Vec<String>,
-    workloads: Vec<Total>,
+    workloads: Totals,
 }
 
 #[derive(Debug)]
@@ -61,7 +61,7 @@ impl StateFile {
                 Vec::new()
             });
             // This shows at once whether the directory can be written.
-            let totals = file.write(totals)?;
+            file.write(&totals)?;
             anyhow::Ok((file, totals))
         };
         open().with_context(|| {
@@ -70,7 +70,7 @@ impl StateFile {
         })
     }
 
-    pub fn save(&mut self, totals: Vec<Total>) {
+    pub fn save(&mut self, totals: &[Total]) {
         let Err(cause) = self.write(totals) else {
             return;
         };
@@ -89,15 +89,14 @@ impl StateFile {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             bytes => bytes?,
         };
-        let contents: Contents = serde_json::from_slice(&bytes)?;
+        let contents: Contents<_> = serde_json::from_slice(&bytes)?;
         ensure!(contents.version == VERSION, "a later ktally wrote it");
         ensure!(contents.boot == self.boot, "it is from an earlier boot");
         ensure!(contents.events == self.events, "it has other events");
         Ok(contents.workloads)
     }
 
-    /// Gives the totals back.
-    fn write(&self, workloads: Vec<Total>) -> io::Result<Vec<Total>> {
+    fn write(&self, workloads: &[Total]) -> io::Result<()> {
         let contents = Contents {
             version: VERSION,
             boot: self.boot.clone(),
@@ -105,8 +104,7 @@ impl StateFile {
             workloads,
         };
         let draft = self.path.with_extension("new");
-        replace_file(&self.path, &draft, 0o600, &serde_json::to_vec(&contents)?)?;
-        Ok(contents.workloads)
+        replace_file(&self.path, &draft, 0o600, &serde_json::to_vec(&contents)?)
     }
 }
 
