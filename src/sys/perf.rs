@@ -151,15 +151,22 @@ impl Counter {
     }
 
     /// Reads the `members` counters that joined the group before this one, leader first. `None` if
-    /// the group has lost a member, here or in a task that inherited it.
+    /// the group has lost a member, here or in a task that inherited it. In the second case it reads
+    /// again for as long as `try_again` says so.
     pub fn read_group<'a>(
         &self,
         members: usize,
         words: &'a mut Vec<[u8; 8]>,
+        try_again: &mut dyn FnMut() -> bool,
     ) -> Option<impl Iterator<Item = Reading> + use<'a>> {
         // The group's size, its two times, and a count for each member and for this counter.
         words.resize(3 + members + 1, [0; 8]);
-        let length = rustix::io::read(&self.0, words.as_flattened_mut()).ok()?;
+        let length = loop {
+            match rustix::io::read(&self.0, words.as_flattened_mut()) {
+                Err(rustix::io::Errno::CHILD) if try_again() => {}
+                outcome => break outcome.ok()?,
+            }
+        };
         let [enabled, running] = [words[1], words[2]].map(u64::from_ne_bytes);
         let counts = words[3..][..members].iter();
         (length == 8 * words.len())
