@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fd::OwnedFd;
-use rustix::process::{Pid, PidfdFlags, Signal, kill_process, kill_process_group, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
+use rustix::process::{kill_process, kill_process_group, pidfd_open, waitid};
 
 use super::{machine, retry, sys};
 use crate::workload::SUBCOMMAND;
@@ -170,8 +171,17 @@ impl Process {
         stat.split(' ').nth(9).unwrap().parse().unwrap()
     }
 
+    /// For `STOP` it waits until all threads have stopped, since they run on until one takes the signal.
+    #[track_caller]
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        let pid = Pid::from_child(&self.child);
+        kill_process(pid, signal).unwrap();
+        let halted = WaitIdOptions::STOPPED | WaitIdOptions::EXITED;
+        let peek = halted | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let has_halted = || waitid(WaitId::Pid(pid), peek).unwrap().is_some();
+        if signal == Signal::STOP && !eventually(has_halted) {
+            self.fail("never stops");
+        }
     }
 
     /// What has been written to standard error so far.
