@@ -3,7 +3,8 @@
 use rustix::process::Signal;
 
 use crate::support::machine::{self, Setting};
-use crate::support::{Backend, Need, Process, Scope, Stat, Suite, Target};
+use crate::support::process::eventually;
+use crate::support::{Backend, Need, Process, Running, Scope, Stat, Suite, Target};
 
 pub fn register(suite: &mut Suite) {
     let needs = &[Need::Guest, Need::Alone, Need::TwoCpus];
@@ -33,8 +34,29 @@ fn unplug() -> Setting {
     Setting::change("/sys/devices/system/cpu/cpu1/online", 0)
 }
 
-/// ktally reopens the counters one wake-up after the CPU is back; the spinning leaves room for it.
-const ON_THE_RETURNED_CPU: &str = "pin 1 spin 300";
+/// Keeps the workload running on CPU 1 until ktally has new counters there, and then takes the steps.
+fn on_the_returned_cpu(stat: &mut Running, is_counted: fn(&Process) -> bool, steps: &str) {
+    let dir = tempfile::tempdir().unwrap();
+    let flag = dir.path().join("counted");
+    let spin = format!("pin 1 say spinning spin-until {}", flag.display());
+    stat.process.send(&format!("{spin} {steps}"));
+    stat.process.expect("spinning");
+    assert!(eventually(|| is_counted(&stat.process)));
+    std::fs::write(flag, "").unwrap();
+    stat.process.expect("ok");
+}
+
+/// The kernel wakes ktally with its announcement before the write that brings a CPU back returns.
+/// So once all of ktally's threads sleep in `ppoll` again, it has acted on it.
+fn has_heard(ktally: &Process) -> bool {
+    let poll = format!("{} ", libc::SYS_ppoll);
+    let threads = std::fs::read_dir(format!("/proc/{}/task", ktally.pid())).unwrap();
+    threads.flatten().all(|thread| {
+        let file = |name| std::fs::read_to_string(thread.path().join(name)).unwrap_or_default();
+        // The state comes first: `syscall` still shows the old call while a thread is being woken.
+        file("stat").contains(") S ") && file("syscall").starts_with(&poll)
+    })
+}
 
 fn a_cpu_may_be_offline_at_the_start_and_join_later(target: &Target) {
     let offline = unplug();
@@ -44,8 +66,7 @@ fn a_cpu_may_be_offline_at_the_start_and_join_later(target: &Target) {
         machine::cpus().pop().unwrap()
     ));
     drop(offline);
-    stat.process
-        .run(&format!("{ON_THE_RETURNED_CPU} calls 313"));
+    on_the_returned_cpu(&mut stat, has_heard, "calls 313");
     let report = stat.leave();
     assert_eq!(report.counts(), [10_313], "{report}");
 }
@@ -54,8 +75,7 @@ fn a_cpu_that_returns_is_counted_again_and_may_then_stay_off(target: &Target) {
     let mut stat = target.calls().workload("obey").start();
     stat.process.run("pin 1 calls 1000 pin 0");
     drop(unplug());
-    stat.process
-        .run(&format!("{ON_THE_RETURNED_CPU} calls 10000 pin 0"));
+    on_the_returned_cpu(&mut stat, has_heard, "calls 10000 pin 0");
     let _offline = unplug();
     stat.process.run("calls 313");
     let report = stat.leave();
@@ -85,8 +105,8 @@ fn a_return_that_is_not_heard_of_is_noticed_at_a_snapshot(target: &Target) {
     }
     drop(unplug());
     stat.process.signal(Signal::CONT);
-    stat.process
-        .run(&format!("{ON_THE_RETURNED_CPU} spin 300 calls 313"));
+    let has_noticed = |ktally: &Process| ktally.stderr().contains("CPUs came online");
+    on_the_returned_cpu(&mut stat, has_noticed, "calls 313");
     let report = stat.leave();
     assert_eq!(report.counts().iter().sum::<u64>(), 1313, "{report}");
     report.assert_says(&["1 CPUs came online"]);
