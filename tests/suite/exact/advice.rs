@@ -36,10 +36,12 @@ fn paranoid_three_leaves_default_events_out() {
     let warning = ["left out", "page-faults,", "perf_event_paranoid=2"];
 
     let stat = Stat::new("").cgroups(&[&top]).after(CAPABLE).start();
-    drop(Process::worker(&format!(
-        "join {} repeat 5 {{ sleep 1 }}",
-        *top
-    )));
+    let mut worker = Process::worker(&format!("join {}", *top));
+    // A short timed sleep makes no switch if the CPU stalls until it is over.
+    for _ in 0..5 {
+        worker.run("calls 1");
+        worker.wait_until_asleep();
+    }
     let report = stat.stop();
     assert!(report.sum("context-switches", &top.name) >= 5.0, "{report}");
     assert_one_line(&report.stderr, &warning);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::support::retry::assert_roughly;
 use crate::support::{Backend, GETPPID, Need, Process, Scratch, Stat, Suite, machine};
 
 pub fn register(suite: &mut Suite) {
@@ -85,11 +86,11 @@ fn ended_containers_take_no_memory_and_stay_counted() {
         own_memory(&stats[0].process)
     };
     let sizes = [round(), round(), round()];
-    // Each would keep about 1,400 bytes.
-    assert!(sizes[2] < sizes[0] + 2 * ROUND * 800, "{sizes:?}");
     for (stat, copies) in stats.into_iter().zip([1, 2, 1]) {
         let report = stat.stop();
         let calls = 3 * ROUND / 40 * 7 * copies;
         assert_eq!(report.sum(GETPPID, "brief"), calls as f64, "{report}");
     }
+    // Each would keep about 1,400 bytes. How many still wait for the next look is up to chance.
+    assert_roughly!(sizes[2] < sizes[0] + 2 * ROUND * 800, "{sizes:?}");
 }

@@ -99,7 +99,12 @@ impl History {
         let inside = |name: &String| name.starts_with(&child.name);
         if !self.workers.iter().any(|(_, home)| inside(&home.name)) {
             for name in self.live.iter().rev().filter(|name| inside(name)).cloned() {
-                std::fs::remove_dir(Cgroup { name }.path()).unwrap();
+                // A thread can be joined before it has left its cgroup.
+                let path = Cgroup { name }.path();
+                assert!(
+                    eventually(|| std::fs::remove_dir(&path).is_ok()),
+                    "{path:?}"
+                );
             }
             self.live.retain(|name| !inside(name));
         }

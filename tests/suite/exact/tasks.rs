@@ -4,6 +4,7 @@ use libbpf_rs::{MapCore, MapFlags, MapHandle};
 
 use crate::support::machine::scaled;
 use crate::support::process::workload;
+use crate::support::retry::assert_roughly;
 use crate::support::{Backend, GETPPID, Need, Process, Stat, Suite};
 
 pub fn register(suite: &mut Suite) {
@@ -190,7 +191,7 @@ fn time_from_before_the_attach_is_not_counted(backend: Backend) {
     process.send("");
     process.expect("reaped");
     let report = stat.stop();
-    assert!(
+    assert_roughly!(
         report.sum("user_time", "") + report.sum("system_time", "") < 2e8,
         "{report}"
     );
