@@ -153,7 +153,10 @@ fn nohup_is_respected() {
 }
 
 fn a_command_that_handles_the_signal_decides_the_status() {
-    let (ktally, _dir) = ignoring("USR1", "trap \"exit 9\" TERM;");
+    // Not `read`: a shell that gets the signal just before that system call sleeps on.
+    let command = r#"sh -c 'trap "exit 9" TERM; echo ready; while :; do sleep 0.01; done'"#;
+    let (mut ktally, _dir) = start_script(&format!("exec $K stat -x, -e cs:u {command}"));
+    ktally.expect("ready");
     ktally.signal(Signal::TERM);
     let output = ktally.finish();
     assert!(
