@@ -1,7 +1,7 @@
 //! The workflow of `docs/compare.md`, step by step as GitHub would run it.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
@@ -37,10 +37,13 @@ fn scripts() -> Vec<String> {
     yaml.split("run: |\n").skip(1).map(script).collect()
 }
 
+/// Written here, the file could still be open in another test's fork, and so not executable.
 fn write_script(path: &Path, script: &str) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(path, format!("#!/bin/sh\n{script}\n")).unwrap();
-    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    let mut writer = Command::new("sh");
+    let code = r#"printf '#!/bin/sh\n%s\n' "$1" >"$2" && chmod 755 "$2""#;
+    let output = Process::spawn(writer.args(["-c", code, "sh", script]).arg(path)).finish();
+    assert_eq!(output.status, 0, "{output:?}");
 }
 
 /// Runs the steps on two checkouts whose `bench` spins for so many milliseconds. Gives the end of
