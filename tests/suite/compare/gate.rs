@@ -117,7 +117,9 @@ fn amounts_and_metrics_can_be_limited() {
 }
 
 fn what_the_kernel_hides_from_a_user_does_not_pass() {
-    let switches = compare_as_nobody("-r 4 --max-value cs=0", &["sleep 0.01"]);
+    // With so many switches, a few preemptions cannot leave the limit undecided.
+    let sleeper = command("repeat 100 { sleep 1 }");
+    let switches = compare_as_nobody("-r 4 --max-value cs=0", &[&sleeper]);
     // Where such a user may count the kernel, the limit is broken.
     assert!([1, 2].contains(&switches.status), "{switches:?}");
 
