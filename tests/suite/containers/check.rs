@@ -9,7 +9,11 @@ use crate::support::process::{Output, ktally, workload};
 use crate::support::{Need, Process, Scratch, Suite};
 
 pub fn register(suite: &mut Suite) {
-    suite.test(&[Need::Bpf, Need::Cgroup2], root_is_told_what_works);
+    // Other tests make LXC containers and Slurm jobs, which have names under any --host-root.
+    suite.test(
+        &[Need::Bpf, Need::Cgroup2, Need::Alone],
+        root_is_told_what_works,
+    );
     suite.test(&[Need::Bpf, Need::Cgroups], a_user_is_told_what_is_missing);
     suite.test(
         &[Need::Bpf, Need::Cgroup2, Need::Guest, Need::Alone],
