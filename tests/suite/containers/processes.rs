@@ -37,9 +37,10 @@ fn json(node: &Node, options: &str, steps: &str) -> Vec<(u64, Value)> {
 fn stat_has_fields_for_processes_and_commands() {
     let node = Node::new();
     let web = node.container("shop/web/app");
+    // A process has exited at its last switch, which can come after its parent has reaped it.
     let steps = format!(
         "join {web} fork {{ name cc calls 30 }} fork {{ name cc calls 20 }} wait \
-         unshare pid fork {{ name 'a,\"\x1b/b' calls 40 }} wait"
+         unshare pid fork {{ name 'a,\"\x1b/b' calls 40 }} wait sleep 50"
     );
     let rows = json(&node, "--by process", &steps);
     let calls = Vec::from_iter(rows.iter().map(|(calls, _)| *calls));
