@@ -172,6 +172,8 @@ fn the_terminal_is_always_given_back() {
     };
     // Some of these would leave a core file.
     tmux.press(&["ulimit -c 0", "Enter"]);
+    // If the next command were typed ahead, this prompt would pass for the one after it.
+    tmux.wait_until(|screen| screen.matches("ready>").count() == 2);
     for signal in [
         Signal::TERM,
         Signal::INT,
