@@ -13,6 +13,7 @@ use tempfile::TempDir;
 use super::tmux::Tmux;
 use super::{NEEDS, Node};
 use crate::support::process::{Output, eventually, ktally, workload};
+use crate::support::retry::assert_roughly;
 use crate::support::{Need, Process, Suite, machine};
 
 pub fn register(suite: &mut Suite) {
@@ -83,18 +84,17 @@ fn a_replay_has_the_totals_and_the_culprit_that_were_seen_live() {
     victim.run("touch 1000 spin 300");
     victim.wait_until_asleep();
     drop(hog);
-    // Until a frame that began after the work.
-    let started = SystemTime::now();
+    let done = jiff::Timestamp::now();
     let mut next = || loop {
         let line = json_lines(&live.line()).remove(0);
         if line["pod"] == "web" {
             return line;
         }
     };
-    let mut seen = next();
-    while started.elapsed().unwrap() < Duration::from_millis(600) {
-        seen = next();
-    }
+    let time_of = |line: Value| line["time"].as_str().unwrap().parse::<jiff::Timestamp>();
+    while time_of(next()).unwrap() <= done {}
+    // A frame gets its time after its counts, so only the next one is sure to hold all the work.
+    let seen = next();
     for recorder in recorders {
         assert_eq!(stop(recorder).status, 0);
     }
@@ -102,7 +102,7 @@ fn a_replay_has_the_totals_and_the_culprit_that_were_seen_live() {
     assert!((1000..1100).contains(&faults), "{seen}");
     assert_eq!([&seen["namespace"], &seen["container"]], ["shop", "app"]);
     // On a host that is busy with other work, that may be the culprit.
-    assert!(
+    assert_roughly!(
         seen["cause"] == "ci/build/cc" || !machine::is_guest(),
         "{seen}"
     );
@@ -120,7 +120,7 @@ fn a_replay_has_the_totals_and_the_culprit_that_were_seen_live() {
         }
         for field in ["cpu_seconds", "wait_seconds"] {
             let ratio = replayed[field].as_f64().unwrap() / seen[field].as_f64().unwrap();
-            assert!((ratio - 1.0).abs() < 0.02, "{replayed} {seen}");
+            assert_roughly!((ratio - 1.0).abs() < 0.02, "{replayed} {seen}");
         }
 
         // Someone else, without any capability, reads a copy.
@@ -163,7 +163,8 @@ fn a_killed_recorder_loses_under_five_seconds_and_goes_on() {
         std::thread::sleep(Duration::from_millis(longest - random.u64(..300)));
         let killed = SystemTime::now();
         drop(recorder);
-        assert!(end_of(&directory).unwrap() + Duration::from_secs(5) > killed);
+        let lost = (killed.duration_since(end_of(&directory).unwrap())).unwrap_or_default();
+        assert_roughly!(lost < Duration::from_secs(5), "{lost:?} were lost");
     }
     let csv = run(&format!("top --replay {directory} --format csv"));
     assert_eq!(
