@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use crate::support::process::{Output, ktally, workload};
+use crate::support::retry::assert_roughly;
 use crate::support::{
     Backend, GETPPID, Need, Process, Report, Scratch, Stat, Suite, csv, machine, model,
 };
@@ -139,8 +140,8 @@ fn ipc_per_cgroup_matches_known_loops(backend: Backend) {
         near.count() == 2
     };
     let millions = [100.0, 300.0].map(|length| length * model::counted_per_instruction());
-    assert!(is_near("millions", millions), "{report}");
-    assert!(is_near("ipc", [ipc, ipc]), "{ipc} alone\n{report}");
+    assert_roughly!(is_near("millions", millions), "{report}");
+    assert_roughly!(is_near("ipc", [ipc, ipc]), "{ipc} alone\n{report}");
 }
 
 fn tool_events_are_in_seconds() {

@@ -13,6 +13,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::support::process::{Output, eventually, ktally, workload};
+use crate::support::retry::assert_roughly;
 use crate::support::terminal::Terminal;
 use crate::support::{GETPPID, Need, Process, Suite, machine};
 
@@ -198,7 +199,7 @@ fn one_percent_more_instructions_is_caught() {
     assert_eq!(risen.status, 1, "{risen:?}");
     let percent = number(&measurement(&risen, 1, "instructions:u")["change"]["percent"]);
     // The workload's own start is some millions of instructions too.
-    assert!((0.75..1.25).contains(&percent), "{percent}");
+    assert_roughly!((0.75..1.25).contains(&percent), "{percent}");
     assert_eq!(compare_workloads(options, [old, old]).status, 0);
 }
 
@@ -366,7 +367,7 @@ fn wait_time_covers_the_children() {
     for run in [0, 1] {
         let [waited, wall] = ["wait_time", "wall-time"].map(|name| number(&values(name)[run]));
         // Parent and child can wait at once, but never while the child spins.
-        assert!(waited > 0.04 && waited < 2.0 * (wall - 0.1), "{output:?}");
+        assert_roughly!(waited > 0.04 && waited < 2.0 * (wall - 0.1), "{output:?}");
         assert_eq!(values(GETPPID)[run], 10.0);
     }
     let mean = measurement(&output, 0, "wait_time")["mean"].clone();
@@ -384,7 +385,7 @@ fn the_wait_for_a_cpu_is_reported() {
     let wait = |command: usize| document(&output)["commands"][command]["cpu_wait"].clone();
     let mean = |name| number(&measurement(&output, 0, name)["mean"]);
     let waited = number(&wait(0)["mean"]);
-    assert!(
+    assert_roughly!(
         waited > 0.02 && waited < mean("wall-time") - 0.05,
         "{output:?}"
     );

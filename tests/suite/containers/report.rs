@@ -124,6 +124,6 @@ fn the_price_of_a_read_is_the_models() {
     let _price = model::set("read_ns", 2000);
     let (_, report) = report("", "");
     for price in of_instructions(&report, "read_ns") {
-        assert!((2000.0..2200.0).contains(&price), "{}", report["self_test"]);
+        assert_roughly!((2000.0..2200.0).contains(&price), "{}", report["self_test"]);
     }
 }

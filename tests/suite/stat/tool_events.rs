@@ -2,6 +2,7 @@
 
 use super::{column, stat, table};
 use crate::support::process::ktally;
+use crate::support::retry::assert_roughly;
 use crate::support::{Backend, Need, Process, Report, Scope, Stat, Suite, Target};
 
 pub fn register(suite: &mut Suite) {
@@ -70,7 +71,7 @@ fn an_attached_process_has_the_times_of_its_new_children() {
     let report = stat.stop();
     worker.run(&format!("signal {old} wait"));
     let total = report.counts().iter().sum::<u64>() / 1_000_000;
-    assert!((440..=690).contains(&total), "{report}");
+    assert_roughly!((440..=690).contains(&total), "{report}");
 }
 
 fn an_attached_process_has_its_times(backend: Backend) {
