@@ -112,6 +112,8 @@ static __always_inline void claim_slice(struct cpu_state *cpu, u32 slot)
 
 	cpu->moved_unseen = 0;
 	note_unseen_switch(cpu, slot);
+	if (counts_modes())
+		start_modes_late(cpu);
 	if (!was_moved && is_init(cpu->task) && cpu->switches == cpu->baseline[WORD_SWITCHES])
 		cpu->slot = slot;
 	else if (was_moved || cpu->slot != slot)

@@ -21,6 +21,23 @@ static __always_inline void start_modes(struct cpu_state *cpu, struct task_struc
 	cpu->modes[MODE_SYSTEM] = LOAD(typed, task, stime);
 }
 
+/*
+ * The same for a task that was not seen to come in. The fair scheduler noted its run time then; for
+ * other tasks that note is old, so the open slice bounds it. Its ticks so far cannot be known.
+ */
+static __noinline int start_modes_late(struct cpu_state *cpu)
+{
+	struct task_struct *task = current_task();
+	u64 slice = bpf_ktime_get_ns() - cpu->baseline[WORD_TIME], noted;
+
+	if ((u64)task == cpu->modes_task)
+		return 0;
+	start_modes(cpu, task, false);
+	noted = BPF_CORE_READ(task, se.prev_sum_exec_runtime);
+	cpu->modes[MODE_RUNTIME] = noted + less(cpu->modes[MODE_RUNTIME] - noted, slice);
+	return 0;
+}
+
 /* Adds the growth of the running task's times to the owner's row. */
 static __always_inline void charge_modes(struct cpu_state *cpu, struct task_struct *task, bool typed)
 {
