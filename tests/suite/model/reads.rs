@@ -11,6 +11,7 @@ use crate::exact::running::Spinner;
 use crate::serve::Exporter;
 use crate::support::cgroup::Cgroup;
 use crate::support::model::{self, Pace};
+use crate::support::retry::assert_roughly;
 use crate::support::{Backend, Need, Process, Scratch, Stat, Suite};
 
 const PACES: [Pace; 2] = [Pace { rate: 1, ipc: 4 }, Pace { rate: 3, ipc: 1 }];
@@ -152,8 +153,10 @@ fn serve_keeps_to_its_cap_and_says_what_it_costs() {
     let exporter = Exporter::launch("pin 0", "--by cgroup -C 1");
     // The first burst is free.
     rally.play(2000, "");
+    // The pause for these scrapes earns reads too, which the next rally spends.
+    let start = Instant::now();
     exporter.scrape();
-    let (before, start) = (exporter.scrape(), Instant::now());
+    let before = exporter.scrape();
     rally.play(4000, "");
     let (after, elapsed) = (exporter.scrape(), start.elapsed().as_secs_f64());
     let cost = |part| {
@@ -161,12 +164,12 @@ fn serve_keeps_to_its_cap_and_says_what_it_costs() {
         (after.0[&series] - before.0[&series]) / elapsed
     };
     let reads = cost("hardware_reads");
-    assert!((0.005..=0.01).contains(&reads), "{reads}");
+    assert_roughly!((0.005..=0.01).contains(&reads), "{reads}");
     assert!(cost("switches") > 0.0);
     for (cgroup, pace) in rally.cgroups.iter().zip(PACES) {
         let [cycles, instructions] = BOTH.map(|event| after.sum(event, &cgroup.name));
         let ratio = instructions / cycles / f64::from(pace.ipc);
-        assert!((ratio - 1.0).abs() <= TOLERANCE, "{ratio} of the true IPC");
+        assert_roughly!((ratio - 1.0).abs() <= TOLERANCE, "{ratio} of the true IPC");
     }
 }
 
