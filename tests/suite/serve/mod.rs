@@ -16,7 +16,7 @@ use rustix::thread::CapabilitySet;
 pub use self::exporter::Exporter;
 use self::exporter::container;
 use crate::support::process::{eventually, ktally};
-use crate::support::{GETPPID, Need, Process, Scratch, Suite, machine};
+use crate::support::{GETPPID, Need, Process, Scratch, Suite, machine, retry};
 
 const COUNTING: &[Need] = &[Need::Bpf, Need::Cgroups];
 
@@ -264,7 +264,8 @@ fn bad_clients_stall_nobody() {
         stream
     }));
     worker.run("calls 90");
-    assert_eq!(exporter.scrape().calls(&top.name), [99]);
+    // While several answers are still being sent, the newest of them is sent again.
+    exporter.await_calls(&top.name, &[99]);
     let descriptors = fs::read_dir(format!("/proc/{}/fd", exporter.process.pid())).unwrap();
     let targets = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
     assert!(
@@ -289,8 +290,12 @@ fn bad_clients_stall_nobody() {
     assert!(exporter.exchange(endless).starts_with("HTTP/1.1 200"));
 
     std::thread::scope(|scope| {
-        for _ in 0..30 {
-            scope.spawn(|| assert_eq!(exporter.scrape().calls(&top.name), [99]));
+        // Only the test's own thread can make it start again.
+        let scrapers = [(); 30].map(|()| scope.spawn(|| exporter.scrape_despite_skips()));
+        let scrapes = scrapers.map(|scraper| scraper.join().unwrap());
+        retry::abandon_if_disturbed(&exporter.process.stderr());
+        for scrape in scrapes {
+            assert_eq!(scrape.calls(&top.name), [99]);
         }
     });
 }

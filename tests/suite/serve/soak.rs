@@ -105,7 +105,10 @@ fn soak(rounds: u64) {
     // A long run cannot be repeated until a sandbox hides no switch (see `support::retry`). Each
     // switch that the exporter admits to have missed excuses one job.
     let mut losses = scraper.last.losses();
-    let is_excuse = |(name, _): &mut (&String, _)| name.contains("skipped") && !machine::is_guest();
+    let is_excuse = |(name, _): &mut (&String, _)| {
+        let is_missed_switch = name.contains("hidden_switches") || name.contains("skipped");
+        is_missed_switch && !machine::is_guest()
+    };
     let skips: f64 = losses
         .extract_if(.., is_excuse)
         .map(|(_, times)| times)
