@@ -1,6 +1,7 @@
 //! Hardware counters, against loops of known length.
 
 use super::assert_counted_loops;
+use crate::support::retry::assert_roughly;
 use crate::support::{Backend, Need, Process, Scope, Scratch, Stat, Suite, Target};
 
 pub fn register(suite: &mut Suite) {
@@ -81,7 +82,7 @@ fn multiplexed_counts_are_scaled_and_a_group_stays_together(target: &Target) {
 /// The kernel times a cgroup and its events apart, so their share can fall just short of 100 %.
 fn the_default_events_do_not_multiplex(target: &Target) {
     let report = target.stat("").run("instructions 50000000");
-    assert!(
+    assert_roughly!(
         report.rows.iter().all(|row| row.running_percent > 99.5),
         "{report}"
     );

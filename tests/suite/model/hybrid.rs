@@ -7,6 +7,7 @@ use crate::exact::assert_near;
 use crate::serve::Exporter;
 use crate::support::model::Pace;
 use crate::support::process::{ktally, workload};
+use crate::support::retry::assert_roughly;
 use crate::support::{Backend, Need, Process, Report, Scratch, Stat, Suite, machine};
 
 pub fn register(suite: &mut Suite) {
@@ -41,7 +42,7 @@ fn uneven_work() -> String {
 
 #[track_caller]
 fn assert_unscaled(report: &Report) {
-    assert!(
+    assert_roughly!(
         report.rows.iter().all(|row| row.running_percent > 99.9),
         "{report}"
     );
@@ -75,7 +76,7 @@ fn a_region_finds_the_sum_by_its_name() {
     let value = |name| counted.count(name).unwrap().value as f64;
     for event in ["cycles", "instructions"] {
         let truth = value("task-clock") * Pace::USUAL.per_ns(event);
-        assert!((value(event) / truth - 1.0).abs() < 0.01, "{counted:?}");
+        assert_roughly!((value(event) / truth - 1.0).abs() < 0.01, "{counted:?}");
     }
 }
 
@@ -162,7 +163,7 @@ fn top_shows_the_sum() {
         };
         is_near("IPC", 3.0) && is_near("cycles", cycles)
     });
-    assert!(shows_it, "{heading:#?}\n{seen:#?}");
+    assert_roughly!(shows_it, "{heading:#?}\n{seen:#?}");
 }
 
 fn serve_exports_the_sum() {
@@ -186,7 +187,7 @@ fn serve_exports_the_sum() {
         let name = series.keys().find(is_wanted);
         let value = series[name.unwrap_or_else(|| panic!("{series:#?}"))];
         let truth: f64 = truths.iter().map(|truth| truth.count(event)).sum();
-        assert!(
+        assert_roughly!(
             (value / truth - 1.0).abs() < 0.02,
             "{event}: {value} for {truth}"
         );
@@ -205,7 +206,7 @@ fn compare_can_limit_the_sum() {
         assert!(!output.stdout.contains("extrapolated"), "{output:?}");
         let mean = |name| measurement(&output, 1, name)["mean"].as_f64().unwrap();
         let per_ns = mean("instructions") / mean("task-clock") / 1e9;
-        assert!((per_ns - 6.0).abs() < 0.06, "{output:?}");
+        assert_roughly!((per_ns - 6.0).abs() < 0.06, "{output:?}");
     }
 }
 

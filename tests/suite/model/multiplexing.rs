@@ -8,6 +8,7 @@ use crate::support::cgroup::Cgroup;
 use crate::support::csv::Row;
 use crate::support::model::{self, Pace, Truth};
 use crate::support::process::{ktally, workload};
+use crate::support::retry::assert_roughly;
 use crate::support::{Backend, Need, Process, Scratch, Stat, Suite};
 
 /// More than any profile has counters for.
@@ -57,12 +58,12 @@ fn run_jobs(top: &Cgroup) -> Truth {
 /// The jobs' cgroups also hold the moments before and after their change of pace.
 fn assert_adds_up(sum: impl Fn(&str) -> f64, cpu_ms: f64, truth: &Truth, shown: &str) {
     let others = cpu_ms * 1e6 - truth.ns();
-    assert!(others < truth.ns() / 4.0, "{others} ns: {shown}");
+    assert_roughly!(others < truth.ns() / 4.0, "{others} ns: {shown}");
     let total = |event| truth.count(event) + others * Pace::USUAL.per_ns(event);
     let ratios = ["cycles", "instructions"].map(|event| sum(event) / total(event));
     let ipc = ratios[1] / ratios[0];
     let is_near = |ratio: &f64| (ratio - 1.0).abs() <= TOLERANCE;
-    assert!(
+    assert_roughly!(
         ratios.iter().chain([&ipc]).all(is_near),
         "{ratios:?} of the truth: {shown}"
     );

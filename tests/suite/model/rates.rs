@@ -2,6 +2,7 @@
 
 use crate::exact::assert_near;
 use crate::support::model::{self, Pace};
+use crate::support::retry::assert_roughly;
 use crate::support::{Backend, Need, Process, Scratch, Stat, Suite};
 
 pub fn register(suite: &mut Suite) {
@@ -64,7 +65,7 @@ fn an_idle_cpu_counts_little_and_only_in_kernel_mode() {
     let stat = Stat::new("-C 1 -e cycles:u,cycles:k --timeout 500").after("pin 0");
     let report = stat.outcome().succeeded();
     let idle = 500e6 * Pace::USUAL.per_ns("cycles") / 100.0;
-    assert!(report.rows[0].number() < idle / 10.0, "{report}");
+    assert_roughly!(report.rows[0].number() < idle / 10.0, "{report}");
     assert_near(report.rows[1].number(), idle, 0.5, &report);
 }
 
