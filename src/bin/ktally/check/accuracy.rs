@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::finding::{Finding, Verdict};
+use super::machine_times::MachineTimes;
 use super::spin::spin;
 use crate::args::CgroupFlags;
 use crate::process::cgroup::own_cgroup;
@@ -31,7 +32,7 @@ struct Comparison {
     /// By `cpu.stat`, read just inside and just outside the time that was counted.
     inside: f64,
     outside: f64,
-    /// What interrupts and the hypervisor took from the machine, which `cpu.stat` may leave out.
+    /// What `cpu.stat` may leave out: see [`MachineTimes::taken_since`].
     taken: f64,
     elapsed: f64,
 }
@@ -102,7 +103,7 @@ fn compare(session: &mut Session, mount: &Path, own: &Name) -> Result<Comparison
         let micros = number_after(&stat, "usage_usec ");
         anyhow::Ok(micros.with_context(|| format!("{file:?} has no usage_usec"))? as f64 / 1e3)
     };
-    let (start, taken_before, before) = (session.snapshot()?, taken(), usage()?);
+    let (start, machine, before) = (session.snapshot()?, MachineTimes::now(), usage()?);
     session.enable()?;
     let first = usage()?;
     spin(WORK);
@@ -114,7 +115,7 @@ fn compare(session: &mut Session, mount: &Path, own: &Name) -> Result<Comparison
         counted: time_within(&snapshot, own) as f64 / 1e6,
         inside: last - first,
         outside,
-        taken: taken() - taken_before,
+        taken: MachineTimes::now().taken_since(&machine, *own == "/".into()),
         elapsed: snapshot.elapsed.as_secs_f64() * 1e3,
     })
 }
@@ -125,14 +126,6 @@ fn time_within(snapshot: &Snapshot, outer: &Name) -> u64 {
         matches!(&row.subject, Subject::Cgroup(name) if directory(name).starts_with(directory(outer)))
     });
     rows.filter_map(|row| Some(row.counts[0]?.value)).sum()
-}
-
-/// The machine's milliseconds in interrupts, soft interrupts and other guests.
-fn taken() -> f64 {
-    let stat = fs::read_to_string("/proc/stat").unwrap_or_default();
-    let fields = stat.split_whitespace().skip(6).take(3);
-    let ticks: f64 = fields.filter_map(|field| field.parse::<f64>().ok()).sum();
-    ticks * 1e3 / rustix::param::clock_ticks_per_second() as f64
 }
 
 impl Comparison {

@@ -5,6 +5,7 @@ mod capacity;
 mod counters;
 mod finding;
 mod machine;
+mod machine_times;
 mod names;
 mod report;
 mod spin;
