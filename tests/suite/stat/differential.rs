@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use crate::support::process::{Output, ktally, words, workload};
+use crate::support::retry::assert_roughly;
 use crate::support::{GETPPID, Need, Process, Scratch, Suite};
 
 pub fn register(suite: &mut Suite) {
@@ -166,7 +167,7 @@ fn assert_counts_agree(perf: &str, ours: &str) {
     };
     let (expected, found) = (counts(perf), counts(ours));
     let agrees = |(expected, found): (&f64, &f64)| (found / expected - 1.0).abs() < 0.05;
-    assert!(
+    assert_roughly!(
         !expected.is_empty() && expected.iter().zip(&found).all(agrees),
         "perf:\n{perf}\nktally:\n{ours}"
     );

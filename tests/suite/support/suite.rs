@@ -84,10 +84,12 @@ impl Suite {
                 .map(|(name, _)| name)
                 .collect();
             if unmet.is_empty() {
-                if alone {
-                    model::wait_until_unused();
-                }
-                undisturbed(&label, test);
+                undisturbed(&label, || {
+                    if alone {
+                        model::wait_until_unused();
+                    }
+                    test();
+                });
                 return Ok(Completion::Completed);
             }
             let reason = format!("needs {}", unmet.join(", "));
