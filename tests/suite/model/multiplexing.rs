@@ -132,7 +132,9 @@ fn intervals_without_a_counter_add_up(backend: Backend) {
         Backend::Bpf => "",
         Backend::Descriptors => ",r107,r108,r109,r10a",
     };
-    let stat = Stat::new(&format!("{} -I 2 -e {EVENTS}{more}", backend.flag()));
+    // The kernel rotates a cgroup's events every 4 ms, unless another task runs just then. With an
+    // interval that divides that time, it could be ktally every time.
+    let stat = Stat::new(&format!("{} -I 3 -e {EVENTS}{more}", backend.flag()));
     let stat = stat.cgroups(&[&top]).after("pin 1").start();
     let truth = JOB.watch();
     // Nothing can be estimated before an event's first turn, which may take 25 ms to come.
