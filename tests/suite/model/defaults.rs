@@ -123,9 +123,9 @@ fn serve_never_multiplexes_by_default() {
         assert_eq!(model::statistic("live"), counters * cpus);
         assert_eq!(exporter.process.stderr().contains("left out"), counters < 4);
         drop(exporter);
-        super::wait_until_all_are_closed();
+        model::wait_until_unused();
     };
-    super::wait_until_all_are_closed();
+    model::wait_until_unused();
     expected_on_each_cpu(if is_small() { 2 } else { 4 });
     if model::profile() == Some(Profile::Zen) {
         // The watchdog holds one of them.
@@ -141,7 +141,7 @@ fn rows_that_add_up_to_the_machine_count_guests() {
         assert_eq!(excluded, if expected { live } else { 0 });
     };
     for (flag, expected) in [("", false), ("--exclude-guests", true)] {
-        super::wait_until_all_are_closed();
+        model::wait_until_unused();
         let mut top = Process::start(&ktally(&format!("top -I 50 {flag}")));
         next_table(&mut top);
         let _exporter = Exporter::launch("", flag);
@@ -150,7 +150,7 @@ fn rows_that_add_up_to_the_machine_count_guests() {
             .start();
         assert_excluded(expected);
     }
-    super::wait_until_all_are_closed();
+    model::wait_until_unused();
     let _stats = ["--for-each-cgroup / -e cycles", "--by cgroup -e cycles:H"]
         .map(|options| Stat::new(options).start());
     assert_excluded(true);
@@ -167,7 +167,7 @@ fn top_says_when_it_estimates() {
 }
 
 fn check_counts_the_free_counters() {
-    super::wait_until_all_are_closed();
+    model::wait_until_unused();
     let (all, free) = match model::profile().unwrap() {
         Profile::Zen => (6, 5),
         Profile::Small => (2, 2),
@@ -185,7 +185,7 @@ fn check_counts_the_free_counters() {
 }
 
 fn a_group_that_falls_apart_still_excludes_guests() {
-    super::wait_until_all_are_closed();
+    model::wait_until_unused();
     let members: Vec<_> = (1..=9).map(|code| format!("r{code}")).collect();
     let stat = Stat::new(&format!("-C 0 -e {{{}}}:W", members.join(":u,") + ":u")).start();
     assert_eq!(["live", "guest_excluded"].map(model::statistic), [9, 9]);

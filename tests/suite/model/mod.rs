@@ -10,8 +10,7 @@ mod sharing;
 mod stuck;
 mod vendor;
 
-use crate::support::process::eventually;
-use crate::support::{Suite, model};
+use crate::support::Suite;
 
 pub fn register(suite: &mut Suite) {
     defaults::register(suite);
@@ -23,9 +22,4 @@ pub fn register(suite: &mut Suite) {
     sharing::register(suite);
     stuck::register(suite);
     vendor::register(suite);
-}
-
-/// The kernel closes the counters of a BPF run a moment after that has ended.
-fn wait_until_all_are_closed() {
-    assert!(eventually(|| model::statistic("live") == 0));
 }

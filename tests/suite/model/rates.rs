@@ -70,7 +70,7 @@ fn an_idle_cpu_counts_little_and_only_in_kernel_mode() {
 }
 
 fn every_counter_is_closed_at_the_end() {
-    super::wait_until_all_are_closed();
+    model::wait_until_unused();
     let [adds, reads] = ["adds", "reads"].map(model::statistic);
     let stat = Stat::new("-a -e cycles").start();
     assert!(model::statistic("live") >= 2);

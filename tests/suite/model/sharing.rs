@@ -6,7 +6,6 @@ use libbpf_rs::{MapCore, MapFlags, MapHandle};
 use perf_event_open_sys::bindings::PERF_COUNT_HW_CACHE_REFERENCES;
 use rustix::process::Signal;
 
-use super::wait_until_all_are_closed;
 use crate::containers::top::next_table;
 use crate::exact::assert_near;
 use crate::exact::privileges::{CAPABLE, paranoid};
@@ -27,7 +26,7 @@ pub fn register(suite: &mut Suite) {
 
 fn top_beside_an_unprivileged_exporter_opens_no_counter() {
     let _level = paranoid(2);
-    wait_until_all_are_closed();
+    model::wait_until_unused();
     let exporter = Exporter::launch(CAPABLE, "");
     let alone = model::statistic("live");
     let mut top = Process::start(&ktally("top -I 50"));
@@ -71,7 +70,7 @@ fn a_counter_of_another_event_is_not_adopted() {
         assert_near(report.rows[0].number(), truth.count(name), 0.005, &report);
         first.stop();
         drop(substitute);
-        wait_until_all_are_closed();
+        model::wait_until_unused();
     }
 }
 
@@ -101,7 +100,7 @@ fn every_kind_of_run_frees_its_counters_as_it_ends() {
 
 fn only_the_last_user_frees_a_shared_counter() {
     for opener_is_last in [true, false] {
-        wait_until_all_are_closed();
+        model::wait_until_unused();
         let mut runs = [(); 2].map(|()| Stat::new("--by cgroup -e branches").start());
         if opener_is_last {
             runs.reverse();
